@@ -1,0 +1,54 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// A tally is how many pods of one group are on one node. The tallies of a
+// ReplicaSet are also told apart by slot.
+type tally struct {
+	node NodeID
+	slot Slot
+	pods int32
+}
+
+// census says where each group's pods are.
+type census struct {
+	// tallies are sorted by node, then slot, and never count zero pods.
+	tallies map[group][]tally
+	// peak is the most groups that the map has held.
+	peak int
+}
+
+// count adds t.pods, which may be negative, to the group's matching tally.
+func (c *census) count(g group, t tally) {
+	if g == noGroup {
+		return
+	}
+	tallies := c.tallies[g]
+	i, found := slices.BinarySearchFunc(tallies, t, func(a, b tally) int {
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.slot, b.slot))
+	})
+	switch {
+	case !found:
+		c.tallies[g] = slices.Insert(tallies, i, t)
+		c.peak = max(c.peak, len(c.tallies))
+	case tallies[i].pods+t.pods != 0:
+		tallies[i].pods += t.pods
+	case len(tallies) > 1:
+		c.tallies[g] = slices.Delete(tallies, i, i+1)
+	default:
+		c.drop(g)
+	}
+}
+
+func (c *census) drop(g group) {
+	delete(c.tallies, g)
+	// A Go map keeps the memory of its largest size until it is replaced.
+	if len(c.tallies) < c.peak/2 {
+		c.tallies = maps.Collect(maps.All(c.tallies))
+		c.peak = len(c.tallies)
+	}
+}

@@ -1,0 +1,63 @@
+package placement
+
+// A domainID is the small number that stands for one zone or one pool.
+type domainID int32
+
+// unlabelled is the domain of the nodes that carry none of the labels.
+const unlabelled domainID = 0
+
+// domains numbers the values that nodes have for one term, so that per-domain
+// counts can be slices. A number is reused once its last node has gone.
+type domains struct {
+	ids  map[string]domainID
+	byID []domain
+	free []domainID
+}
+
+type domain struct {
+	name  string
+	nodes int
+}
+
+func newDomains() domains {
+	return domains{ids: map[string]domainID{}, byID: make([]domain, unlabelled+1)}
+}
+
+// labelled returns the number of distinct label values in use.
+func (d *domains) labelled() int { return len(d.ids) }
+
+func (d *domains) join(name string) domainID {
+	if name == "" {
+		return unlabelled
+	}
+	id, known := d.ids[name]
+	if !known {
+		id = allocate(&d.byID, &d.free)
+		d.ids[name] = id
+		d.byID[id].name = name
+	}
+	d.byID[id].nodes++
+	return id
+}
+
+func (d *domains) leave(id domainID) {
+	if id == unlabelled {
+		return
+	}
+	if d.byID[id].nodes--; d.byID[id].nodes == 0 {
+		delete(d.ids, d.byID[id].name)
+		d.free = append(d.free, id)
+	}
+}
+
+// allocate returns a free position in items, which it extends if there is none.
+func allocate[ID ~int32, T domain | node](items *[]T, free *[]ID) ID {
+	if last := len(*free) - 1; last >= 0 {
+		id := (*free)[last]
+		*free = (*free)[:last]
+		return id
+	}
+	var zero T
+	*items = append(*items, zero)
+	return ID(len(*items) - 1)
+}

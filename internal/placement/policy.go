@@ -1,0 +1,72 @@
+// Package placement holds the formula and the counts it is worked out from.
+// It knows pods and nodes, but not the scheduler framework.
+package placement
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+)
+
+// WorkloadLabel makes peers of pods that do not share a controller.
+const WorkloadLabel = "spreadpack.io/workload"
+
+// Policy is the formula's weights and the labels that its terms read. In every
+// list of labels, the first key that an object carries is the one that counts.
+type Policy struct {
+	ZoneWeight   int32
+	PoolWeight   int32
+	NodeWeight   int32
+	TenantWeight int32
+
+	ZoneLabels     []string
+	PoolLabels     []string
+	TenantLabels   []string
+	WorkloadLabels []string
+
+	// StandInNodes is how many nodes a workload spreads over in a cluster with
+	// fewer than two zones.
+	StandInNodes int32
+	// EvenZones puts the fewest peers in the zone above the formula.
+	EvenZones bool
+}
+
+// DefaultPolicy returns the policy of −20·Zone − 10·Pool + 9·Host.
+func DefaultPolicy() Policy {
+	return Policy{
+		ZoneWeight:   20,
+		PoolWeight:   10,
+		TenantWeight: 9,
+		ZoneLabels:   []string{v1.LabelTopologyZone, v1.LabelFailureDomainBetaZone},
+		PoolLabels: []string{
+			"karpenter.sh/nodepool",
+			"eks.amazonaws.com/nodegroup",
+			"alpha.eksctl.io/nodegroup-name",
+			"cloud.google.com/gke-nodepool",
+			"kubernetes.azure.com/agentpool",
+			"cloud.ionos.com/nodepool-name",
+			"doks.digitalocean.com/node-pool",
+			"k8s.scaleway.com/pool-name",
+			"lke.linode.com/pool-id",
+			"ibm-cloud.kubernetes.io/worker-pool-name",
+			"worker.gardener.cloud/pool",
+			"kops.k8s.io/instancegroup",
+			"hypershift.openshift.io/nodePool",
+			"agentpool",
+			"nodepool",
+		},
+		TenantLabels:   []string{"app.kubernetes.io/part-of"},
+		WorkloadLabels: []string{WorkloadLabel, v1alpha1.PodGroupLabel},
+		StandInNodes:   3,
+	}
+}
+
+// firstLabel returns the first of keys that labels has, and its value. An empty
+// value is what a template leaves of an unset variable, so it counts as absent.
+func firstLabel(labels map[string]string, keys []string) (key, value string) {
+	for _, key := range keys {
+		if value := labels[key]; value != "" {
+			return key, value
+		}
+	}
+	return "", ""
+}

@@ -1,0 +1,93 @@
+package placement
+
+import (
+	"math"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// A Slot numbers a ReplicaSet's pods within one zone, from 0. As a negative
+// deletion cost it makes a scale-down remove every zone's highest slots first,
+// and so each zone's last replica last.
+type Slot int32
+
+// DeletionCost returns the value of the pod-deletion-cost annotation.
+func (s Slot) DeletionCost() string { return strconv.Itoa(-int(s)) }
+
+type zoneSlot struct {
+	zone domainID
+	slot Slot
+}
+
+// FreeSlot returns the lowest slot that the pod's ReplicaSet does not use in the
+// node's zone, and false if the pod has no ReplicaSet. Other revisions do not
+// count even where they are peers: costs are compared within a ReplicaSet.
+func (v *View) FreeSlot(id NodeID) (Slot, bool) {
+	if v.pod.replicaSet == noGroup {
+		return 0, false
+	}
+	zone := v.zoneOf(id)
+	slot := v.firstSlot(zone)
+	for v.uses(zone, slot) {
+		slot++
+	}
+	return slot, true
+}
+
+// HoldSlot counts a slot for a pod that has been given the node but does not
+// carry the annotation yet. The hold ends when SetNode finds the pod annotated,
+// or gone from the node.
+func (x *Index) HoldSlot(id NodeID, pod types.UID, slot Slot) {
+	x.nodes[id].hold(pod, slot)
+}
+
+func (n *node) hold(pod types.UID, slot Slot) {
+	if n.held == nil {
+		n.held = map[types.UID]Slot{}
+	}
+	n.held[pod] = slot
+}
+
+// readSlot returns the slot of a pod on n, and renews its hold if it needs one.
+// A pod with no cost, or a positive one, outlasts every higher slot just as
+// slot 0 does, so it counts as that.
+func (n *node) readSlot(pod *v1.Pod, held map[types.UID]Slot) Slot {
+	if text, annotated := pod.Annotations[v1.PodDeletionCost]; annotated {
+		cost, err := strconv.ParseInt(text, 10, 32)
+		if err != nil || cost > 0 {
+			return 0
+		}
+		return Slot(min(-cost, math.MaxInt32))
+	}
+	slot, isHeld := held[pod.UID]
+	if isHeld {
+		n.hold(pod.UID, slot)
+	}
+	return slot
+}
+
+func (v *View) readSlots() {
+	tallies := v.index.census.tallies[v.pod.replicaSet]
+	v.slots = make(map[zoneSlot]struct{}, len(tallies))
+	for _, t := range tallies {
+		v.slots[zoneSlot{v.zoneOf(t.node), t.slot}] = struct{}{}
+	}
+	for _, t := range tallies {
+		if zone := v.zoneOf(t.node); t.slot > v.firstSlot(zone) && !v.uses(zone, t.slot-1) {
+			v.zones[zone].hasGap = true
+		}
+	}
+}
+
+// firstSlot keeps slot 0 from unlabelled nodes, so that a pod there never
+// outlasts the last replica of a real zone.
+func (v *View) firstSlot(zone domainID) Slot {
+	return Slot(bit(v.isUnknown(zone)))
+}
+
+func (v *View) uses(zone domainID, slot Slot) bool {
+	_, used := v.slots[zoneSlot{zone, slot}]
+	return used
+}

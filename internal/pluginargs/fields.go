@@ -1,0 +1,105 @@
+package pluginargs
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// maxNumber keeps the sum of all weights far inside an int32.
+const maxNumber = 1_000_000
+
+// A reader stores one JSON value. Args are read a field at a time because a
+// struct decoder gives up at the first value of the wrong type, and the user
+// should hear of all problems at once.
+type reader func(path *field.Path, raw json.RawMessage) field.ErrorList
+
+type fields map[string]reader
+
+func object(known fields) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		names := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
+		var given map[string]json.RawMessage
+		if json.Unmarshal(raw, &given) != nil {
+			return invalid(cmp.Or(path, field.NewPath("args")), raw, "must be a map with any of: "+names)
+		}
+		var errs field.ErrorList
+		for _, name := range slices.Sorted(maps.Keys(given)) {
+			read, isKnown := known[name]
+			switch {
+			case !isKnown:
+				errs = append(errs, field.Forbidden(path.Child(name), "unknown field; the fields here are: "+names))
+			// A key with nothing after it, as when its lines are commented out,
+			// keeps the default.
+			case string(given[name]) != "null":
+				errs = append(errs, read(path.Child(name), given[name])...)
+			}
+		}
+		return errs
+	}
+}
+
+func number(into *int32) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		if json.Unmarshal(raw, into) != nil || *into < 0 || *into > maxNumber {
+			return invalid(path, raw, fmt.Sprintf("must be a whole number from 0 to %d, without quotes", maxNumber))
+		}
+		return nil
+	}
+}
+
+func boolean(into *bool) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		if json.Unmarshal(raw, into) != nil {
+			return invalid(path, raw, "must be true or false, without quotes")
+		}
+		return nil
+	}
+}
+
+func constant(want string) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		var got string
+		if json.Unmarshal(raw, &got) != nil || got != want {
+			return invalid(path, raw, "must be "+want+", or left out")
+		}
+		return nil
+	}
+}
+
+func labelKeys(into *[]string) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		var keys []string
+		if json.Unmarshal(raw, &keys) != nil {
+			return invalid(path, raw, "must be a list of label keys")
+		}
+		var errs field.ErrorList
+		for i, key := range keys {
+			errs = append(errs, metav1validation.ValidateLabelName(key, path.Index(i))...)
+		}
+		*into = keys
+		return errs
+	}
+}
+
+// nodeLabels is labelKeys, except that an empty list keeps the default.
+func nodeLabels(into *[]string) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		var keys []string
+		errs := labelKeys(&keys)(path, raw)
+		if len(keys) > 0 {
+			*into = keys
+		}
+		return errs
+	}
+}
+
+func invalid(path *field.Path, raw json.RawMessage, detail string) field.ErrorList {
+	return field.ErrorList{field.Invalid(path, raw, detail)}
+}
