@@ -1,0 +1,58 @@
+package spreadpack
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+)
+
+// placementAnnotation holds the value and terms that the pod was placed with.
+const placementAnnotation = "spreadpack.io/placement"
+
+// Bind binds as DefaultBinder does, with annotations on the Binding. The API
+// server copies those to the pod, so they cost no request.
+func (pl *plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	binding := &v1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: pl.annotations(state, pod)},
+		Target:     v1.ObjectReference{Kind: "Node", Name: nodeName},
+	}
+	// The scheduler sets the cacher after it has built the plugins.
+	cacher := pl.handle.APICacher()
+	if cacher == nil {
+		return fwk.AsStatus(schedutil.BindPod(ctx, pl.handle.ClientSet(), binding))
+	}
+	finished, err := cacher.BindPod(binding)
+	if err != nil {
+		return fwk.AsStatus(err)
+	}
+	return fwk.AsStatus(cacher.WaitOnFinish(ctx, finished))
+}
+
+func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]string {
+	d, decided := read[*decision](state, decisionKey)
+	if !decided {
+		return nil
+	}
+	annotations := map[string]string{placementAnnotation: d.terms.String()}
+	if d.slot != nil && !pl.gainedDeletionCost(pod) {
+		annotations[v1.PodDeletionCost] = d.slot.DeletionCost()
+	}
+	return annotations
+}
+
+// gainedDeletionCost reports whether someone has set a cost since Reserve. A pod
+// can wait minutes for its volumes in between.
+func (pl *plugin) gainedDeletionCost(pod *v1.Pod) bool {
+	latest, err := pl.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
+	return err == nil && hasDeletionCost(latest)
+}
+
+// PostBind counts the placement, now that it has really happened.
+func (pl *plugin) PostBind(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ string) {
+	if d, decided := read[*decision](state, decisionKey); decided {
+		pl.metrics.countPlacement(d)
+	}
+}

@@ -1,0 +1,83 @@
+package spreadpack
+
+import (
+	"strconv"
+	"sync"
+
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+const metricsNamespace = "spreadpack"
+
+var (
+	placements = newCounter("placements_total",
+		"Pods bound, by whether a peer was already in the zone or the pool, and whether the node was new to the pod's tenant.",
+		"shared_zone", "shared_pool", "new_node")
+	zoneShortfalls = newCounter("zone_shortfalls_total",
+		"Pods bound in a zone that had a peer, or an unknown zone, while another zone had none.")
+	narrowings = newCounter("narrowing_total",
+		"Scheduling cycles, by whether PreFilter narrowed them to the best node or why it did not.",
+		"outcome")
+	narrowingMisses = newCounter("narrowing_misses_total",
+		"Narrowed cycles whose node stopped fitting, and that were run again on all nodes.")
+	indexSize = metrics.NewGaugeVec(&metrics.GaugeOpts{
+		Namespace:      metricsNamespace,
+		Name:           "index_size",
+		Help:           "Nodes, pods and groups of pods in the index, as of the profile's last scheduling cycle.",
+		StabilityLevel: metrics.ALPHA,
+	}, []string{"profile", "type"})
+
+	registerMetrics = sync.OnceFunc(func() {
+		legacyregistry.MustRegister(placements, zoneShortfalls, narrowings, narrowingMisses, indexSize)
+	})
+)
+
+func newCounter(name, help string, labels ...string) *metrics.CounterVec {
+	return metrics.NewCounterVec(&metrics.CounterOpts{
+		Namespace:      metricsNamespace,
+		Name:           name,
+		Help:           help,
+		StabilityLevel: metrics.ALPHA,
+	}, append([]string{"profile"}, labels...))
+}
+
+// profileMetrics is one profile's series. Making them up front exports them as
+// 0, without which an alert would not see their first increase.
+type profileMetrics struct {
+	profile             string
+	shortfalls, misses  metrics.CounterMetric
+	nodes, pods, groups metrics.GaugeMetric
+}
+
+func newProfileMetrics(profile string) profileMetrics {
+	registerMetrics()
+	return profileMetrics{
+		profile:    profile,
+		shortfalls: zoneShortfalls.WithLabelValues(profile),
+		misses:     narrowingMisses.WithLabelValues(profile),
+		nodes:      indexSize.WithLabelValues(profile, "nodes"),
+		pods:       indexSize.WithLabelValues(profile, "pods"),
+		groups:     indexSize.WithLabelValues(profile, "groups"),
+	}
+}
+
+func (m *profileMetrics) observeIndex(size placement.Size) {
+	m.nodes.Set(float64(size.Nodes))
+	m.pods.Set(float64(size.Pods))
+	m.groups.Set(float64(size.Groups))
+}
+
+func (m *profileMetrics) countNarrowing(o outcome) {
+	narrowings.WithLabelValues(m.profile, string(o)).Inc()
+}
+
+func (m *profileMetrics) countPlacement(d *decision) {
+	placements.WithLabelValues(m.profile,
+		strconv.FormatBool(d.terms.Zone), strconv.FormatBool(d.terms.Pool), strconv.FormatBool(d.opensNode)).Inc()
+	if d.leavesZone {
+		m.shortfalls.Inc()
+	}
+}

@@ -1,0 +1,36 @@
+package spreadpack
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// maxMissed bounds the memory left by pods deleted before their next attempt.
+const maxMissed = 1024
+
+// PostFilter handles a probed node that stopped fitting before Filter ran, as
+// when a volume is claimed in between. The other nodes were never tried, so
+// preemption must not run: the pod goes straight back for a full cycle.
+func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	if c, found := read[*cycle](state, cycleKey); !found || !c.narrowed {
+		// With no reason given, the pod's message stays the stock one.
+		return nil, fwk.NewStatus(fwk.Unschedulable)
+	}
+	// The pod may be back before the informer shows it as unschedulable.
+	pl.missed.Add(pod.UID, struct{}{})
+	pl.metrics.misses.Inc()
+	pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
+	return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "The best node stopped fitting; trying again on all nodes")
+}
+
+// takeMissed reports, once, that the pod's last cycle was narrowed and failed.
+func (pl *plugin) takeMissed(pod *v1.Pod) bool {
+	_, missed := pl.missed.Get(pod.UID)
+	if missed {
+		pl.missed.Remove(pod.UID)
+	}
+	return missed
+}

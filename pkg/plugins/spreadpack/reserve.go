@@ -1,0 +1,56 @@
+package spreadpack
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+// Reserve records why the pod got its node, and holds its slot. Score is no
+// place for that: it does not run when only one node fits or one is nominated.
+func (pl *plugin) Reserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	c, found := read[*cycle](state, cycleKey)
+	id, known := pl.cluster.index.Lookup(nodeName)
+	if !found || !known {
+		return nil
+	}
+	// A pod group's pods are reserved again once all have a node. By then the
+	// view is another pod's, so the first decision stands.
+	d, decided := read[*decision](state, decisionKey)
+	if !decided || d.node != nodeName {
+		d = pl.decide(c.view, pod, nodeName, id)
+		state.Write(decisionKey, d)
+	}
+	if d.slot != nil {
+		pl.cluster.index.HoldSlot(id, pod.UID, *d.slot)
+	}
+	return nil
+}
+
+func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id placement.NodeID) *decision {
+	terms := view.Terms(id)
+	d := &decision{
+		node:       nodeName,
+		terms:      terms,
+		opensNode:  view.HasTenant() && !terms.Host,
+		leavesZone: terms.Zone && view.HasFreeZone(),
+	}
+	if pl.args.DeletionCost && !hasDeletionCost(pod) {
+		if slot, ok := view.FreeSlot(id); ok {
+			d.slot = &slot
+		}
+	}
+	return d
+}
+
+// Unreserve has nothing to undo. The scheduler forgets the pod, and the next
+// cycle's reading of its node drops both the pod and its slot.
+func (*plugin) Unreserve(context.Context, fwk.CycleState, *v1.Pod, string) {}
+
+func hasDeletionCost(pod *v1.Pod) bool {
+	_, has := pod.Annotations[v1.PodDeletionCost]
+	return has
+}

@@ -1,0 +1,96 @@
+package spreadpack
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+// Score returns the node's value by the formula.
+func (pl *plugin) Score(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
+	c, found := read[*cycle](state, cycleKey)
+	id, known := pl.cluster.index.Lookup(node.Node().Name)
+	if !found || !known {
+		return 0, nil
+	}
+	return int64(c.view.Terms(id).Value), nil
+}
+
+// ScoreExtensions returns the plugin, for NormalizeScore.
+func (pl *plugin) ScoreExtensions() fwk.ScoreExtensions { return pl }
+
+// NormalizeScore gives the best rank 100, the next 99, and so on down to 0. A
+// linear scale would blur values that are one point apart, and would have no
+// place for the tie-breaks.
+func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod *v1.Pod, scores fwk.NodeScoreList) *fwk.Status {
+	c, found := read[*cycle](state, cycleKey)
+	if !found {
+		return nil
+	}
+	ranks := make([]placement.Rank, len(scores))
+	for i := range scores {
+		if id, known := pl.cluster.index.Lookup(scores[i].Name); known {
+			ranks[i] = c.view.Rank(id)
+		}
+	}
+	levels := distinct(ranks)
+	if int64(len(levels)) > fwk.MaxNodeScore+1 {
+		// Step 2 may rule out all of the hundred best ranks, and leave the winner
+		// tied at 0. So spend the levels on the nodes that step 2 leaves.
+		if preferred := pl.preferredRanks(ctx, state, pod, scores, ranks); len(preferred) > 0 {
+			levels = distinct(preferred)
+		}
+	}
+	for i := range scores {
+		level, _ := slices.BinarySearchFunc(levels, ranks[i], placement.Rank.Compare)
+		scores[i].Score = max(fwk.MinNodeScore, fwk.MaxNodeScore-int64(level))
+	}
+	return nil
+}
+
+// distinct returns each of the ranks once, best first.
+func distinct(ranks []placement.Rank) []placement.Rank {
+	seen := map[placement.Rank]bool{}
+	var levels []placement.Rank
+	for _, rank := range ranks {
+		if !seen[rank] {
+			seen[rank] = true
+			levels = append(levels, rank)
+		}
+	}
+	slices.SortFunc(levels, placement.Rank.Compare)
+	return levels
+}
+
+// preferredRanks returns the ranks of the nodes that score highest in step 2.
+// It returns none if a scorer fails, which the cycle's own run of it reports.
+func (pl *plugin) preferredRanks(ctx context.Context, state fwk.CycleState, pod *v1.Pod, scores fwk.NodeScoreList, ranks []placement.Rank) []placement.Rank {
+	nodes := make([]fwk.NodeInfo, len(scores))
+	for i := range scores {
+		var err error
+		if nodes[i], err = pl.handle.SnapshotSharedLister().NodeInfos().Get(scores[i].Name); err != nil {
+			return nil
+		}
+	}
+	explicitOnly := state.Clone()
+	explicitOnly.SetSkipScorePlugins(state.GetSkipScorePlugins().Union(pl.profile().notExplicit).Insert(Name))
+	totals, status := pl.handle.RunScorePlugins(ctx, explicitOnly, pod, nodes)
+	if !status.IsSuccess() {
+		return nil
+	}
+	var best int64
+	var preferred []placement.Rank
+	for i, total := range totals {
+		if total.TotalScore > best {
+			best, preferred = total.TotalScore, preferred[:0]
+		}
+		if total.TotalScore == best {
+			preferred = append(preferred, ranks[i])
+		}
+	}
+	return preferred
+}

@@ -1,0 +1,54 @@
+package spreadpack
+
+import (
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+const (
+	cycleKey    fwk.StateKey = Name
+	decisionKey fwk.StateKey = Name + "/decision"
+	probeKey    fwk.StateKey = Name + "/probe"
+)
+
+// cycle is what PreFilter leaves for the rest of the scheduling cycle.
+type cycle struct {
+	view *placement.View
+	// narrowed is whether PreFilter left nodes out of the cycle.
+	narrowed bool
+}
+
+// Clone returns c, which is never changed.
+func (c *cycle) Clone() fwk.StateData { return c }
+
+// decision is what Reserve leaves for the binding cycle, which runs when the
+// view is no longer valid.
+type decision struct {
+	node  string
+	terms placement.Terms
+	// slot is nil if the pod gets no deletion cost.
+	slot *placement.Slot
+	// opensNode is whether the pod has a tenant, and is its first on the node.
+	opensNode bool
+	// leavesZone is whether the pod shares a zone while another has no peer.
+	leavesZone bool
+}
+
+// Clone returns d, which is never changed.
+func (d *decision) Clone() fwk.StateData { return d }
+
+// probeMark is in the state of a probe, whose run of all PreFilter plugins
+// reaches this one again.
+type probeMark struct{}
+
+// Clone returns m, which is empty.
+func (m probeMark) Clone() fwk.StateData { return m }
+
+// read returns what is stored under key. Nothing is, where a profile enables
+// only some of the plugin's extension points; the others then stay neutral.
+func read[T fwk.StateData](state fwk.CycleState, key fwk.StateKey) (T, bool) {
+	data, _ := state.Read(key) // The only error is that there is nothing.
+	value, found := data.(T)
+	return value, found
+}
