@@ -1,0 +1,99 @@
+// Package startup makes the stock kube-scheduler command safe to run as a second
+// scheduler. Before the stock code starts, it settles the configuration, matches
+// the API server's version, and refuses whatever would leave pods waiting with
+// nothing said.
+package startup
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/component-base/version/verflag"
+	"k8s.io/klog/v2"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/version"
+)
+
+// NewCommand returns the stock scheduler command with SpreadPack's start-up.
+func NewCommand(plugins ...app.Option) *cobra.Command {
+	cmd := app.NewSchedulerCommand(plugins...)
+	cmd.Use = "spreadpack-scheduler"
+	cmd.Long = `spreadpack-scheduler is a second kube-scheduler. It spreads each workload's
+replicas over zones and node pools, and packs each tenant's pods onto few nodes.
+
+Without --config it places the pods whose schedulerName is "spreadpack" or
+"spreadpack-even", and no others. Outside a cluster it needs only --kubeconfig.`
+	describeFlags(cmd.Flags())
+
+	settleFeatureGates := cmd.PersistentPreRunE
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		return prepare(cmd, func() error { return settleFeatureGates(cmd, args) })
+	}
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if wantsVersion(cmd.Flags()) {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Use, version.String())
+			return err
+		}
+		return run(cmd, args)
+	}
+	return cmd
+}
+
+func wantsVersion(flags *pflag.FlagSet) bool {
+	return text(flags, "version") == string(verflag.VersionTrue) || text(flags, "version") == string(verflag.VersionRaw)
+}
+
+func prepare(cmd *cobra.Command, settleFeatureGates func() error) error {
+	ctx, flags := cmd.Context(), cmd.Flags()
+	if wantsVersion(flags) {
+		return nil
+	}
+	klog.FromContext(ctx).Info("Starting SpreadPack", "version", version.String(), "config", text(flags, "config"))
+	cfg, err := config.Load(text(flags, "config"))
+	if err != nil {
+		return err
+	}
+	if err := applyFlags(flags, cfg); err != nil {
+		return err
+	}
+	if err := checkLease(cfg); err != nil {
+		return err
+	}
+	if text(flags, "write-config-to") == "" {
+		err = fitCluster(ctx, flags, cfg, settleFeatureGates)
+	} else {
+		err = settleFeatureGates()
+	}
+	if err != nil {
+		return err
+	}
+	return handOver(flags, cfg)
+}
+
+// handOver points --config at cfg, since the stock command takes configuration
+// only from a path. A pipe needs no writable directory and leaves nothing behind.
+func handOver(flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration) error {
+	data, err := json.Marshal(cfg)
+	if err != nil {
+		return err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	go func() {
+		// A write that falls short shows up as the reader's decoding error.
+		_, _ = w.Write(data)
+		_ = w.Close()
+	}()
+	// This also keeps r from being collected, and closed, before it is read.
+	cobra.OnFinalize(func() { _ = r.Close() })
+	return flags.Set("config", fmt.Sprintf("/dev/fd/%d", r.Fd()))
+}
