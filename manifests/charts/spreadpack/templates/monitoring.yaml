@@ -1,0 +1,43 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "spreadpack.metadata" . | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "spreadpack.labels" . | nindent 4 }}
+  ports:
+    - {name: https, port: 10259, targetPort: https}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "spreadpack.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "spreadpack.labels" . | nindent 6 }}
+  endpoints:
+    - port: https
+      scheme: https
+      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      # Like kube-scheduler, it signs its own certificate at start-up.
+      tlsConfig:
+        insecureSkipVerify: true
+{{- end }}
+{{- if .Values.alerts.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "spreadpack.metadata" . | nindent 2 }}
+    {{- with .Values.alerts.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | replace `job="spreadpack"` (printf "job=%q" .Values.schedulerName) | trim | nindent 2 }}
+{{- end }}

@@ -1,0 +1,55 @@
+{{- if .Values.namespaceOptIn.enabled }}
+{{- /* Without a cluster, Helm knows a version but no kinds. */}}
+{{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- $offline := not (.Capabilities.APIVersions.Has "apps/v1/Deployment") }}
+{{- if not (or $served (and $offline (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version))) }}
+{{- fail "namespaceOptIn needs MutatingAdmissionPolicy v1, which Kubernetes serves from 1.36. Turn it off and set schedulerName in your pod templates." }}
+{{- end }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  {{- include "spreadpack.clusterMetadata" . | nindent 2 }}
+spec:
+  # A fault here must never keep a pod from being created.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+    namespaceSelector:
+      matchExpressions:
+        # A misspelt value thus opts nothing in, instead of stranding pods.
+        - key: spreadpack.io/scheduler
+          operator: In
+          values:
+            {{- range (include "spreadpack.config" . | fromYaml).profiles }}
+            - {{ quote .schedulerName }}
+            {{- end }}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, {{ quote .Release.Namespace }}]
+  matchConditions:
+    # An unset schedulerName has been defaulted by now.
+    - name: names-no-other-scheduler
+      expression: object.spec.schedulerName == "default-scheduler"
+    - name: has-no-node
+      expression: '!has(object.spec.nodeName) || object.spec.nodeName == ""'
+    - name: not-of-a-daemonset
+      expression: '!has(object.metadata.ownerReferences) || !object.metadata.ownerReferences.exists(o, o.kind == "DaemonSet")'
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          [JSONPatch{op: "add", path: "/spec/schedulerName",
+          value: namespaceObject.metadata.labels["spreadpack.io/scheduler"]}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  {{- include "spreadpack.clusterMetadata" . | nindent 2 }}
+spec:
+  policyName: {{ include "spreadpack.name" . }}
+{{- end }}
