@@ -1,0 +1,112 @@
+# Every target compiles with the same settings, because each other set would be
+# another cold build of Kubernetes.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+IMAGE   ?= localhost/spreadpack-scheduler:dev
+ARCH    ?= $(shell go env GOARCH)
+SIZE    ?= 500
+
+CHART      := manifests/charts/spreadpack
+KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
+LDFLAGS    := -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)
+OUR_LDFLAGS := $(LDFLAGS) -X github.com/spreadpack/spreadpack/internal/version.stamp=$(VERSION)
+BUILD      := hack/with-progress.sh
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build bin/spreadpack-scheduler
+	@$(BUILD) "the scheduler" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/...
+
+.PHONY: control-plane
+control-plane:
+	@$(BUILD) "the sandbox's control plane" go build -ldflags '-s -w $(LDFLAGS)' -o bin/ ./test/control-plane
+
+.PHONY: demo sandbox
+demo: build control-plane ## Show a platform placed by the stock scheduler, then by SpreadPack
+sandbox: build control-plane ## Run a local cluster with SpreadPack until Ctrl-C
+demo sandbox:
+	@$(BUILD) "the sandbox" go build -o bin/ ./test/sandbox
+	@bin/sandbox $@
+
+.PHONY: test test-unit test-integration test-binaries
+test: test-unit test-integration ## Run the unit and integration tests
+test-unit: ## Run the tests that need no control plane
+	go test ./internal/... ./pkg/...
+test-integration: test-binaries ## Run the tests on a real control plane
+	go test -count=1 -timeout=40m ./test/integration/ $(TEST_FLAGS)
+test-binaries: build control-plane bin/helm
+
+.PHONY: test-race
+test-race: ## Run the plugin's tests with the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race ./internal/placement/... ./pkg/...
+
+.PHONY: test-1.34
+test-1.34: test-binaries _output/kubernetes-1.34.3 ## Test against the real Kubernetes 1.34.3 (needs micromamba)
+	go test -count=1 -v -run '^TestKubernetesVersions$$' ./test/integration/ -kubernetes-dir=$(CURDIR)/_output/kubernetes-1.34.3/bin
+_output/kubernetes-1.34.3:
+	micromamba create --yes --prefix $(CURDIR)/$@ --override-channels --channel conda-forge kubernetes-server=1.34.3
+
+.PHONY: test-alerts
+test-alerts: ## Check the alerting rules (needs promtool)
+	promtool check rules $(CHART)/files/alerts.yaml
+	promtool test rules test/alerts/alerts_test.yaml
+
+.PHONY: bench
+bench: bin/etcd ## Run scheduler_perf; SIZE is quick, 500 or 5000
+	@$(BUILD) "scheduler_perf" go test -c -o bin/perf.test ./test/perf
+	@cd test/perf && PATH="$(CURDIR)/bin:$$PATH" ../../bin/perf.test -test.run='^$$' -test.bench=Throughput -test.benchtime=1x \
+		-size=$(SIZE) -data-items-dir=$(CURDIR)/_output/bench $(BENCH_FLAGS)
+
+.PHONY: bench-decision
+bench-decision: ## Time single scheduling decisions, and weigh the index
+	go test -run='^$$' -bench=. -timeout=30m ./pkg/... ./internal/... $(BENCH_FLAGS)
+
+.PHONY: compare
+compare: build control-plane ## Compare with stock Kubernetes over a platform's life
+	@$(BUILD) "the comparison" go build -o bin/ ./test/compare
+	@bin/compare $(COMPARE_FLAGS)
+
+.PHONY: image
+image: ## Build the image IMAGE for ARCH with docker, podman or buildah (or BUILDER)
+	@GOOS=linux GOARCH=$(ARCH) $(BUILD) "the scheduler for linux/$(ARCH)" \
+		go build -ldflags '-s -w $(OUR_LDFLAGS)' -o _output/image-$(ARCH)/ ./cmd/spreadpack-scheduler
+	@cp LICENSE _output/image-$(ARCH)/
+	hack/build-image.sh $(IMAGE) $(ARCH) _output/image-$(ARCH) $(BUILDER)
+
+.PHONY: manifests
+manifests: bin/helm ## Regenerate the chart's profiles and manifests/install.yaml
+	cp internal/config/profiles.yaml $(CHART)/files/profiles.yaml
+	hack/render-install.sh bin/helm > manifests/install.yaml
+
+.PHONY: verify
+verify: bin/helm ## Check that generated files and go.mod are current; changes nothing
+	diff -u $(CHART)/files/profiles.yaml internal/config/profiles.yaml
+	hack/render-install.sh bin/helm | diff -u manifests/install.yaml -
+	bin/helm lint --strict --kube-version $(KUBERNETES) $(CHART)
+	go mod tidy -diff
+	go list -m all > /dev/null
+
+.PHONY: vet lint
+vet: ## Run go vet
+	go vet ./...
+lint: bin/golangci-lint ## Run golangci-lint
+	bin/golangci-lint run ./...
+
+.PHONY: clean
+clean: ## Remove all build output
+	rm -rf bin _output
+
+# Tools have module files of their own, so that they pin nothing in ours.
+bin/helm: hack/tools/helm/go.mod
+	@$(BUILD) "Helm" go build -C $(<D) -o $(CURDIR)/$@ helm.sh/helm/v4/cmd/helm && touch $@
+bin/golangci-lint: hack/tools/lint/go.mod
+	@$(BUILD) "golangci-lint" go build -C $(<D) -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch $@
+bin/etcd: go.mod
+	@$(BUILD) "etcd" go build -o $@ go.etcd.io/etcd/server/v3 && touch $@

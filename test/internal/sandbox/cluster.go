@@ -1,0 +1,100 @@
+// Package sandbox runs a Kubernetes cluster on loopback: etcd, the API server,
+// the controllers and the stock scheduler are real, and only kubelets are faked.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	loopback     = "127.0.0.1"
+	pollInterval = 50 * time.Millisecond
+	// waitLimit is far above any healthy wait, even on a loaded machine.
+	waitLimit = 3 * time.Minute
+)
+
+// Options says which cluster to start.
+type Options struct {
+	// Root is the repository's top directory, with bin and manifests in it.
+	Root string
+	// EmulatedVersion, such as "1.34", makes the control plane act as that one.
+	EmulatedVersion string
+	// KubernetesDir holds kube-apiserver and its siblings, to be run in place of
+	// bin/control-plane.
+	KubernetesDir string
+}
+
+// Cluster is a running sandbox.
+type Cluster struct {
+	// Client, Config and Kubeconfig are the administrator's.
+	Client     kubernetes.Interface
+	Config     *rest.Config
+	Kubeconfig string
+
+	options     Options
+	dir         string
+	credentials credentials
+	etcdURL     string
+	port        string
+	apiServer   *Process
+	// cleanups are run last to first.
+	cleanups []func()
+}
+
+// Start returns once the cluster can run Deployments. It has no nodes yet.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	dir, err := os.MkdirTemp("", "spreadpack-sandbox-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{options: options, dir: dir}
+	for _, step := range []func(context.Context) error{
+		c.startEtcd, c.makeCredentials, c.startAPIServer, c.startControllers, c.startStockScheduler, c.startKubelets,
+		func(ctx context.Context) error { return c.CreateNamespace(ctx, barrierNamespace) },
+	} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, c.Stop())
+		}
+	}
+	return c, nil
+}
+
+// Stop ends every process of the cluster and removes its files.
+func (c *Cluster) Stop() error {
+	for _, cleanup := range slices.Backward(c.cleanups) {
+		cleanup()
+	}
+	c.cleanups = nil
+	return os.RemoveAll(c.dir)
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
+// Until polls done until it is true. A description of what is awaited goes into
+// the error.
+func Until(ctx context.Context, what string, done func(context.Context) (bool, error)) error {
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, done); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	return nil
+}
+
+func freePort(ctx context.Context) (string, error) {
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", net.JoinHostPort(loopback, "0"))
+	if err != nil {
+		return "", err
+	}
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
+}

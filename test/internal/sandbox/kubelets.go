@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+)
+
+// maxStartTime makes pods that were bound together turn ready in any order, as
+// real ones do. Which old pod a rollout removes depends on that order.
+const maxStartTime = 100 * time.Millisecond
+
+// kubelets plays the kubelet of every node. A bound pod becomes ready. A deleted
+// pod exits at once, unless it asked for more than the default grace period:
+// then it uses all of it.
+type kubelets struct {
+	client kubernetes.Interface
+	pods   corelisters.PodLister
+	queue  workqueue.TypedRateLimitingInterface[cache.ObjectName]
+}
+
+func (c *Cluster) startKubelets(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
+		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
+	k := &kubelets{
+		client: c.Client,
+		pods:   factory.Core().V1().Pods().Lister(),
+		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pollInterval, time.Second)),
+	}
+	var workers sync.WaitGroup
+	c.cleanups = append(c.cleanups, func() {
+		cancel()
+		k.queue.ShutDown()
+		workers.Wait()
+		factory.Shutdown()
+	})
+	if err := OnPodChange(factory, k.notice); err != nil {
+		return err
+	}
+	factory.Start(ctx.Done())
+	for range 4 {
+		workers.Go(func() { k.work(ctx) })
+	}
+	return nil
+}
+
+// OnPodChange calls handle with every pod that the factory sees added or updated.
+func OnPodChange(factory informers.SharedInformerFactory, handle func(*v1.Pod)) error {
+	_, err := factory.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(pod any) { handle(pod.(*v1.Pod)) },
+		UpdateFunc: func(_, pod any) { handle(pod.(*v1.Pod)) },
+	})
+	return err
+}
+
+func (k *kubelets) notice(pod *v1.Pod) {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		k.queue.Add(cache.MetaObjectToName(pod))
+	case pod.Status.Phase == v1.PodPending:
+		k.queue.AddAfter(cache.MetaObjectToName(pod), rand.N(maxStartTime))
+	}
+}
+
+func (k *kubelets) work(ctx context.Context) {
+	for {
+		name, shutdown := k.queue.Get()
+		if shutdown {
+			return
+		}
+		if err := k.sync(ctx, name); err == nil || apierrors.IsNotFound(err) {
+			k.queue.Forget(name)
+		} else {
+			k.queue.AddRateLimited(name)
+		}
+		k.queue.Done(name)
+	}
+}
+
+func (k *kubelets) sync(ctx context.Context, name cache.ObjectName) error {
+	pod, err := k.pods.Pods(name.Namespace).Get(name.Name)
+	if err != nil {
+		return err
+	}
+	pods := k.client.CoreV1().Pods(pod.Namespace)
+	if pod.DeletionTimestamp != nil {
+		lingers := ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > v1.DefaultTerminationGracePeriodSeconds
+		if left := time.Until(pod.DeletionTimestamp.Time); lingers && left > 0 {
+			k.queue.AddAfter(name, left)
+			return nil
+		}
+		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: ptr.To[int64](0),
+			Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+		})
+	}
+	if pod.Status.Phase != v1.PodPending {
+		return nil
+	}
+	pod = pod.DeepCopy()
+	now := metav1.Now()
+	pod.Status.Phase, pod.Status.StartTime = v1.PodRunning, &now
+	pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: now})
+	for _, container := range pod.Spec.Containers {
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, v1.ContainerStatus{
+			Name: container.Name, Image: container.Image, Ready: true,
+			State: v1.ContainerState{Running: &v1.ContainerStateRunning{StartedAt: now}},
+		})
+	}
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
+}

@@ -1,0 +1,134 @@
+package sandbox
+
+import (
+	"context"
+	"net"
+	"path/filepath"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+)
+
+// Where manifests/install.yaml puts SpreadPack.
+const (
+	InstallNamespace = "spreadpack-system"
+	InstallName      = "spreadpack"
+)
+
+// Scheduler is a running bin/spreadpack-scheduler.
+type Scheduler struct {
+	*Process
+	endpoint rest.Interface
+}
+
+// Install applies manifests/install.yaml with no replicas, since a fake kubelet
+// would only pretend to run them. StartReplica runs one for real.
+func (c *Cluster) Install(ctx context.Context) error {
+	objects, err := ReadManifests(filepath.Join(c.options.Root, "manifests", "install.yaml"))
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		if object.GetKind() == "Deployment" {
+			if err := unstructured.SetNestedField(object.Object, int64(0), "spec", "replicas"); err != nil {
+				return err
+			}
+		}
+	}
+	return c.Apply(ctx, objects...)
+}
+
+// StartReplica runs the binary as an installed Deployment's pod would: with its
+// arguments, config and service account. It does not wait for Ready.
+func (c *Cluster) StartReplica(ctx context.Context, namespace, name string, extraArgs ...string) (*Scheduler, error) {
+	deployment, err := c.Client.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	pod := deployment.Spec.Template.Spec
+	configMap, err := c.Client.CoreV1().ConfigMaps(namespace).Get(ctx, pod.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for file, content := range configMap.Data {
+		if err := c.write(name+"-"+file, []byte(content)); err != nil {
+			return nil, err
+		}
+	}
+	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, pod.ServiceAccountName, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 60 * 60)},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := c.writeKubeconfig(name, token.Status.Token)
+	if err != nil {
+		return nil, err
+	}
+
+	container := pod.Containers[0]
+	inSandbox := strings.NewReplacer(
+		container.VolumeMounts[0].MountPath+"/", c.path(name+"-"),
+		"$(POD_NAMESPACE)", namespace,
+		"0.0.0.0", loopback,
+	)
+	args := []string{"--kubeconfig=" + kubeconfig}
+	for _, arg := range container.Args {
+		args = append(args, inSandbox.Replace(arg))
+	}
+	return c.StartScheduler(ctx, append(args, extraArgs...)...)
+}
+
+// StartScheduler runs the binary with args, on a free port. It does not wait for
+// Ready.
+func (c *Cluster) StartScheduler(ctx context.Context, args ...string) (*Scheduler, error) {
+	port, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	process, err := c.Run(filepath.Join(c.options.Root, "bin", "spreadpack-scheduler"), append(args, "--secure-port="+port)...)
+	if err != nil {
+		return nil, err
+	}
+	client, err := kubernetes.NewForConfig(&rest.Config{
+		Host:        "https://" + net.JoinHostPort(loopback, port),
+		BearerToken: c.Config.BearerToken,
+		QPS:         -1,
+		// The scheduler signs its own certificate.
+		TLSClientConfig: rest.TLSClientConfig{Insecure: true},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Scheduler{Process: process, endpoint: client.Discovery().RESTClient()}, nil
+}
+
+// Ready waits until the scheduler's /readyz passes.
+func (s *Scheduler) Ready(ctx context.Context) error {
+	return s.until(ctx, "SpreadPack to be ready", func(ctx context.Context) bool {
+		_, err := s.Get(ctx, "/readyz")
+		return err == nil
+	})
+}
+
+// Get fetches a path, such as /metrics, as the administrator.
+func (s *Scheduler) Get(ctx context.Context, path string) ([]byte, error) {
+	return s.endpoint.Get().AbsPath(path).DoRaw(ctx)
+}
+
+// InstallAndStart is Install, then one replica that is Ready.
+func (c *Cluster) InstallAndStart(ctx context.Context) (*Scheduler, error) {
+	if err := c.Install(ctx); err != nil {
+		return nil, err
+	}
+	scheduler, err := c.StartReplica(ctx, InstallNamespace, InstallName)
+	if err != nil {
+		return nil, err
+	}
+	return scheduler, scheduler.Ready(ctx)
+}
