@@ -6,17 +6,18 @@ import (
 	"slices"
 )
 
-// A tally is how many pods of one group are on one node. The tallies of a
-// ReplicaSet are also told apart by slot.
+// A tally is how many pods of one group are on one node. The tallies of an
+// owner are also told apart by revision and slot.
 type tally struct {
-	node NodeID
-	slot Slot
-	pods int32
+	node     NodeID
+	revision revision
+	slot     Slot
+	pods     int32
 }
 
 // census says where each group's pods are.
 type census struct {
-	// tallies are sorted by node, then slot, and never count zero pods.
+	// tallies are sorted by node, revision and slot, and never count zero pods.
 	tallies map[group][]tally
 	// peak is the most groups that the map has held.
 	peak int
@@ -29,7 +30,7 @@ func (c *census) count(g group, t tally) {
 	}
 	tallies := c.tallies[g]
 	i, found := slices.BinarySearchFunc(tallies, t, func(a, b tally) int {
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.slot, b.slot))
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.revision, b.revision), cmp.Compare(a.slot, b.slot))
 	})
 	switch {
 	case !found:

@@ -81,7 +81,7 @@ func (v *View) rolloutOrder(id NodeID, zone domainID) int32 {
 	switch {
 	case !v.zones[zone].hasOld:
 		return 0
-	case v.nodes[id].old > 0:
+	case v.nodes[id].hasOld:
 		return 1
 	default:
 		return 2

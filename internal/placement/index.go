@@ -27,22 +27,16 @@ type Index struct {
 
 	// view and scratch are reused, so that a decision leaves little garbage.
 	view    View
-	scratch []resident
+	scratch []member
 }
 
 type node struct {
 	zone domainID
 	pool domainID
 	// residents is what the node has added to the census.
-	residents []resident
+	residents []member
 	// held is the slots of pods that are on the node but not yet annotated.
 	held map[types.UID]Slot
-}
-
-// resident is all that the index keeps of a pod.
-type resident struct {
-	membership
-	slot Slot
 }
 
 // Size is how much an Index holds.
@@ -93,14 +87,14 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
 		if isLeaving(pod) {
 			continue
 		}
-		r := resident{membership: x.policy.membership(pod)}
+		r := x.policy.member(pod)
 		if isNodeAgent(pod) {
 			r.tenant = noGroup
 		}
-		if r.replicaSet != noGroup {
+		if r.revision != notReplicaSet {
 			r.slot = n.readSlot(pod, held)
 		}
-		if r.membership != (membership{}) {
+		if r != (member{}) {
 			x.scratch = append(x.scratch, r)
 		}
 	}
@@ -129,7 +123,7 @@ func (x *Index) setDomains(id NodeID, zone, pool string) {
 	x.pools.leave(oldPool)
 }
 
-func (x *Index) setResidents(id NodeID, residents []resident) {
+func (x *Index) setResidents(id NodeID, residents []member) {
 	old := x.nodes[id].residents
 	// Most updates add or remove one pod and leave the others in their places.
 	for i, r := range residents {
@@ -146,11 +140,8 @@ func (x *Index) setResidents(id NodeID, residents []resident) {
 	x.nodes[id].residents = slices.Clone(residents)
 }
 
-func (x *Index) count(id NodeID, r resident, pods int32) {
+func (x *Index) count(id NodeID, r member, pods int32) {
 	x.census.count(r.tenant, tally{node: id, pods: pods})
-	x.census.count(r.deployment, tally{node: id, pods: pods})
-	x.census.count(r.replicaSet, tally{node: id, slot: r.slot, pods: pods})
-	if r.workload != r.replicaSet {
-		x.census.count(r.workload, tally{node: id, pods: pods})
-	}
+	x.census.count(r.labelled, tally{node: id, pods: pods})
+	x.census.count(r.owner, tally{node: id, revision: r.revision, slot: r.slot, pods: pods})
 }

@@ -25,7 +25,7 @@ type zoneSlot struct {
 // node's zone, and false if the pod has no ReplicaSet. Other revisions do not
 // count even where they are peers: costs are compared within a ReplicaSet.
 func (v *View) FreeSlot(id NodeID) (Slot, bool) {
-	if v.pod.replicaSet == noGroup {
+	if v.pod.revision == notReplicaSet {
 		return 0, false
 	}
 	zone := v.zoneOf(id)
@@ -69,14 +69,19 @@ func (n *node) readSlot(pod *v1.Pod, held map[types.UID]Slot) Slot {
 }
 
 func (v *View) readSlots() {
-	tallies := v.index.census.tallies[v.pod.replicaSet]
+	if v.pod.revision == notReplicaSet {
+		return
+	}
+	tallies := v.index.census.tallies[v.pod.owner]
 	v.slots = make(map[zoneSlot]struct{}, len(tallies))
 	for _, t := range tallies {
-		v.slots[zoneSlot{v.zoneOf(t.node), t.slot}] = struct{}{}
+		if t.revision == v.pod.revision {
+			v.slots[zoneSlot{v.zoneOf(t.node), t.slot}] = struct{}{}
+		}
 	}
-	for _, t := range tallies {
-		if zone := v.zoneOf(t.node); t.slot > v.firstSlot(zone) && !v.uses(zone, t.slot-1) {
-			v.zones[zone].hasGap = true
+	for used := range v.slots {
+		if used.slot > v.firstSlot(used.zone) && !v.uses(used.zone, used.slot-1) {
+			v.zones[used.zone].hasGap = true
 		}
 	}
 }

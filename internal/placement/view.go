@@ -10,7 +10,7 @@ import (
 // valid until its Index is changed or asked for another View.
 type View struct {
 	index  *Index
-	pod    membership
+	pod    member
 	zoning zoning
 
 	zones     []zoneView
@@ -19,7 +19,7 @@ type View struct {
 
 	// zonesTaken is the number of zones, real or stand-in, that hold a peer.
 	zonesTaken int32
-	slots     map[zoneSlot]struct{}
+	slots      map[zoneSlot]struct{}
 }
 
 // zoning is what counts as a zone.
@@ -36,16 +36,16 @@ const (
 
 type zoneView struct {
 	peers int32
-	// hasOld is whether the zone holds a pod of another revision.
+	// hasOld is whether the zone holds a pod of another revision of the
+	// pod's Deployment.
 	hasOld bool
 	// hasGap is whether a slot is free below one that is in use.
 	hasGap bool
 }
 
 type nodeView struct {
-	peers int32
-	// old is the number of pods of other revisions of the pod's Deployment.
-	old    int32
+	peers  int32
+	hasOld bool
 	tenant bool
 }
 
@@ -55,7 +55,7 @@ func (x *Index) View(pod *v1.Pod) *View {
 	v := &x.view
 	*v = View{
 		index:     x,
-		pod:       x.policy.membership(pod),
+		pod:       x.policy.member(pod),
 		zoning:    x.zoning(),
 		zones:     zeroed(v.zones, max(len(x.zones.byID), len(x.nodes))),
 		poolPeers: zeroed(v.poolPeers, len(x.pools.byID)),
@@ -64,8 +64,17 @@ func (x *Index) View(pod *v1.Pod) *View {
 	for _, t := range x.census.tallies[v.pod.tenant] {
 		v.nodes[t.node].tenant = true
 	}
-	v.countPeers()
-	v.countOldPods()
+	for _, t := range x.census.tallies[v.pod.labelled] {
+		v.addPeers(t)
+	}
+	for _, t := range x.census.tallies[v.pod.owner] {
+		if t.revision != v.pod.revision {
+			v.nodes[t.node].hasOld = true
+			v.zones[v.zoneOf(t.node)].hasOld = true
+		} else if v.pod.labelled == noGroup {
+			v.addPeers(t)
+		}
+	}
 	v.readSlots()
 	return v
 }
@@ -99,36 +108,15 @@ func (v *View) isUnknown(zone domainID) bool {
 	return v.zoning == byLabel && zone == unlabelled
 }
 
-func (v *View) countPeers() {
-	pooled := v.index.pools.labelled() > 0
-	for _, t := range v.index.census.tallies[v.pod.workload] {
-		zone := v.zoneOf(t.node)
-		if v.zones[zone].peers == 0 && !v.isUnknown(zone) {
-			v.zonesTaken++
-		}
-		v.zones[zone].peers += t.pods
-		v.nodes[t.node].peers += t.pods
-		if pooled {
-			v.poolPeers[v.index.nodes[t.node].pool] += t.pods
-		}
+func (v *View) addPeers(t tally) {
+	zone := v.zoneOf(t.node)
+	if v.zones[zone].peers == 0 && !v.isUnknown(zone) {
+		v.zonesTaken++
 	}
-}
-
-func (v *View) countOldPods() {
-	if v.pod.deployment == noGroup {
-		return
-	}
-	all := v.index.census.tallies[v.pod.deployment]
-	for _, t := range all {
-		v.nodes[t.node].old += t.pods
-	}
-	for _, t := range v.index.census.tallies[v.pod.replicaSet] {
-		v.nodes[t.node].old -= t.pods
-	}
-	for _, t := range all {
-		if v.nodes[t.node].old > 0 {
-			v.zones[v.zoneOf(t.node)].hasOld = true
-		}
+	v.zones[zone].peers += t.pods
+	v.nodes[t.node].peers += t.pods
+	if v.index.pools.labelled() > 0 {
+		v.poolPeers[v.index.nodes[t.node].pool] += t.pods
 	}
 }
 

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"hash/maphash"
 	"strings"
 
@@ -9,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A group names a set of pods: a workload, a tenant, a ReplicaSet or a
-// Deployment. It is a 64-bit hash, which keeps the index small and free of
+// A group names a set of pods: those of one workload label, owner or
+// tenant. It is a 64-bit hash, which keeps the index small and free of
 // pointers. Among a million groups the chance that any two collide is 3 in 10^8,
 // and a collision could only bend a preference.
 type group uint64
@@ -23,28 +24,38 @@ func groupOf(kind, namespace, name string) group {
 	return group(maphash.Comparable(groupSeed, [...]string{kind, namespace, name}))
 }
 
-// membership is the groups that one pod belongs to.
-type membership struct {
-	workload   group
-	tenant     group
-	replicaSet group
-	deployment group
+// A revision tells the ReplicaSets of one Deployment apart.
+type revision uint32
+
+// notReplicaSet is the revision of pods with any other controller, or none.
+const notReplicaSet revision = 0
+
+// member is all that the index keeps of a pod.
+type member struct {
+	labelled group
+	// owner is the pod's Deployment if it has one, and else its controller.
+	// With revision, it names the controller either way.
+	owner    group
+	tenant   group
+	revision revision
+	slot     Slot
 }
 
-func (p *Policy) membership(pod *v1.Pod) membership {
-	var m membership
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.UID != "" {
-		m.workload = groupOf("controller", pod.Namespace, string(owner.UID))
-		if owner.Kind == "ReplicaSet" && owner.APIVersion == "apps/v1" {
-			m.replicaSet = m.workload
-			m.deployment = deploymentOf(pod, owner.Name)
+// member reads all but the slot, which depends on the node.
+func (p *Policy) member(pod *v1.Pod) member {
+	var m member
+	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil && controller.UID != "" {
+		m.owner = groupOf("by controller", pod.Namespace, string(controller.UID))
+		if controller.Kind == "ReplicaSet" && controller.APIVersion == "apps/v1" {
+			m.revision = max(revision(m.owner), notReplicaSet+1)
+			m.owner = cmp.Or(deploymentOf(pod, controller.Name), m.owner)
 		}
 	}
 	if key, value := firstLabel(pod.Labels, p.WorkloadLabels); value != "" {
-		m.workload = groupOf("label "+key, pod.Namespace, value)
+		m.labelled = groupOf(key, pod.Namespace, value)
 	}
 	if _, value := firstLabel(pod.Labels, p.TenantLabels); value != "" {
-		m.tenant = groupOf("tenant", "", value)
+		m.tenant = groupOf("by tenant", "", value)
 	}
 	return m
 }
@@ -57,7 +68,7 @@ func deploymentOf(pod *v1.Pod, replicaSet string) group {
 	if hash == "" || !found {
 		return noGroup
 	}
-	return groupOf("deployment", pod.Namespace, prefix)
+	return groupOf("by deployment", pod.Namespace, prefix)
 }
 
 // isLeaving reports whether the pod is terminating or finished. Such a pod must
