@@ -1,0 +1,142 @@
+package placement_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+	"github.com/spreadpack/spreadpack/internal/testing/oracle"
+)
+
+func podsOn(node string, pods []*v1.Pod) []*v1.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName != node })
+}
+
+func TestIndexAgreesWithARecount(t *testing.T) {
+	generate.Check(t, func(t *rapid.T) {
+		policy := generate.RandomPolicy(t)
+		index := placement.NewIndex(policy)
+		nodes := map[string]*v1.Node{}
+		var pods []*v1.Pod
+		refresh := func(node string) { index.SetNode(nodes[node], slices.Values(podsOn(node, pods))) }
+
+		t.Repeat(map[string]func(*rapid.T){
+			"add or relabel a node": func(t *rapid.T) {
+				name := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "node"))
+				nodes[name] = generate.RandomNode(t, name)
+				refresh(name)
+			},
+			"remove a node": func(t *rapid.T) {
+				name := generate.KeyOf(t, "node", nodes)
+				delete(nodes, name)
+				index.RemoveNode(name)
+			},
+			"add pods": func(t *rapid.T) {
+				node := generate.KeyOf(t, "node", nodes)
+				for range rapid.IntRange(1, 4).Draw(t, "pods") {
+					pods = append(pods, generate.RandomResident(t, "p", node))
+				}
+				refresh(node)
+			},
+			"reorder and remove pods": func(t *rapid.T) {
+				generate.KeyOf(t, "node", nodes)
+				pods = rapid.Permutation(pods).Draw(t, "order")[min(1, len(pods)):]
+				for node := range nodes {
+					refresh(node)
+				}
+			},
+			"": func(t *rapid.T) {
+				pod := generate.RandomPod(t, "next")
+				expectView(t, index, index.View(pod), oracle.Judge(policy, slices.Collect(maps.Values(nodes)), pods, pod))
+			},
+		})
+
+		for name := range nodes {
+			index.RemoveNode(name)
+		}
+		if size := index.Size(); size != (placement.Size{}) {
+			t.Fatalf("with no nodes left the index holds %+v", size)
+		}
+	})
+}
+
+func expectView(t *rapid.T, index *placement.Index, view *placement.View, want map[string]oracle.Verdict) {
+	for name, verdict := range want {
+		id, _ := index.Lookup(name)
+		if got := view.Terms(id); got != verdict.Terms {
+			t.Fatalf("%s has %v, want %v", name, got, verdict.Terms)
+		}
+		if got, ok := view.FreeSlot(id); ok && int(got) != verdict.Slot {
+			t.Fatalf("%s has free slot %d, want %d", name, got, verdict.Slot)
+		}
+		for otherName, other := range want {
+			otherID, _ := index.Lookup(otherName)
+			if cmp.Compare(view.Rank(id).Compare(view.Rank(otherID)), 0) != slices.Compare(verdict.Order, other.Order) {
+				t.Fatalf("%s and %s rank %v and %v, want the order of %v and %v", name, otherName, view.Rank(id), view.Rank(otherID), verdict.Order, other.Order)
+			}
+		}
+	}
+}
+
+// fill gives each of 5,000 nodes its share of pods, in Deployments of a size.
+func fill(index *placement.Index, prefix string, pods, replicas int) {
+	const nodes = 5000
+	pod := generate.Pod("p", "", "1", "", 1)
+	for n := range nodes {
+		index.SetNode(generate.Node(fmt.Sprint("n", n), fmt.Sprint("z", n%3), fmt.Sprint("p", n%5)), func(yield func(*v1.Pod) bool) {
+			for i := n; i < pods; i += nodes {
+				owner := &pod.OwnerReferences[0]
+				owner.Name = fmt.Sprint(prefix, i/replicas, "-1")
+				owner.UID = types.UID(owner.Name)
+				pod.Labels[generate.TenantLabel] = fmt.Sprint("t", i/replicas%500)
+				yield(pod)
+			}
+		})
+	}
+}
+
+func heapBytes() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestIndexTakesAtMost200BytesAPod(t *testing.T) {
+	const pods = 150_000
+	for _, replicas := range []int{1, 3, 50} {
+		before := heapBytes()
+		index := placement.NewIndex(placement.DefaultPolicy())
+		fill(index, "app", pods, replicas)
+		perPod := (heapBytes() - before) / index.Size().Pods
+		t.Logf("Deployments of %d: %d bytes a pod", replicas, perPod)
+		if index.Size().Pods != pods || perPod > 200 {
+			t.Errorf("Deployments of %d: %d pods at %d bytes each, want %d at 200 or less", replicas, index.Size().Pods, perPod, pods)
+		}
+	}
+}
+
+func TestIndexShrinksBackAfterReplicaSetsHaveGone(t *testing.T) {
+	empty := heapBytes()
+	index := placement.NewIndex(placement.DefaultPolicy())
+	fill(index, "app", 15_000, 3)
+	firstSize, firstBytes := index.Size(), heapBytes()-empty
+
+	fill(index, "passing", 100_000, 1)
+	fill(index, "app", 15_000, 3)
+
+	bytes := heapBytes() - empty
+	t.Logf("%d bytes before, %d after", firstBytes, bytes)
+	if index.Size() != firstSize || bytes > firstBytes*11/10 {
+		t.Errorf("the index went from %+v in %d bytes to %+v in %d", firstSize, firstBytes, index.Size(), bytes)
+	}
+}

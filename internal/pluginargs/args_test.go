@@ -1,0 +1,109 @@
+package pluginargs
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+func TestParse(t *testing.T) {
+	for name, tc := range map[string]struct {
+		text string
+		edit func(*Args)
+	}{
+		"nothing":           {text: ""},
+		"an empty map":      {text: "{}"},
+		"keys with no body": {text: "zone:\ntenant:\n  podLabels:\n"},
+		"a type header":     {text: "{apiVersion: kubescheduler.config.k8s.io/v1, kind: SpreadPackArgs}"},
+		"empty node labels": {text: "{zone: {nodeLabels: []}, pool: {nodeLabels: []}}"},
+		"empty pod labels": {
+			text: "{tenant: {podLabels: []}, workloadLabels: []}",
+			edit: func(a *Args) { a.TenantLabels, a.WorkloadLabels = []string{}, []string{} },
+		},
+		"zeroes": {
+			text: "{zone: {weight: 0, standInNodes: 0}}",
+			edit: func(a *Args) { a.ZoneWeight, a.StandInNodes = 0, 0 },
+		},
+		"every field": {
+			text: `
+zone: {weight: 1, nodeLabels: [rack], standInNodes: 5}
+pool: {weight: 2, nodeLabels: [example.com/pool]}
+node: {weight: 3}
+tenant: {weight: 1000000, podLabels: [team, owner]}
+workloadLabels: [app]
+evenZones: true
+narrowing: false
+deletionCost: false`,
+			edit: func(a *Args) {
+				*a = Args{Policy: placement.Policy{
+					ZoneWeight: 1, PoolWeight: 2, NodeWeight: 3, TenantWeight: 1000000, StandInNodes: 5, EvenZones: true,
+					ZoneLabels: []string{"rack"}, PoolLabels: []string{"example.com/pool"},
+					TenantLabels: []string{"team", "owner"}, WorkloadLabels: []string{"app"},
+				}}
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := Default()
+			if tc.edit != nil {
+				tc.edit(&want)
+			}
+			got, err := Parse([]byte(tc.text))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Errorf("args (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestParseListsEveryProblem(t *testing.T) {
+	_, err := Parse([]byte(`
+kind: Other
+zone: {weight: 99999999999999999999, nodeLabels: rack, standInNodes: 1.5}
+pool: {weight: -1, wieght: 3}
+node: 15
+tenant: {weight: "9", podLabels: [team, "not a key"]}
+evenzones: true
+narrowing: "no"`))
+	if err == nil {
+		t.Fatal("no error")
+	}
+	for _, want := range []string{
+		"kind: ", "zone.weight: ", "zone.nodeLabels: ", "zone.standInNodes: ",
+		"pool.weight: Invalid value: -1: must be a whole number from 0 to 1000000",
+		"pool.wieght: Forbidden: unknown field; the fields here are: nodeLabels, weight",
+		"node: ", "tenant.weight: ", "tenant.podLabels[1]: ", "evenzones: ", "narrowing: ",
+	} {
+		if !strings.Contains(err.Error(), want) {
+			t.Errorf("no %q in: %v", want, err)
+		}
+	}
+}
+
+func TestParseRefuses(t *testing.T) {
+	for text, want := range map[string]string{
+		"node: {weight: 1000001}":           "node.weight: ",
+		"[zone]":                            "args: ",
+		"evenZones: true\nevenZones: false": "evenZones",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("Parse(%q) = %v, want an error with %q", text, err, want)
+		}
+	}
+}
+
+func TestFromObject(t *testing.T) {
+	if got, err := FromObject(nil); err != nil || !cmp.Equal(got, Default()) {
+		t.Errorf("omitted args gave %+v, %v; want the defaults", got, err)
+	}
+	if _, err := FromObject(&v1.Pod{}); err == nil {
+		t.Error("args of another type were accepted")
+	}
+}

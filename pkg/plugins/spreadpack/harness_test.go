@@ -1,0 +1,131 @@
+package spreadpack_test
+
+import (
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"pgregory.net/rapid"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+	"github.com/spreadpack/spreadpack/internal/testing/testbed"
+)
+
+// tb is what *testing.T and *rapid.T share.
+type tb interface {
+	rapid.TB
+	Context() context.Context
+}
+
+// harness is the real scheduler with the built-in profiles, plus "full", which
+// never narrows.
+type harness struct {
+	*testbed.Bed
+	t      tb
+	ctx    context.Context
+	client *fake.Clientset
+}
+
+var quiet = klog.Logger{}
+
+func newHarness(t tb, profiles ...configv1.KubeSchedulerProfile) *harness {
+	h := &harness{t: t, ctx: klog.NewContext(t.Context(), quiet), client: fake.NewSimpleClientset()}
+	h.client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return action.GetSubresource() == "binding", nil, nil
+	})
+	profiles = append(profiles, testbed.Profile("full", `{"narrowing": false}`))
+	var err error
+	h.Bed, err = testbed.New(h.ctx, h.client, nil, append(profiles, config.BuiltIn().Profiles...)...)
+	h.must(err)
+	return h
+}
+
+func (h *harness) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+func (h *harness) add(nodes []*v1.Node, pods ...*v1.Pod) {
+	h.t.Helper()
+	h.must(h.Add(h.ctx, nodes, pods...))
+}
+
+// choose returns the node that a profile picks, and leaves the cluster as it is.
+func (h *harness) choose(profile string, pod *v1.Pod) string {
+	h.t.Helper()
+	result, err := h.Decide(h.ctx, framework.NewCycleState(), under(profile, pod))
+	h.must(err)
+	return result.SuggestedHost
+}
+
+// reservation is a pod that has been assumed and reserved, but not bound.
+type reservation struct {
+	pod   *v1.Pod
+	state fwk.CycleState
+}
+
+func (h *harness) place(pod *v1.Pod) reservation {
+	h.t.Helper()
+	state := framework.NewCycleState()
+	assumed, err := h.Place(h.ctx, state, pod)
+	h.must(err)
+	return reservation{assumed, state}
+}
+
+// bind returns the Binding that the API server gets.
+func (h *harness) bind(r reservation) *v1.Binding {
+	h.t.Helper()
+	profile := h.Profiles[r.pod.Spec.SchedulerName]
+	h.must(profile.RunBindPlugins(h.ctx, r.state, r.pod, r.pod.Spec.NodeName).AsError())
+	profile.RunPostBindPlugins(h.ctx, r.state, r.pod, r.pod.Spec.NodeName)
+	var binding *v1.Binding
+	for _, action := range h.client.Actions() {
+		if action.GetSubresource() == "binding" {
+			binding = action.(clienttesting.CreateAction).GetObject().(*v1.Binding)
+		}
+	}
+	return binding
+}
+
+func under(profile string, pod *v1.Pod) *v1.Pod {
+	pod = pod.DeepCopy()
+	pod.Spec.SchedulerName = profile
+	return pod
+}
+
+// grid returns nodes n0, n1 and so on, dealt out over the zones z0, z1 and z2.
+func grid(size int) []*v1.Node {
+	nodes := make([]*v1.Node, size)
+	for i := range nodes {
+		nodes[i] = generate.Node(fmt.Sprint("n", i), fmt.Sprint("z", i%3), "")
+	}
+	return nodes
+}
+
+func web(name string) *v1.Pod { return generate.Pod(name, "web", "1", "shop", 100) }
+
+func preferNodes(pod *v1.Pod, weight int32, key string, values ...string) *v1.Pod {
+	if pod.Spec.Affinity == nil {
+		pod.Spec.Affinity = &v1.Affinity{}
+	}
+	if pod.Spec.Affinity.NodeAffinity == nil {
+		pod.Spec.Affinity.NodeAffinity = &v1.NodeAffinity{}
+	}
+	terms := &pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*terms = append(*terms, v1.PreferredSchedulingTerm{Weight: weight, Preference: v1.NodeSelectorTerm{
+		MatchExpressions: []v1.NodeSelectorRequirement{{Key: key, Operator: v1.NodeSelectorOpIn, Values: values}},
+	}})
+	return pod
+}
+
+var softTaint = v1.Taint{Key: "draining", Effect: v1.TaintEffectPreferNoSchedule}
