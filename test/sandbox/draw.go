@@ -25,8 +25,8 @@ func draw(w io.Writer, layout sandbox.Layout) error {
 		if !zones[zone] {
 			zones[zone], heading = true, zone
 		}
-		here := layout.Where(func(pod *v1.Pod) bool { return pod.Spec.NodeName == name })
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", heading, name, node.Labels[sandbox.PoolLabel], gauge(node, here.Pods), replicas(here))
+		here := layout.On(name)
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", heading, name, node.Labels[sandbox.PoolLabel], gauge(node, here.MilliCPU()), replicas(here))
 	}
 
 	covered := 0
@@ -40,14 +40,8 @@ func draw(w io.Writer, layout sandbox.Layout) error {
 	return table.Flush()
 }
 
-func gauge(node *v1.Node, pods []v1.Pod) string {
+func gauge(node *v1.Node, used int64) string {
 	const width = 10
-	var used int64
-	for _, pod := range pods {
-		for _, container := range pod.Spec.Containers {
-			used += container.Resources.Requests.Cpu().MilliValue()
-		}
-	}
 	total := node.Status.Allocatable.Cpu().MilliValue()
 	filled := int((used*width + total - 1) / total)
 	return strings.Repeat("█", filled) + strings.Repeat("·", width-filled)

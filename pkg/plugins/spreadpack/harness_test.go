@@ -114,7 +114,7 @@ func grid(size int) []*v1.Node {
 
 func web(name string) *v1.Pod { return generate.Pod(name, "web", "1", "shop", 100) }
 
-func preferNodes(pod *v1.Pod, weight int32, key string, values ...string) *v1.Pod {
+func preferNodes(pod *v1.Pod, weight int32, key string, values ...string) {
 	if pod.Spec.Affinity == nil {
 		pod.Spec.Affinity = &v1.Affinity{}
 	}
@@ -125,7 +125,6 @@ func preferNodes(pod *v1.Pod, weight int32, key string, values ...string) *v1.Po
 	*terms = append(*terms, v1.PreferredSchedulingTerm{Weight: weight, Preference: v1.NodeSelectorTerm{
 		MatchExpressions: []v1.NodeSelectorRequirement{{Key: key, Operator: v1.NodeSelectorOpIn, Values: values}},
 	}})
-	return pod
 }
 
 var softTaint = v1.Taint{Key: "draining", Effect: v1.TaintEffectPreferNoSchedule}

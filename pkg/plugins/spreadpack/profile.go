@@ -84,7 +84,7 @@ func ladderFixes(scorers []config.Plugin) []string {
 			// common divisor of their weights.
 			smallestStep = gcd(smallestStep, weight)
 		default:
-			below += weight * fwk.MaxNodeScore
+			below += weight * fwk.MaxScore
 		}
 	}
 	if own == 0 {
@@ -94,7 +94,7 @@ func ladderFixes(scorers []config.Plugin) []string {
 	if own <= below {
 		fixes = append(fixes, fmt.Sprintf("give SpreadPack a weight above %d, or other scorers overrule it", below))
 	}
-	if reach := max(own, below+1)*fwk.MaxNodeScore + below; smallestStep != 0 && smallestStep <= reach {
+	if reach := max(own, below+1)*fwk.MaxScore + below; smallestStep != 0 && smallestStep <= reach {
 		fixes = append(fixes, fmt.Sprintf("give %s weights that are multiples of one number above %d, or SpreadPack overrules them",
 			strings.Join(sets.List(explicitScorers), ", "), reach))
 	}

@@ -38,7 +38,7 @@ func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod 
 		}
 	}
 	levels := distinct(ranks)
-	if int64(len(levels)) > fwk.MaxNodeScore+1 {
+	if int64(len(levels)) > fwk.MaxScore+1 {
 		// Step 2 may rule out all of the hundred best ranks, and leave the winner
 		// tied at 0. So spend the levels on the nodes that step 2 leaves.
 		if preferred := pl.preferredRanks(ctx, state, pod, scores, ranks); len(preferred) > 0 {
@@ -47,7 +47,7 @@ func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod 
 	}
 	for i := range scores {
 		level, _ := slices.BinarySearchFunc(levels, ranks[i], placement.Rank.Compare)
-		scores[i].Score = max(fwk.MinNodeScore, fwk.MaxNodeScore-int64(level))
+		scores[i].Score = max(fwk.MinScore, fwk.MaxScore-int64(level))
 	}
 	return nil
 }

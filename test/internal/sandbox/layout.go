@@ -55,6 +55,21 @@ func (l Layout) Apps() []string {
 	return slices.Sorted(maps.Keys(apps))
 }
 
+// MilliCPU returns the CPU that the pods ask for.
+func (l Layout) MilliCPU() (sum int64) {
+	for _, pod := range l.Pods {
+		for _, container := range pod.Spec.Containers {
+			sum += container.Resources.Requests.Cpu().MilliValue()
+		}
+	}
+	return sum
+}
+
+// On returns the layout of one node's pods.
+func (l Layout) On(node string) Layout {
+	return l.Where(func(pod *v1.Pod) bool { return pod.Spec.NodeName == node })
+}
+
 // PerNode counts the bound pods on each node that has any.
 func (l Layout) PerNode() map[string]int { return l.Per(v1.LabelHostname) }
 

@@ -70,9 +70,13 @@ func (c *Cluster) AddNodes(ctx context.Context, nodes ...*v1.Node) error {
 	return nil
 }
 
-// Cordon closes a node to new pods, or opens it again.
+// Cordon closes a node to new pods, or opens it again. It also sets the taint
+// that the node controller would, in place of any others.
 func (c *Cluster) Cordon(ctx context.Context, node string, closed bool) error {
-	return c.patchNode(ctx, node, fmt.Sprintf(`{"spec":{"unschedulable":%t}}`, closed))
+	if !closed {
+		return c.patchNode(ctx, node, `{"spec":{"unschedulable":false,"taints":null}}`)
+	}
+	return c.patchNode(ctx, node, fmt.Sprintf(`{"spec":{"unschedulable":true,"taints":[{"key":%q,"effect":"NoSchedule"}]}}`, v1.TaintNodeUnschedulable))
 }
 
 func (c *Cluster) patchNode(ctx context.Context, node, patch string) error {

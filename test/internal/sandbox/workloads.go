@@ -16,8 +16,9 @@ import (
 const (
 	// Image is never pulled.
 	Image = "example.com/app:1"
-	// AppLabel names a pod's Deployment, and TenantLabel its tenant.
-	AppLabel    = "app.kubernetes.io/name"
+	// AppLabel names a pod's Deployment.
+	AppLabel = "app.kubernetes.io/name"
+	// TenantLabel names a pod's tenant.
 	TenantLabel = "app.kubernetes.io/part-of"
 )
 

@@ -1,0 +1,234 @@
+package integration
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/pluginargs"
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
+)
+
+var chart, _ = filepath.Abs(root + "/manifests/charts/spreadpack")
+
+// helm runs Helm on the scene's cluster, with no files but the test's own.
+func (s *scene) helm(args ...string) (string, error) {
+	s.t.Helper()
+	process, err := s.Run(root+"/bin/helm", append(args, "--kubeconfig="+s.Kubeconfig)...)
+	s.must(err)
+	code, err := process.Wait(s.ctx)
+	s.must(err)
+	if code != 0 {
+		return "", fmt.Errorf("helm %s: %s", args[0], process.Log())
+	}
+	return process.Log(), nil
+}
+
+func (s *scene) mustHelm(args ...string) string {
+	s.t.Helper()
+	out, err := s.helm(args...)
+	s.must(err)
+	return out
+}
+
+func (s *scene) label(namespace, key, value string) {
+	s.t.Helper()
+	_, err := s.Client.CoreV1().Namespaces().Patch(s.ctx, namespace, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, key, value), metav1.PatchOptions{})
+	s.must(err)
+}
+
+func (s *scene) render(values string) map[string]*unstructured.Unstructured {
+	s.t.Helper()
+	objects, err := sandbox.ReadManifests(s.file(s.mustHelm("template", "release", chart, "--values="+s.file(values))))
+	s.must(err)
+	byKind := map[string]*unstructured.Unstructured{}
+	for _, object := range objects {
+		byKind[object.GetKind()] = object
+	}
+	return byKind
+}
+
+func TestTheChartsConfig(t *testing.T) {
+	s := newScene(t)
+	configOf := func(values string) []byte {
+		text, _, err := unstructured.NestedString(s.render(values)["ConfigMap"].Object, "data", "config.yaml")
+		s.must(err)
+		return []byte(text)
+	}
+	cfg, err := config.Parse(configOf(""))
+	s.must(err)
+	if diff := cmp.Diff(config.BuiltIn().Profiles, cfg.Profiles); diff != "" {
+		t.Errorf("profiles (-built in +chart):\n%s", diff)
+	}
+
+	cfg, err = config.Parse(configOf(`
+schedulerName: mine
+args: {zone: {weight: 1000000, standInNodes: 2}, tenant: {podLabels: ["on"]}}
+extraProfiles:
+  - {schedulerName: "123", args: {zone: {weight: 0}, narrowing: false}}`))
+	s.must(err)
+	got := map[string]pluginargs.Args{}
+	for _, profile := range cfg.Profiles {
+		got[*profile.SchedulerName], err = pluginargs.Parse(profile.PluginConfig[len(profile.PluginConfig)-1].Args.Raw)
+		s.must(err)
+	}
+	common := pluginargs.Default()
+	common.ZoneWeight, common.StandInNodes, common.TenantLabels = 1000000, 2, []string{"on"}
+	even, extra := common, common
+	even.EvenZones = true
+	extra.ZoneWeight, extra.Narrowing = 0, false
+	if diff := cmp.Diff(map[string]pluginargs.Args{"mine": common, "mine-even": even, "123": extra}, got); diff != "" {
+		t.Errorf("args (-want +got):\n%s", diff)
+	}
+}
+
+func TestTheChartRefusesBadValues(t *testing.T) {
+	s := newScene(t)
+	for values, want := range map[string]string{
+		"replica: 3":                                        "replica",
+		"args: {pool: {wieght: 3}}":                         "wieght",
+		"args: {pool: {weight: -1}}":                        "/args/pool/weight",
+		"args: {workloadLabels: [not a key]}":               "/args/workloadLabels/0",
+		"schedulerName: default-scheduler":                  "/schedulerName",
+		"extraProfiles: [{schedulerName: spreadpack-even}]": "already a profile named spreadpack-even",
+	} {
+		if _, err := s.helm("template", "release", chart, "--values="+s.file(values)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error with %q", values, err, want)
+		}
+	}
+}
+
+func TestTheChartsMonitoring(t *testing.T) {
+	s := newScene(t)
+	objects := s.render("{schedulerName: mine, serviceMonitor: {enabled: true, labels: {release: p}}, alerts: {enabled: true}}")
+	rules, err := objects["PrometheusRule"].MarshalJSON()
+	s.must(err)
+	// The Prometheus Operator names the job after the Service.
+	if objects["Service"].GetName() != "mine" || !strings.Contains(string(rules), `job=\"mine\"`) || strings.Contains(string(rules), `job=\"spreadpack\"`) {
+		t.Errorf("the Service is %s, and the rules are %s", objects["Service"].GetName(), rules)
+	}
+	if labels := objects["ServiceMonitor"].GetLabels(); labels["release"] != "p" {
+		t.Errorf("the ServiceMonitor has the labels %v", labels)
+	}
+}
+
+func TestTheChartInstallsUpgradesAndUninstalls(t *testing.T) {
+	const namespace = "platform"
+	s := ownScene(t, sandbox.Options{}, sandbox.Node("only", "", "", 4))
+	s.must(s.CreateNamespace(s.ctx, namespace))
+	s.label(namespace, "pod-security.kubernetes.io/enforce", "restricted")
+	release := func(name string, flags ...string) sandbox.Layout {
+		s.mustHelm(append([]string{"upgrade", "--install", name, chart, "--namespace=" + namespace, "--wait", "--timeout=2m"}, flags...)...)
+		var layout sandbox.Layout
+		s.until("the old replicas to go", func() bool {
+			var err error
+			layout, err = s.Layout(s.ctx, namespace)
+			s.must(err)
+			layout = layout.Where(func(pod *v1.Pod) bool { return pod.Labels["app.kubernetes.io/instance"] == name })
+			return len(layout.Pods) == 2
+		})
+		return layout
+	}
+	checksum := func(layout sandbox.Layout) string { return layout.Pods[0].Annotations["checksum/config"] }
+
+	first := release("spreadpack")
+	second := release("spreadpack", "--set=args.node.weight=15")
+	s.expectShape("on one node", second.PerNode(), 2)
+	if checksum(first) == checksum(second) {
+		t.Error("new args did not replace the pods")
+	}
+
+	s.must(s.AddNodes(s.ctx, sandbox.Node("another", "", "", 4)))
+	s.must(s.CatchUp(s.ctx, "default-scheduler"))
+	third := release("spreadpack", "--set=args.node.weight=16")
+	s.expectShape("on two nodes", third.PerNode(), 1, 1)
+	s.until("the budget to allow a drain", func() bool {
+		return s.Client.PolicyV1().Evictions(namespace).Evict(s.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: third.Pods[0].Name}}) == nil
+	})
+
+	if _, err := s.helm("install", "rival", chart, "--namespace=default"); err == nil || !strings.Contains(err.Error(), "exists and cannot be imported") {
+		t.Errorf("a second release for the same pods gave %v", err)
+	}
+	release("batch", "--set=schedulerName=batch")
+	for name, want := range map[string]string{"spreadpack": "value=-36 zone=1 pool=0 node=1 host=0", "batch": "value=-20 zone=1 pool=0 node=1 host=0"} {
+		_, err := s.StartReplica(s.ctx, namespace, name)
+		s.must(err)
+		pods := s.deploy(s.app(name, 3, 100, under(name), noTenant)).App(name).Pods
+		if !slices.ContainsFunc(pods, func(pod v1.Pod) bool { return pod.Annotations[placementAnnotation] == want }) {
+			t.Errorf("no pod of %s was placed at %s", name, want)
+		}
+	}
+	s.must(forbiddenRequests(s.Cluster))
+
+	s.mustHelm("uninstall", "spreadpack", "batch", "--namespace="+namespace, "--wait")
+	if _, err := s.Client.RbacV1().ClusterRoles().Get(s.ctx, "spreadpack", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("the ClusterRole is left: %v", err)
+	}
+	s.until("the replicas to go", func() bool {
+		layout, err := s.Layout(s.ctx, namespace)
+		return err == nil && len(layout.Pods) == 0
+	})
+	// The way back: with SpreadPack gone, the stock scheduler takes the rollout.
+	_, err := s.Client.AppsV1().Deployments(s.namespace).Patch(s.ctx, "spreadpack", types.MergePatchType,
+		[]byte(`{"spec":{"template":{"spec":{"schedulerName":"default-scheduler"}}}}`), metav1.PatchOptions{})
+	s.must(err)
+	s.settle()
+}
+
+func TestNamespaceOptIn(t *testing.T) {
+	const label = "spreadpack.io/scheduler"
+	s := ownScene(t, sandbox.Options{})
+	for _, namespace := range []string{"own", "plain", "misspelt"} {
+		s.must(s.CreateNamespace(s.ctx, namespace))
+	}
+	s.label("misspelt", label, "spredpack")
+	for _, namespace := range []string{"own", "kube-system", s.namespace} {
+		s.label(namespace, label, "spreadpack-even")
+	}
+	s.mustHelm("install", "spreadpack", chart, "--namespace=own", "--set=namespaceOptIn.enabled=true")
+	schedulerOf := func(namespace string, edit func(*v1.PodTemplateSpec)) string {
+		t := template("web", 100, under(""), edit)
+		t.Name = "web"
+		pod, err := s.Client.CoreV1().Pods(namespace).Create(s.ctx, &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		s.must(err)
+		return pod.Spec.SchedulerName
+	}
+	ownedBy := func(kind string) func(*v1.PodTemplateSpec) {
+		return func(t *v1.PodTemplateSpec) {
+			t.OwnerReferences = []metav1.OwnerReference{{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: kind, Name: "web", UID: "1", Controller: ptr.To(true)}}
+		}
+	}
+	s.until("the policy to take effect", func() bool { return schedulerOf(s.namespace, noTenant) == "spreadpack-even" })
+
+	for name, tc := range map[string]struct {
+		namespace string
+		edit      func(*v1.PodTemplateSpec)
+		want      string
+	}{
+		"a ReplicaSet's pod":      {s.namespace, ownedBy("ReplicaSet"), "spreadpack-even"},
+		"another scheduler's pod": {s.namespace, under("volcano"), "volcano"},
+		"a DaemonSet's pod":       {s.namespace, ownedBy("DaemonSet"), "default-scheduler"},
+		"a pod with a node":       {s.namespace, on("n"), "default-scheduler"},
+		"kube-system":             {"kube-system", noTenant, "default-scheduler"},
+		"our own namespace":       {"own", noTenant, "default-scheduler"},
+		"no label":                {"plain", noTenant, "default-scheduler"},
+		"a misspelt label":        {"misspelt", noTenant, "default-scheduler"},
+	} {
+		if got := schedulerOf(tc.namespace, tc.edit); got != tc.want {
+			t.Errorf("%s: the scheduler is %s, want %s", name, got, tc.want)
+		}
+	}
+}

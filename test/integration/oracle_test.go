@@ -1,0 +1,89 @@
+package integration
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/testing/oracle"
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
+)
+
+func TestEveryPodGetsTheBestFeasibleNode(t *testing.T) {
+	// The last cluster is large enough to be narrowed.
+	for seed, size := range []int{4, 7, 12, 20, 30, 120} {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(uint64(seed), 0))
+			pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+			zones := [][]string{{"a", ""}, abc, {"a", "b", "c", "d", ""}}[seed%3]
+			var nodes []*v1.Node
+			for i := range size {
+				node := sandbox.Node(fmt.Sprint("n", i), pick(zones...), pick("p", "q", "r", ""), 2+2*random.Int64N(3))
+				node.Spec.Unschedulable = i > 2 && random.IntN(8) == 0
+				nodes = append(nodes, node)
+			}
+			s := newScene(t, nodes...)
+			var apps []*appsv1.Deployment
+			for i := range 5 {
+				apps = append(apps, s.app(fmt.Sprint("app", i), 0, 50+50*random.Int64N(int64(min(size, 16))), under(pick(profiles...)),
+					func(t *v1.PodTemplateSpec) { t.Labels[sandbox.TenantLabel] = pick("x", "x", "y", "") }))
+			}
+			before := s.deploy(apps...)
+
+			for range 20 {
+				if app := apps[random.IntN(len(apps))]; len(before.Pods) == 0 || random.IntN(4) > 0 {
+					*app.Spec.Replicas++
+					s.must(s.Scale(s.ctx, app, *app.Spec.Replicas))
+				} else {
+					gone := before.Pods[random.IntN(len(before.Pods))].Name
+					s.must(s.Client.CoreV1().Pods(s.namespace).Delete(s.ctx, gone, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+				}
+				after := s.settle()
+				s.expectBestNode(before, after)
+				before = after
+			}
+		})
+	}
+}
+
+// expectBestNode holds the one pod that is new in after against the oracle.
+func (s *scene) expectBestNode(before, after sandbox.Layout) {
+	s.t.Helper()
+	var others, added []*v1.Pod
+	used := map[string]int64{}
+	for _, pod := range after.Pods {
+		if slices.ContainsFunc(before.Pods, func(old v1.Pod) bool { return old.UID == pod.UID }) {
+			others = append(others, &pod)
+			used[pod.Spec.NodeName] += milliCPU(&pod)
+		} else {
+			added = append(added, &pod)
+		}
+	}
+	if len(added) != 1 {
+		s.t.Fatalf("%d new pods, want 1", len(added))
+	}
+	pod := added[0]
+	policy := placement.DefaultPolicy()
+	policy.EvenZones = pod.Spec.SchedulerName == "spreadpack-even"
+	verdicts := oracle.Judge(policy, slices.Collect(maps.Values(after.Nodes)), others, pod)
+
+	chosen := verdicts[pod.Spec.NodeName]
+	for name, node := range after.Nodes {
+		feasible := !node.Spec.Unschedulable && used[name]+milliCPU(pod) <= node.Status.Allocatable.Cpu().MilliValue()
+		if name == pod.Spec.NodeName && !feasible || feasible && slices.Compare(verdicts[name].Order, chosen.Order) < 0 {
+			s.t.Errorf("%s is on %s at %v; %s (feasible: %t) is at %v", pod.Name, pod.Spec.NodeName, chosen.Order, name, feasible, verdicts[name].Order)
+		}
+	}
+	if pod.Annotations[placementAnnotation] != chosen.Terms.String() || pod.Annotations[v1.PodDeletionCost] != fmt.Sprint(-chosen.Slot) {
+		s.t.Errorf("%s has %v, want %v and slot %d", pod.Name, pod.Annotations, chosen.Terms, chosen.Slot)
+	}
+}
+
+func milliCPU(pod *v1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() }
