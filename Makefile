@@ -12,6 +12,7 @@ KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
 LDFLAGS    := -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)
 OUR_LDFLAGS := $(LDFLAGS) -X github.com/spreadpack/spreadpack/internal/version.stamp=$(VERSION)
 BUILD      := hack/with-progress.sh
+PERF        = bin/perf.test -test.run=^$$ -size=$(SIZE) $(BENCH_FLAGS)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -38,7 +39,7 @@ demo sandbox:
 .PHONY: test test-unit test-integration test-binaries
 test: test-unit test-integration ## Run the unit and integration tests
 test-unit: ## Run the tests that need no control plane
-	go test ./internal/... ./pkg/...
+	go test ./internal/... ./pkg/... ./test/compare/
 test-integration: test-binaries ## Run the tests on a real control plane
 	go test -count=1 -timeout=40m ./test/integration/ $(TEST_FLAGS)
 test-binaries: build control-plane bin/helm
@@ -58,15 +59,13 @@ test-alerts: ## Check the alerting rules (needs promtool)
 	promtool check rules $(CHART)/files/alerts.yaml
 	promtool test rules test/alerts/alerts_test.yaml
 
-.PHONY: bench
-bench: bin/etcd ## Run scheduler_perf; SIZE is quick, 500 or 5000
-	@$(BUILD) "scheduler_perf" go test -c -o bin/perf.test ./test/perf
-	@cd test/perf && PATH="$(CURDIR)/bin:$$PATH" ../../bin/perf.test -test.run='^$$' -test.bench=Throughput -test.benchtime=1x \
-		-size=$(SIZE) -data-items-dir=$(CURDIR)/_output/bench $(BENCH_FLAGS)
-
-.PHONY: bench-decision
-bench-decision: ## Time single scheduling decisions, and weigh the index
-	go test -run='^$$' -bench=. -timeout=30m ./pkg/... ./internal/... $(BENCH_FLAGS)
+.PHONY: bench bench-decision perf-binary
+bench: bin/etcd perf-binary ## Measure pods/s with scheduler_perf; SIZE is quick, 500 or 5000
+	@PATH="$(CURDIR)/bin:$$PATH" $(PERF) -test.bench=Throughput -test.benchtime=1x -output=_output/bench
+bench-decision: perf-binary ## Time single decisions with no API server; SIZE=quick only tries it
+	@$(PERF) -test.bench=Decision -test.benchtime=$(if $(filter quick,$(SIZE)),10x,3s)
+perf-binary:
+	@$(BUILD) "the benchmarks" go test -c -o bin/perf.test ./test/perf
 
 .PHONY: compare
 compare: build control-plane ## Compare with stock Kubernetes over a platform's life

@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// A NodeID stands for a node for as long as the node is in the index.
+// A NodeID stands for a node for as long as the node is in the index. IDs are
+// dense: a new node gets one that was given up, or else the next in turn.
 type NodeID int32
 
 // Index counts pods by workload, tenant and node. An update costs as much as
@@ -22,21 +23,30 @@ type Index struct {
 
 	zones  domains
 	pools  domains
+	cells  map[cell][]NodeID
 	census census
 	pods   int
 
 	// view and scratch are reused, so that a decision leaves little garbage.
 	view    View
-	scratch []member
+	scratch []resident
 }
 
 type node struct {
-	zone domainID
-	pool domainID
+	cell
 	// residents is what the node has added to the census.
-	residents []member
+	residents []resident
 	// held is the slots of pods that are on the node but not yet annotated.
 	held map[types.UID]Slot
+}
+
+// A resident holds no pointer to its pod, or an idle profile would keep a whole
+// cluster's old pods alive.
+type resident struct {
+	member
+	// version is the resourceVersion that member was read from, if it is known.
+	// No two pods have the same one.
+	version string
 }
 
 // Size is how much an Index holds.
@@ -53,6 +63,7 @@ func NewIndex(policy Policy) *Index {
 		ids:    map[string]NodeID{},
 		zones:  newDomains(),
 		pools:  newDomains(),
+		cells:  map[cell][]NodeID{},
 		census: census{tallies: map[group][]tally{}},
 	}
 }
@@ -70,36 +81,57 @@ func (x *Index) Lookup(name string) (NodeID, bool) {
 
 // SetNode replaces what the index knows of a node and the pods on it.
 func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
+	_, zone := firstLabel(apiNode.Labels, x.policy.ZoneLabels)
+	_, pool := firstLabel(apiNode.Labels, x.policy.PoolLabels)
 	id, known := x.ids[apiNode.Name]
 	if !known {
 		id = allocate(&x.nodes, &x.free)
 		x.ids[apiNode.Name] = id
+		x.joinCell(id, zone, pool)
+	} else if !x.inCell(id, zone, pool) {
+		x.leaveCell(id)
+		x.joinCell(id, zone, pool)
 	}
-	_, zone := firstLabel(apiNode.Labels, x.policy.ZoneLabels)
-	_, pool := firstLabel(apiNode.Labels, x.policy.PoolLabels)
-	x.setDomains(id, zone, pool)
 
 	n := &x.nodes[id]
 	held := n.held
 	n.held = nil
 	x.scratch = x.scratch[:0]
 	for pod := range pods {
-		if isLeaving(pod) {
-			continue
-		}
-		r := x.policy.member(pod)
-		if isNodeAgent(pod) {
-			r.tenant = noGroup
-		}
-		if r.revision != notReplicaSet {
-			r.slot = n.readSlot(pod, held)
-		}
-		if r != (member{}) {
-			x.scratch = append(x.scratch, r)
+		// Most updates add or remove one pod and leave the others in their places.
+		// Passing over those spares the slow part, which is fetching their labels.
+		i := len(x.scratch)
+		if i < len(n.residents) && n.residents[i].version != "" && n.residents[i].version == pod.ResourceVersion {
+			x.scratch = append(x.scratch, n.residents[i])
+		} else {
+			x.scratch = append(x.scratch, x.read(n, pod, held))
 		}
 	}
 	x.setResidents(id, x.scratch)
 	return id
+}
+
+func (x *Index) read(n *node, pod *v1.Pod, held map[types.UID]Slot) resident {
+	r := resident{version: pod.ResourceVersion}
+	if isLeaving(pod) {
+		return r
+	}
+	r.member = x.policy.member(pod)
+	if isNodeAgent(pod) {
+		r.tenant = noGroup
+	}
+	if r.revision == notReplicaSet {
+		return r
+	}
+	var annotated bool
+	if r.slot, annotated = slotOf(pod); !annotated {
+		if slot, isHeld := held[pod.UID]; isHeld {
+			// Read the pod again next time, which renews the hold or ends it.
+			r.slot, r.version = slot, ""
+			n.hold(pod.UID, slot)
+		}
+	}
+	return r
 }
 
 // RemoveNode forgets a node and the pods on it.
@@ -109,39 +141,32 @@ func (x *Index) RemoveNode(name string) {
 		return
 	}
 	x.setResidents(id, nil)
-	x.setDomains(id, "", "")
+	x.leaveCell(id)
 	x.nodes[id] = node{}
 	delete(x.ids, name)
 	x.free = append(x.free, id)
 }
 
-func (x *Index) setDomains(id NodeID, zone, pool string) {
-	n := &x.nodes[id]
-	oldZone, oldPool := n.zone, n.pool
-	n.zone, n.pool = x.zones.join(zone), x.pools.join(pool)
-	x.zones.leave(oldZone)
-	x.pools.leave(oldPool)
-}
-
-func (x *Index) setResidents(id NodeID, residents []member) {
+func (x *Index) setResidents(id NodeID, residents []resident) {
 	old := x.nodes[id].residents
-	// Most updates add or remove one pod and leave the others in their places.
 	for i, r := range residents {
-		if i >= len(old) || old[i] != r {
-			x.count(id, r, +1)
+		if i >= len(old) || old[i].member != r.member {
+			x.count(id, r.member, +1)
 		}
 	}
 	for i, r := range old {
-		if i >= len(residents) || residents[i] != r {
-			x.count(id, r, -1)
+		if i >= len(residents) || residents[i].member != r.member {
+			x.count(id, r.member, -1)
 		}
 	}
-	x.pods += len(residents) - len(old)
 	x.nodes[id].residents = slices.Clone(residents)
 }
 
-func (x *Index) count(id NodeID, r member, pods int32) {
-	x.census.count(r.tenant, tally{node: id, pods: pods})
-	x.census.count(r.labelled, tally{node: id, pods: pods})
-	x.census.count(r.owner, tally{node: id, revision: r.revision, slot: r.slot, pods: pods})
+func (x *Index) count(id NodeID, m member, pods int32) {
+	if m != (member{}) {
+		x.pods += int(pods)
+	}
+	x.census.count(m.tenant, tally{node: id, pods: pods})
+	x.census.count(m.labelled, tally{node: id, pods: pods})
+	x.census.count(m.owner, tally{node: id, revision: m.revision, slot: m.slot, pods: pods})
 }

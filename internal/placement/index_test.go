@@ -47,6 +47,13 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 				}
 				refresh(node)
 			},
+			"update a pod": func(t *rapid.T) {
+				node := generate.KeyOf(t, "node", nodes)
+				if i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == node }); i >= 0 {
+					pods[i] = generate.RandomResident(t, "p", node)
+				}
+				refresh(node)
+			},
 			"reorder and remove pods": func(t *rapid.T) {
 				generate.KeyOf(t, "node", nodes)
 				pods = rapid.Permutation(pods).Draw(t, "order")[min(1, len(pods)):]
@@ -70,8 +77,20 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 }
 
 func expectView(t *rapid.T, index *placement.Index, view *placement.View, want map[string]oracle.Verdict) {
+	var listed []placement.NodeID
+	for class := range view.Classes(func(placement.NodeID) bool { return true }) {
+		rank := view.Rank(class[0])
+		if len(listed) > 0 && view.Rank(listed[len(listed)-1]).Compare(rank) >= 0 ||
+			slices.ContainsFunc(class, func(id placement.NodeID) bool { return view.Rank(id) != rank }) {
+			t.Fatalf("the class %v is mixed, or should not follow %v", class, listed)
+		}
+		listed = append(listed, class...)
+	}
 	for name, verdict := range want {
 		id, _ := index.Lookup(name)
+		if len(listed) != len(want) || !slices.Contains(listed, id) {
+			t.Fatalf("the classes list %v for %d nodes, of which %s is %d", listed, len(want), name, id)
+		}
 		if got := view.Terms(id); got != verdict.Terms {
 			t.Fatalf("%s has %v, want %v", name, got, verdict.Terms)
 		}
@@ -98,6 +117,7 @@ func fill(index *placement.Index, prefix string, pods, replicas int) {
 				owner.Name = fmt.Sprint(prefix, i/replicas, "-1")
 				owner.UID = types.UID(owner.Name)
 				pod.Labels[generate.TenantLabel] = fmt.Sprint("t", i/replicas%500)
+				pod.ResourceVersion = generate.NewVersion()
 				yield(pod)
 			}
 		})

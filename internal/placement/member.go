@@ -30,7 +30,7 @@ type revision uint32
 // notReplicaSet is the revision of pods with any other controller, or none.
 const notReplicaSet revision = 0
 
-// member is all that the index keeps of a pod.
+// member is the groups that a pod belongs to.
 type member struct {
 	labelled group
 	// owner is the pod's Deployment if it has one, and else its controller.

@@ -50,22 +50,19 @@ func (n *node) hold(pod types.UID, slot Slot) {
 	n.held[pod] = slot
 }
 
-// readSlot returns the slot of a pod on n, and renews its hold if it needs one.
-// A pod with no cost, or a positive one, outlasts every higher slot just as
+// slotOf returns the slot that a pod's annotation gives it, and whether it has
+// one. A pod with no cost, or a positive one, outlasts every higher slot just as
 // slot 0 does, so it counts as that.
-func (n *node) readSlot(pod *v1.Pod, held map[types.UID]Slot) Slot {
-	if text, annotated := pod.Annotations[v1.PodDeletionCost]; annotated {
-		cost, err := strconv.ParseInt(text, 10, 32)
-		if err != nil || cost > 0 {
-			return 0
-		}
-		return Slot(min(-cost, math.MaxInt32))
+func slotOf(pod *v1.Pod) (Slot, bool) {
+	text, annotated := pod.Annotations[v1.PodDeletionCost]
+	if !annotated {
+		return 0, false
 	}
-	slot, isHeld := held[pod.UID]
-	if isHeld {
-		n.hold(pod.UID, slot)
+	cost, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || cost > 0 {
+		return 0, true
 	}
-	return slot
+	return Slot(min(-cost, math.MaxInt32)), true
 }
 
 func (v *View) readSlots() {

@@ -16,6 +16,8 @@ type View struct {
 	zones     []zoneView
 	poolPeers []int32
 	nodes     []nodeView
+	// related is the nodes with a pod of the same workload, owner or tenant.
+	related []NodeID
 
 	// zonesTaken is the number of zones, real or stand-in, that hold a peer.
 	zonesTaken int32
@@ -44,32 +46,39 @@ type zoneView struct {
 }
 
 type nodeView struct {
-	peers  int32
-	hasOld bool
-	tenant bool
+	peers   int32
+	hasOld  bool
+	tenant  bool
+	related bool
 }
 
 // View works out, once, all that ranking a node for pod needs. Its cost follows
 // the nodes of the pod's own workload and tenant, not the cluster's pods.
 func (x *Index) View(pod *v1.Pod) *View {
+	zones := len(x.zones.byID)
+	if x.zoning() == byNode {
+		zones = len(x.nodes)
+	}
 	v := &x.view
 	*v = View{
 		index:     x,
 		pod:       x.policy.member(pod),
 		zoning:    x.zoning(),
-		zones:     zeroed(v.zones, max(len(x.zones.byID), len(x.nodes))),
+		zones:     zeroed(v.zones, zones),
 		poolPeers: zeroed(v.poolPeers, len(x.pools.byID)),
 		nodes:     zeroed(v.nodes, len(x.nodes)),
+		related:   v.related[:0],
 	}
 	for _, t := range x.census.tallies[v.pod.tenant] {
-		v.nodes[t.node].tenant = true
+		v.relate(t.node).tenant = true
 	}
 	for _, t := range x.census.tallies[v.pod.labelled] {
 		v.addPeers(t)
 	}
 	for _, t := range x.census.tallies[v.pod.owner] {
+		node := v.relate(t.node)
 		if t.revision != v.pod.revision {
-			v.nodes[t.node].hasOld = true
+			node.hasOld = true
 			v.zones[v.zoneOf(t.node)].hasOld = true
 		} else if v.pod.labelled == noGroup {
 			v.addPeers(t)
@@ -108,13 +117,22 @@ func (v *View) isUnknown(zone domainID) bool {
 	return v.zoning == byLabel && zone == unlabelled
 }
 
+func (v *View) relate(id NodeID) *nodeView {
+	node := &v.nodes[id]
+	if !node.related {
+		node.related = true
+		v.related = append(v.related, id)
+	}
+	return node
+}
+
 func (v *View) addPeers(t tally) {
 	zone := v.zoneOf(t.node)
 	if v.zones[zone].peers == 0 && !v.isUnknown(zone) {
 		v.zonesTaken++
 	}
 	v.zones[zone].peers += t.pods
-	v.nodes[t.node].peers += t.pods
+	v.relate(t.node).peers += t.pods
 	if v.index.pools.labelled() > 0 {
 		v.poolPeers[v.index.nodes[t.node].pool] += t.pods
 	}

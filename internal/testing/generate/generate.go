@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,6 +33,11 @@ func Check(t *testing.T, property func(*rapid.T)) {
 	rapid.Check(t, property)
 }
 
+var lastVersion atomic.Int64
+
+// NewVersion returns a resourceVersion that no object has had.
+func NewVersion() string { return fmt.Sprint(lastVersion.Add(1)) }
+
 // Node returns a node of 4 CPUs and 16 GiB. An empty zone or pool gives no label.
 func Node(name, zone, pool string) *v1.Node {
 	labels := map[string]string{v1.LabelHostname: name, v1.LabelTopologyZone: zone, "nodepool": pool}
@@ -52,8 +58,9 @@ func Pod(name, deployment, revision, tenant string, milliCPU int64) *v1.Pod {
 	pod := &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "default", Name: name, UID: types.UID(name),
-			Labels:      map[string]string{"app": deployment, "pod-template-hash": revision},
-			Annotations: map[string]string{},
+			ResourceVersion: NewVersion(),
+			Labels:          map[string]string{"app": deployment, "pod-template-hash": revision},
+			Annotations:     map[string]string{},
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: "apps/v1", Kind: "ReplicaSet", Name: replicaSet, UID: types.UID(replicaSet), Controller: ptr.To(true),
 			}},

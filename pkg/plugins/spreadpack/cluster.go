@@ -3,6 +3,7 @@ package spreadpack
 import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
@@ -14,17 +15,19 @@ const unread = -1
 // holds assumed pods too, which an informer would show too late for a burst.
 type cluster struct {
 	index *placement.Index
-	// generations and nodes are in the order of the snapshot's list.
+	// generations and names are in the order of the snapshot's list.
 	generations []int64
-	nodes       []node
+	names       []string
+	// nodes is by placement.NodeID.
+	nodes []node
 }
 
 // node is a copy of what is needed of a NodeInfo, since the scheduler
 // overwrites those in place.
 type node struct {
-	name string
-	id   placement.NodeID
-	room room
+	// position is the node's place in the snapshot's list.
+	position int
+	room     room
 }
 
 func newCluster(policy placement.Policy) *cluster {
@@ -34,18 +37,27 @@ func newCluster(policy placement.Policy) *cluster {
 // sync reads the nodes that changed since the last call. Generations come from
 // one counter for all nodes, so an equal one means the same node, unchanged.
 func (c *cluster) sync(infos []fwk.NodeInfo) {
-	if len(infos) != len(c.nodes) {
+	if len(infos) != len(c.names) {
 		c.realign(infos)
 	}
 	for i, info := range infos {
-		if c.generations[i] == info.GetGeneration() {
+		if c.generations[i] == generation(info) {
 			continue
 		}
-		if c.nodes[i].name != info.Node().Name {
+		if c.names[i] != info.Node().Name {
 			c.realign(infos)
 		}
 		c.read(i, info)
 	}
+}
+
+// generation avoids a dynamic call, so that the processor can fetch many nodes
+// from memory at once. Little else in a decision grows with the cluster.
+func generation(info fwk.NodeInfo) int64 {
+	if concrete, ok := info.(*framework.NodeInfo); ok {
+		return concrete.Generation
+	}
+	return info.GetGeneration()
 }
 
 // invalidate makes the next sync read every node.
@@ -57,33 +69,33 @@ func (c *cluster) invalidate() {
 
 // realign follows a list in which nodes have come, gone or moved.
 func (c *cluster) realign(infos []fwk.NodeInfo) {
-	before := make(map[string]int, len(c.nodes))
-	for i := range c.nodes {
-		before[c.nodes[i].name] = i
-	}
-	generations, nodes := make([]int64, len(infos)), make([]node, len(infos))
+	generations, names := make([]int64, len(infos)), make([]string, len(infos))
 	for i, info := range infos {
-		name := info.Node().Name
-		generations[i], nodes[i] = unread, node{name: name}
-		if was, known := before[name]; known {
-			generations[i], nodes[i] = c.generations[was], c.nodes[was]
-			delete(before, name)
+		generations[i], names[i] = unread, info.Node().Name
+		if id, known := c.index.Lookup(names[i]); known {
+			was := c.nodes[id].position
+			generations[i], c.nodes[id].position, c.names[was] = c.generations[was], i, ""
 		}
 	}
-	for gone := range before {
-		c.index.RemoveNode(gone)
+	for _, gone := range c.names {
+		if gone != "" {
+			c.index.RemoveNode(gone)
+		}
 	}
-	c.generations, c.nodes = generations, nodes
+	c.generations, c.names = generations, names
 }
 
-func (c *cluster) read(i int, info fwk.NodeInfo) {
-	c.generations[i] = info.GetGeneration()
-	c.nodes[i].room = roomOf(info)
-	c.nodes[i].id = c.index.SetNode(info.Node(), func(yield func(*v1.Pod) bool) {
+func (c *cluster) read(position int, info fwk.NodeInfo) {
+	id := c.index.SetNode(info.Node(), func(yield func(*v1.Pod) bool) {
 		for _, pod := range info.GetPods() {
 			if !yield(pod.GetPod()) {
 				return
 			}
 		}
 	})
+	if int(id) == len(c.nodes) {
+		c.nodes = append(c.nodes, node{})
+	}
+	c.nodes[id] = node{position: position, room: roomOf(info)}
+	c.generations[position] = info.GetGeneration()
 }

@@ -103,6 +103,7 @@ func (m *model) assume(t *rapid.T) {
 		t.Fatalf("gave the cost %s, want %d", cost, -got.Slot)
 	}
 	pod = r.pod.DeepCopy()
+	pod.ResourceVersion = generate.NewVersion()
 	maps.Copy(pod.Annotations, binding.Annotations)
 	m.assumed[pod.Name] = pod
 }

@@ -2,6 +2,7 @@ package spreadpack
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 
 	v1 "k8s.io/api/core/v1"
@@ -36,37 +37,34 @@ const (
 	failedBefore outcome = "retry"
 	wantsDevices outcome = "devices"
 	preFiltered  outcome = "prefilter"
-	noIdealNode  outcome = "no_match"
+	pluginFailed outcome = "error"
+	fitsNowhere  outcome = "no_fit"
+	tradesOff    outcome = "preferences"
 )
 
 // narrow returns nodes among which the winner of a full cycle, through step 6
 // of the order of precedence, is sure to be. It walks the nodes best first and
-// stops at the first that the real filters accept. Whenever it cannot be sure,
-// it leaves the cycle alone, which costs time and nothing else.
+// nearly always stops at the first that the real filters accept. Whenever it
+// cannot be sure, it leaves the cycle alone, which costs time and nothing else.
 func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, pod *v1.Pod, view *placement.View, nodes []fwk.NodeInfo) (sets.Set[string], outcome) {
 	if obstacle, found := pl.obstacle(state, pod, len(nodes)); found {
 		return nil, obstacle
 	}
-	profile := pl.profile()
-	candidates := walk{nodes: pl.cluster.nodes, view: view}
-	if profile.checksRoom {
-		candidates.demand = demandOf(pod)
-	}
-	probe, obstacle := newProbe(ctx, profile, pod, nodes, candidates.all())
+	probe, obstacle := newProbe(ctx, pl.profile(), pod, nodes[0])
 	if probe == nil {
 		return nil, obstacle
 	}
-	for best := range candidates.bestFirst() {
-		if !probe.accepts(ctx, nodes[best.position]) {
-			continue
-		}
-		if !probe.needsSample {
-			// A cycle with one node skips scoring altogether.
-			return sets.New(nodes[best.position].Node().Name), narrowed
-		}
-		return sample(ctx, probe, nodes, best.position, candidates.tiedWith(best)), narrowed
+	walk := walk{view: view, nodes: pl.cluster.nodes, infos: nodes, demand: probe.demand}
+	best, outcome := search(ctx, probe, walk)
+	switch {
+	case outcome != narrowed:
+		return nil, outcome
+	case probe.needsSample:
+		return sample(ctx, probe, walk, best), narrowed
+	default:
+		// A cycle with one node skips scoring altogether.
+		return sets.New(best.node.Node().Name), narrowed
 	}
-	return nil, noIdealNode
 }
 
 // obstacle returns a reason not to narrow that needs no probe to find.
@@ -97,17 +95,60 @@ func wasUnschedulable(pod *v1.Pod) bool {
 	return scheduled != nil && scheduled.Reason == v1.PodReasonUnschedulable
 }
 
-// sample returns the best node and a random choice of those tied with it, for
-// the stock scorers to choose from.
-func sample(ctx context.Context, probe *probe, nodes []fwk.NodeInfo, best int, tied []int) sets.Set[string] {
-	names := sets.New(nodes[best].Node().Name)
-	rand.Shuffle(len(tied), func(i, j int) { tied[i], tied[j] = tied[j], tied[i] })
-	for _, position := range tied {
+// winner is the best node, with what is needed to find its equals.
+type winner struct {
+	node       fwk.NodeInfo
+	class      []placement.NodeID
+	preference preference
+}
+
+// search returns the first node of the walk that fits, and has both the fewest
+// soft taints and the most affinity of all that fit. If no node has both, step 2
+// is a trade between the two, which only a full cycle can make.
+func search(ctx context.Context, probe *probe, walk walk) (winner, outcome) {
+	var best winner
+	bound := preference{taints: math.MaxInt64, affinity: -1}
+	for node, class := range walk.bestFirst() {
+		if !probe.mayFit(node) {
+			continue
+		}
+		p, ok := probe.preference(ctx, node)
+		if !ok {
+			return winner{}, pluginFailed
+		}
+		raised := preference{taints: min(bound.taints, p.taints), affinity: max(bound.affinity, p.affinity)}
+		changesNothing := raised == bound && (best.node != nil || p != bound)
+		if changesNothing || !probe.fits(ctx, node) {
+			continue
+		}
+		if bound, best = raised, (winner{}); p == bound {
+			best = winner{node: node, class: class, preference: p}
+		}
+		if p == probe.ideal {
+			break
+		}
+	}
+	switch {
+	case best.node != nil:
+		return best, narrowed
+	case bound.affinity < 0:
+		return winner{}, fitsNowhere
+	default:
+		return winner{}, tradesOff
+	}
+}
+
+// sample returns the winner and a random choice of its equals, for the stock
+// scorers to choose from.
+func sample(ctx context.Context, probe *probe, walk walk, best winner) sets.Set[string] {
+	names := sets.New(best.node.Node().Name)
+	for _, i := range rand.Perm(len(best.class)) {
 		if names.Len() == sampleSize {
 			break
 		}
-		if probe.accepts(ctx, nodes[position]) {
-			names.Insert(nodes[position].Node().Name)
+		node := walk.info(best.class[i])
+		if p, ok := probe.preference(ctx, node); ok && p == best.preference && probe.fits(ctx, node) {
+			names.Insert(node.Node().Name)
 		}
 	}
 	return names

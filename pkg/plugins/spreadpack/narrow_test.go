@@ -42,7 +42,7 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 		"with soft spread":        {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway) }, "narrowed", 100},
 		"unschedulable before":    {condition(v1.PodReasonUnschedulable), "retry", 0},
 		"nominated":               {func(pod *v1.Pod) { pod.Status.NominatedNodeName = "n7" }, "nominated", 0},
-		"fitting nowhere":         {func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{"gpu": "yes"} }, "no_match", 0},
+		"fitting nowhere":         {func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{"gpu": "yes"} }, "no_fit", 0},
 		"in a profile without it": {func(pod *v1.Pod) { pod.Spec.SchedulerName = "full" }, "disabled", 0},
 		"pinned by name": {func(pod *v1.Pod) {
 			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{

@@ -2,10 +2,11 @@ package spreadpack
 
 import (
 	"context"
-	"iter"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -19,68 +20,104 @@ type probe struct {
 	// state is the probe's own: the cycle's is not complete, and does not say
 	// which filters to skip, until every PreFilter plugin has returned.
 	state fwk.CycleState
-	// bestAffinity is the highest raw NodeAffinity score of any node with room.
-	bestAffinity int64
+
+	// demand and selector rule nodes out at a fraction of the filters' cost.
+	// Each is empty unless the filter that it anticipates is enabled.
+	demand   demand
+	selector nodeaffinity.RequiredNodeAffinity
+
+	// ideal is a preference that no node can better.
+	ideal preference
 	// needsSample is whether step 7 has more to weigh than how full a node is.
 	needsSample bool
 }
 
+// preference is a node's raw scores in step 2.
+type preference struct {
+	// taints is the number of PreferNoSchedule taints that are not tolerated.
+	taints int64
+	// affinity is the summed weight of the preferred terms that match.
+	affinity int64
+}
+
 // newProbe returns a probe, or nil and the reason why one could not be trusted.
-func newProbe(ctx context.Context, profile profile, pod *v1.Pod, nodes []fwk.NodeInfo, candidates iter.Seq[int]) (*probe, outcome) {
+// It needs some node to show to PreScore.
+func newProbe(ctx context.Context, profile profile, pod *v1.Pod, node fwk.NodeInfo) (*probe, outcome) {
 	p := &probe{framework: profile.framework, pod: pod, state: framework.NewCycleState()}
 	p.state.Write(probeKey, probeMark{})
 	result, status, _ := p.framework.RunPreFilterPlugins(ctx, p.state, pod)
 	if !status.IsSuccess() || !result.AllNodes() {
 		return nil, preFiltered
 	}
-	// How well devices match is known only once all nodes have been filtered.
-	if profile.checksDevices && !p.state.GetSkipFilterPlugins().Has(names.DynamicResources) {
+	filters := func(name string) bool { return profile.filters.Has(name) && !p.state.GetSkipFilterPlugins().Has(name) }
+	if filters(names.DynamicResources) {
+		// How well devices match is known only once all nodes are filtered.
 		return nil, wantsDevices
+	}
+	if filters(names.NodeResourcesFit) {
+		p.demand = demandOf(pod)
+	}
+	if filters(names.NodeAffinity) {
+		p.selector = nodeaffinity.GetRequiredNodeAffinity(pod)
 	}
 
 	plain, hadSoftRules := withoutSoftPodRules(pod)
-	if !p.framework.RunPreScorePlugins(ctx, p.state, plain, nodes[:1]).IsSuccess() {
-		return nil, preFiltered
+	if !p.framework.RunPreScorePlugins(ctx, p.state, plain, []fwk.NodeInfo{node}).IsSuccess() {
+		return nil, pluginFailed
 	}
 	idle := p.state.GetSkipScorePlugins()
-	if p.state.GetSkipFilterPlugins().Has(names.VolumeBinding) {
+	if !filters(names.VolumeBinding) {
 		// Its PreScore does not say so when a pod has no claims.
 		idle.Insert(names.VolumeBinding)
 	}
 	p.needsSample = hadSoftRules || slices.ContainsFunc(profile.sampleScorers, func(name string) bool { return !idle.Has(name) })
-	p.state.SetSkipScorePlugins(idle.Union(profile.notExplicit).Insert(names.DynamicResources))
-
 	if profile.weighsAffinity && !idle.Has(names.NodeAffinity) {
-		for position := range candidates {
-			_, affinity, _ := p.preferences(ctx, nodes[position])
-			p.bestAffinity = max(p.bestAffinity, affinity)
-		}
+		p.ideal.affinity = p.mostAffinity(ctx, node)
 	}
+	p.state.SetSkipScorePlugins(idle.Union(profile.notExplicit).Insert(names.DynamicResources))
 	return p, narrowed
 }
 
-// accepts reports whether the pod fits the node, and step 2 prefers no other.
-// That is certain only of a node that is ideal on both counts: between a soft
-// taint and a missed affinity, the outcome depends on all feasible nodes.
-func (p *probe) accepts(ctx context.Context, node fwk.NodeInfo) bool {
-	taints, affinity, ok := p.preferences(ctx, node)
-	return ok && taints == 0 && affinity == p.bestAffinity &&
-		p.framework.RunFilterPluginsWithNominatedPods(ctx, p.state, p.pod, node).IsSuccess()
+// mostAffinity returns the affinity of a node that matches every preferred term.
+// The profile may add terms that a plugin cannot see; NodeAffinity then has work
+// to do even for a pod with none, and no bound is known.
+func (p *probe) mostAffinity(ctx context.Context, node fwk.NodeInfo) (sum int64) {
+	state := p.state.Clone()
+	if status := p.framework.RunPreScorePlugins(ctx, state, &v1.Pod{}, []fwk.NodeInfo{node}); !status.IsSuccess() ||
+		!state.GetSkipScorePlugins().Has(names.NodeAffinity) || p.pod.Spec.Affinity == nil || p.pod.Spec.Affinity.NodeAffinity == nil {
+		return math.MaxInt64
+	}
+	for _, term := range p.pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		sum += int64(term.Weight)
+	}
+	return sum
 }
 
-// preferences returns the node's number of untolerated PreferNoSchedule taints,
-// and the summed weight of the preferred affinity terms that it matches.
-func (p *probe) preferences(ctx context.Context, node fwk.NodeInfo) (taints, affinity int64, ok bool) {
+// mayFit is false only if the NodeAffinity filter would refuse the node.
+func (p *probe) mayFit(node fwk.NodeInfo) bool {
+	matches, _ := p.selector.Match(node.Node()) // The filter, too, ignores a term that it cannot parse.
+	return matches
+}
+
+func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
+	return p.framework.RunFilterPluginsWithNominatedPods(ctx, p.state, p.pod, node).IsSuccess()
+}
+
+func (p *probe) preference(ctx context.Context, node fwk.NodeInfo) (preference, bool) {
+	var result preference
+	if p.ideal == result && len(node.Node().Spec.Taints) == 0 {
+		return result, true
+	}
 	scores, status := p.framework.RunRawScorePlugins(ctx, p.state, p.pod, node)
 	for _, score := range scores {
 		switch score.Name {
 		case names.TaintToleration:
-			taints = score.Score
+			result.taints = score.Score
 		case names.NodeAffinity:
-			affinity = score.Score
+			result.affinity = score.Score
 		}
 	}
-	return taints, affinity, status.IsSuccess()
+	return result, status.IsSuccess()
 }
 
 // withoutSoftPodRules returns the pod without its preferred pod (anti-)affinity

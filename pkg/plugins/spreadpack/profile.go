@@ -25,8 +25,7 @@ type profile struct {
 	// be caught if it fails.
 	canNarrow bool
 
-	checksRoom     bool
-	checksDevices  bool
+	filters        sets.Set[string]
 	weighsAffinity bool
 	// notExplicit is the scorers outside step 2, this one included.
 	notExplicit sets.Set[string]
@@ -45,10 +44,12 @@ func readProfile(logger klog.Logger, handle fwk.Handle) profile {
 	plugins := f.ListPlugins()
 	p := profile{
 		framework:      f,
-		checksRoom:     enables(plugins.Filter, names.NodeResourcesFit),
-		checksDevices:  enables(plugins.Filter, names.DynamicResources),
+		filters:        sets.New[string](),
 		weighsAffinity: enables(plugins.Score, names.NodeAffinity),
 		notExplicit:    sets.New[string](),
+	}
+	for _, filter := range plugins.Filter.Enabled {
+		p.filters.Insert(filter.Name)
 	}
 	for _, scorer := range plugins.Score.Enabled {
 		if explicitScorers.Has(scorer.Name) {

@@ -1,0 +1,121 @@
+// Command compare runs the same platforms through the same life under SpreadPack
+// and under stock Kubernetes, for "make compare". docs/comparison.md has the
+// method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
+	"github.com/spreadpack/spreadpack/test/internal/stockrules"
+)
+
+// An arm is one way to ask for spread and packing.
+type arm struct {
+	name      string
+	scheduler string
+	rule      stockrules.Rule
+}
+
+var allArms = []arm{
+	{"no-rules", "default-scheduler", stockrules.None},
+	{"affinity", sandbox.PackedProfile, stockrules.Affinity},
+	{"soft-spread", sandbox.PackedProfile, stockrules.SoftSpread},
+	{"hard-spread", sandbox.PackedProfile, stockrules.HardSpread},
+	{"spreadpack", "spreadpack", stockrules.None},
+	{"spreadpack-even", "spreadpack-even", stockrules.None},
+}
+
+type options struct {
+	arms      []arm
+	platforms []platform
+	stages    []stage
+	chart     string
+}
+
+func main() {
+	seeds := flag.Uint64("seeds", 2, "platforms to run on each cluster shape")
+	deployments := flag.Int("deployments", 24, "Deployments in a platform")
+	rollouts := flag.Int("rollouts", 5, "rounds of rollouts")
+	only := flag.String("arms", "", "arms to run, separated by commas (default: all)")
+	chart := flag.String("chart", "_output/comparison.svg", "where to draw the chart")
+	flag.Parse()
+
+	o := options{arms: allArms, platforms: platforms(*seeds, *deployments), stages: life(*rollouts), chart: *chart}
+	if *only != "" {
+		o.arms = nil
+		for name := range strings.SplitSeq(*only, ",") {
+			i := slices.IndexFunc(allArms, func(a arm) bool { return a.name == name })
+			if i < 0 {
+				fmt.Fprintf(os.Stderr, "compare: there is no arm %q; docs/comparison.md lists them\n", name)
+				os.Exit(2)
+			}
+			o.arms = append(o.arms, allArms[i])
+		}
+	}
+	if err := run(o); err != nil {
+		fmt.Fprintln(os.Stderr, "compare:", err)
+		os.Exit(1)
+	}
+}
+
+func run(o options) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	totals := results{arms: o.arms, stages: o.stages, outcomes: map[cell]outcome{}}
+	start := time.Now()
+	for i, platform := range o.platforms {
+		err := onSandbox(ctx, platform, func(cluster *sandbox.Cluster) error {
+			for _, arm := range o.arms {
+				fmt.Fprintf(os.Stderr, "%7s  [%d/%d] %s: %s", time.Since(start).Round(time.Second), i+1, len(o.platforms), platform.name, arm.name)
+				outcomes, err := live(ctx, cluster, platform, arm, o.stages)
+				if err != nil {
+					return fmt.Errorf("%s under %s: %w", platform.name, arm.name, err)
+				}
+				fmt.Fprint(os.Stderr, ", nodes in use:")
+				for stage, outcome := range outcomes {
+					totals.add(cell{arm.name, stage}, outcome)
+					fmt.Fprint(os.Stderr, " ", outcome[nodesInUse])
+				}
+				fmt.Fprintln(os.Stderr)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+
+	fmt.Print(totals.tables())
+	if err := os.MkdirAll(filepath.Dir(o.chart), 0o750); err != nil {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, "\nDrawing", o.chart)
+	return os.WriteFile(o.chart, []byte(totals.chart()), 0o600)
+}
+
+func onSandbox(ctx context.Context, platform platform, use func(*sandbox.Cluster) error) (err error) {
+	cluster, err := sandbox.Start(ctx, sandbox.Options{Root: "."})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
+	if err := cluster.AddNodes(ctx, platform.nodes...); err != nil {
+		return err
+	}
+	if _, err := cluster.InstallAndStart(ctx); err != nil {
+		return err
+	}
+	return use(cluster)
+}

@@ -1,0 +1,41 @@
+package perf
+
+import (
+	v1 "k8s.io/api/core/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/testing/testbed"
+	"github.com/spreadpack/spreadpack/test/internal/stockrules"
+)
+
+// An arm is one way to place a pod. All arms are profiles of one scheduler, and
+// so are measured on the very same cluster.
+type arm struct {
+	name    string
+	profile string
+	rule    stockrules.Rule
+	// slow arms get fewer pods; the result is a rate either way.
+	slow bool
+}
+
+var (
+	ours       = arm{name: "spreadpack", profile: "spreadpack", rule: stockrules.None}
+	even       = arm{name: "spreadpack-even", profile: "spreadpack-even", rule: stockrules.None}
+	unnarrowed = arm{name: "not-narrowed", profile: "not-narrowed", rule: stockrules.None, slow: true}
+	affinity   = arm{name: "affinity", profile: v1.DefaultSchedulerName, rule: stockrules.Affinity, slow: true}
+	softSpread = arm{name: "soft-spread", profile: v1.DefaultSchedulerName, rule: stockrules.SoftSpread, slow: true}
+	noRules    = arm{name: "no-rules", profile: v1.DefaultSchedulerName, rule: stockrules.None}
+	floor      = arm{name: "floor", profile: "floor", rule: stockrules.None}
+)
+
+// profiles returns the shipped profiles, and those that the other arms need.
+func profiles() []configv1.KubeSchedulerProfile {
+	none := configv1.PluginSet{Disabled: []configv1.Plugin{{Name: "*"}}}
+	return append(config.BuiltIn().Profiles,
+		testbed.Profile(unnarrowed.profile, `{"narrowing": false}`),
+		configv1.KubeSchedulerProfile{SchedulerName: ptr.To(v1.DefaultSchedulerName)},
+		configv1.KubeSchedulerProfile{SchedulerName: ptr.To(floor.profile), Plugins: &configv1.Plugins{PreScore: none, Score: none}},
+	)
+}

@@ -1,0 +1,34 @@
+// Package perf benchmarks SpreadPack beside the stock scheduler. Run it with
+// "make bench" and "make bench-decision"; docs/performance.md has the method.
+package perf
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"testing"
+
+	_ "k8s.io/component-base/logs/json/register" // scheduler_perf's logging flags need it
+	schedulerperf "k8s.io/kubernetes/test/integration/scheduler_perf"
+)
+
+var (
+	sizeName  = flag.String("size", "500", "cluster size: quick, 500 or 5000")
+	outputDir = flag.String("output", "", "directory for scheduler_perf's logs, data and profiles (default: a temporary one)")
+
+	// report is printed last, after the benchmarks' own lines.
+	report string
+)
+
+func TestMain(m *testing.M) {
+	if err := schedulerperf.InitTests(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	if _, known := sizes[*sizeName]; !known {
+		fmt.Fprintf(os.Stderr, "there is no size %q; choose quick, 500 or 5000\n", *sizeName)
+		os.Exit(2)
+	}
+	m.Run()
+	fmt.Print(report)
+}

@@ -1,0 +1,77 @@
+package perf
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
+)
+
+// The shape of every cluster here. Node i is in zone i mod 3 and pool i mod 5,
+// and resident pod i is on node i mod nodes.
+const (
+	zones, pools   = 3, 5
+	nodeCPUs       = 16
+	nodesPerTenant = 10
+	replicas       = 5
+	residentCPU    = 400
+	newPodCPU      = 250
+)
+
+// The functions below take strings, which are numbers for the Go benchmarks and
+// template expressions for scheduler_perf.
+
+func node(number, zone, pool string) *v1.Node {
+	return sandbox.Node("node-"+number, "zone-"+zone, "pool-"+pool, nodeCPUs)
+}
+
+// pod returns a pod as admission leaves it. It has a workload label and no owner,
+// because scheduler_perf's garbage collector deletes pods of made-up owners.
+func pod(app, tenant string, milliCPU int64, arm arm) *v1.Pod {
+	t := sandbox.Template(app, arm.profile, milliCPU)
+	t.GenerateName = "pod-"
+	t.Labels[placement.WorkloadLabel], t.Labels[sandbox.TenantLabel] = app, "tenant-"+tenant
+	t.Spec.TerminationGracePeriodSeconds = ptr.To[int64](0)
+	t.Spec.ServiceAccountName = "default"
+	t.Spec.Volumes = []v1.Volume{{Name: "kube-api-access", VolumeSource: v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{Sources: []v1.VolumeProjection{
+		{ServiceAccountToken: &v1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: ptr.To[int64](3607)}},
+		{ConfigMap: &v1.ConfigMapProjection{LocalObjectReference: v1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
+	}}}}}
+	t.Spec.Containers[0].VolumeMounts = []v1.VolumeMount{{Name: "kube-api-access", MountPath: "/var/run/secrets/kubernetes.io/serviceaccount", ReadOnly: true}}
+	arm.rule(&t)
+	return &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
+}
+
+// resident returns a bound pod. It carries no rules, which flatters the stock
+// arms: they would otherwise pay for the rules of existing pods too.
+func resident(app, tenant, node string, milliCPU int64) *v1.Pod {
+	p := pod("resident-"+app, tenant, milliCPU, noRules)
+	p.Spec.NodeName = "node-" + node
+	return p
+}
+
+// preferPool gives a pod preferred node affinity.
+func preferPool(p *v1.Pod) {
+	if p.Spec.Affinity == nil {
+		p.Spec.Affinity = &v1.Affinity{}
+	}
+	p.Spec.Affinity.NodeAffinity = &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{
+		Weight: 50,
+		Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{
+			{Key: sandbox.PoolLabel, Operator: v1.NodeSelectorOpIn, Values: []string{"pool-1", "pool-2"}},
+		}},
+	}}}
+}
+
+// selectPool leaves a pod a fifth of the nodes, so that most probes fail.
+func selectPool(p *v1.Pod) { p.Spec.NodeSelector = map[string]string{sandbox.PoolLabel: "pool-1"} }
+
+// preferInVain is the worst case: all nodes that the pod prefers refuse it, so
+// the walk comes to nothing and the full cycle follows.
+func preferInVain(p *v1.Pod) {
+	preferPool(p)
+	p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
+		MatchExpressions: []v1.NodeSelectorRequirement{{Key: sandbox.PoolLabel, Operator: v1.NodeSelectorOpNotIn, Values: []string{"pool-1", "pool-2"}}},
+	}}}
+}
