@@ -63,7 +63,7 @@ test-alerts: ## Check the alerting rules (needs promtool)
 bench: bin/etcd perf-binary ## Measure pods/s with scheduler_perf; SIZE is quick, 500 or 5000
 	@PATH="$(CURDIR)/bin:$$PATH" $(PERF) -test.bench=Throughput -test.benchtime=1x -output=_output/bench
 bench-decision: perf-binary ## Time single decisions with no API server; SIZE=quick only tries it
-	@$(PERF) -test.bench=Decision -test.benchtime=$(if $(filter quick,$(SIZE)),10x,3s)
+	@$(PERF) -test.bench=Decision -test.benchtime=$(if $(filter quick,$(SIZE)),10x,500ms)
 perf-binary:
 	@$(BUILD) "the benchmarks" go test -c -o bin/perf.test ./test/perf
 

@@ -67,11 +67,12 @@ func preferPool(p *v1.Pod) {
 // selectPool leaves a pod a fifth of the nodes, so that most probes fail.
 func selectPool(p *v1.Pod) { p.Spec.NodeSelector = map[string]string{sandbox.PoolLabel: "pool-1"} }
 
-// preferInVain is the worst case: all nodes that the pod prefers refuse it, so
-// the walk comes to nothing and the full cycle follows.
+// preferInVain is the worst case for narrowing: no node matches all preferred
+// terms, so the walk can never stop early.
 func preferInVain(p *v1.Pod) {
 	preferPool(p)
-	p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-		MatchExpressions: []v1.NodeSelectorRequirement{{Key: sandbox.PoolLabel, Operator: v1.NodeSelectorOpNotIn, Values: []string{"pool-1", "pool-2"}}},
-	}}}
+	terms := &p.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	absent := (*terms)[0].DeepCopy()
+	absent.Preference.MatchExpressions[0].Values = []string{"spot"}
+	*terms = append(*terms, *absent)
 }

@@ -28,7 +28,12 @@ var sizes = map[string]size{
 	"5000":  {nodes: 5000, fast: 3000, slow: 200, rounds: 3},
 }
 
-const residentsPerNode = 10
+const (
+	residentsPerNode = 10
+	// podsForARate outlast the two seconds that scheduler_perf needs to report a
+	// rate. The quick size gives them to one arm, to prove that reading it works.
+	podsForARate = 1500
+)
 
 // op is one step of a scheduler_perf workload.
 type op struct {
@@ -119,6 +124,8 @@ func (p *plan) measure(s scenario, arms ...arm) {
 
 		create := op{Opcode: "createPods", Namespace: namespace, Count: p.fast, CollectMetrics: true}
 		switch {
+		case len(p.measurements) == 1:
+			create.Count = max(p.fast, podsForARate)
 		case arm.slow:
 			create.Count = p.slow
 		case s.slow:
@@ -132,10 +139,12 @@ func (p *plan) measure(s scenario, arms ...arm) {
 		if s.edit != nil {
 			s.edit(template)
 		}
-		create.PodTemplatePath = write(p, template)
 		if s.claims {
+			// scheduler_perf replaces the pod's volumes with the claim.
+			template.Spec.Containers[0].VolumeMounts = nil
 			create.PersistentVolumeTemplatePath, create.PersistentVolumeClaimTemplatePath = p.volumeTemplates()
 		}
+		create.PodTemplatePath = write(p, template)
 		p.ops = append(p.ops, create, op{Opcode: "deletePods", Namespace: namespace})
 	}
 }

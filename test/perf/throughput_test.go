@@ -85,6 +85,9 @@ func readRates(b *testing.B, dir string) map[string]float64 {
 			rates[filepath.Base(item.Labels["Name"])] = item.Data["Average"]
 		}
 	}
+	if len(rates) == 0 {
+		b.Fatalf("there is no rate in %s", files[0])
+	}
 	return rates
 }
 
