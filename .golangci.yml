@@ -35,6 +35,12 @@ linters:
           deny:
             - {pkg: github.com/spreadpack/spreadpack/internal/config, desc: imports point down only}
             - {pkg: github.com/spreadpack/spreadpack/internal/startup, desc: imports point down only}
+        scheduler:
+          files: ["**/cmd/spreadpack-scheduler/**", "**/internal/startup/**", "**/internal/config/**", "**/pkg/**", "!$test"]
+          deny:
+            - {pkg: github.com/spreadpack/spreadpack/internal/cli, desc: the scheduler does not link the CLI}
+            - {pkg: github.com/spreadpack/spreadpack/internal/dryrun, desc: the scheduler does not link the CLI}
+            - {pkg: github.com/spreadpack/spreadpack/internal/snapshot, desc: the scheduler does not link the CLI}
         product:
           files: ["**/cmd/**", "**/pkg/**", "**/internal/**", "!**/test/**", "!$test"]
           deny:

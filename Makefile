@@ -7,6 +7,11 @@ IMAGE   ?= localhost/spreadpack-scheduler:dev
 ARCH    ?= $(shell go env GOARCH)
 SIZE    ?= 500
 
+PLATFORMS    ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# krew wants a semantic version, and the address where the archives will be.
+DIST_VERSION ?= $(or $(filter v%,$(VERSION)),v0.0.0-dev)
+DIST_URL     ?= https://downloads.example.com/spreadpack/$(DIST_VERSION)
+
 CHART      := manifests/charts/spreadpack
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
 LDFLAGS    := -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)
@@ -21,16 +26,18 @@ PERF        = bin/perf.test -test.run=^$$ -size=$(SIZE) $(BENCH_FLAGS)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-.PHONY: build
-build: ## Build bin/spreadpack-scheduler
-	@$(BUILD) "the scheduler" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/...
+.PHONY: build scheduler
+build: scheduler ## Build bin/spreadpack-scheduler and bin/kubectl-spreadpack
+	@$(BUILD) "the kubectl plugin" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/kubectl-spreadpack
+scheduler:
+	@$(BUILD) "the scheduler" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/spreadpack-scheduler
 
 .PHONY: control-plane
 control-plane:
 	@$(BUILD) "the sandbox's control plane" go build -ldflags '-s -w $(LDFLAGS)' -o bin/ ./test/control-plane
 
 .PHONY: demo sandbox
-demo: build control-plane ## Show a platform placed by the stock scheduler, then by SpreadPack
+demo: scheduler control-plane ## Show a platform placed by the stock scheduler, then by SpreadPack
 sandbox: build control-plane ## Run a local cluster with SpreadPack until Ctrl-C
 demo sandbox:
 	@$(BUILD) "the sandbox" go build -o bin/ ./test/sandbox
@@ -68,7 +75,7 @@ perf-binary:
 	@$(BUILD) "the benchmarks" go test -c -o bin/perf.test ./test/perf
 
 .PHONY: compare
-compare: build control-plane ## Compare with stock Kubernetes over a platform's life
+compare: scheduler control-plane ## Compare with stock Kubernetes over a platform's life
 	@$(BUILD) "the comparison" go build -o bin/ ./test/compare
 	@bin/compare $(COMPARE_FLAGS)
 
@@ -78,6 +85,14 @@ image: ## Build the image IMAGE for ARCH with docker, podman or buildah (or BUIL
 		go build -ldflags '-s -w $(OUR_LDFLAGS)' -o _output/image-$(ARCH)/ ./cmd/spreadpack-scheduler
 	@cp LICENSE _output/image-$(ARCH)/
 	hack/build-image.sh $(IMAGE) $(ARCH) _output/image-$(ARCH) $(BUILDER)
+
+.PHONY: dist
+dist: ## Build the kubectl plugin's archives and krew manifest into _output/dist
+	@LDFLAGS='-s -w $(OUR_LDFLAGS)' hack/build-dist.sh _output/dist $(DIST_VERSION) $(DIST_URL) $(PLATFORMS)
+
+.PHONY: bench-cli
+bench-cli: ## Time the kubectl plugin on large snapshots
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m ./internal/cli
 
 .PHONY: manifests
 manifests: bin/helm ## Regenerate the chart's profiles and manifests/install.yaml

@@ -5,6 +5,9 @@ import (
 	"math"
 )
 
+// Annotation holds the Terms that a pod was placed with.
+const Annotation = "spreadpack.io/placement"
+
 // Terms is the formula, worked out for one pod on one node.
 type Terms struct {
 	// Zone, Pool and Node are whether a peer is already in that domain.
@@ -30,8 +33,14 @@ func (v *View) Terms(id NodeID) Terms {
 		Node: v.nodes[id].peers > 0,
 		Host: v.nodes[id].tenant,
 	}
-	t.Value = -p.ZoneWeight*bit(t.Zone) - p.PoolWeight*bit(t.Pool) - p.NodeWeight*bit(t.Node) + p.TenantWeight*bit(t.Host)
+	forZone, forPool, forNode, forHost := p.Weigh(t)
+	t.Value = forZone + forPool + forNode + forHost
 	return t
+}
+
+// Weigh returns what each term adds to the value.
+func (p *Policy) Weigh(t Terms) (zone, pool, node, host int32) {
+	return -p.ZoneWeight * bit(t.Zone), -p.PoolWeight * bit(t.Pool), -p.NodeWeight * bit(t.Node), p.TenantWeight * bit(t.Host)
 }
 
 // Rank is a node's standing for one pod: steps 3 to 6 of the order of

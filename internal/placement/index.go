@@ -81,8 +81,7 @@ func (x *Index) Lookup(name string) (NodeID, bool) {
 
 // SetNode replaces what the index knows of a node and the pods on it.
 func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
-	_, zone := firstLabel(apiNode.Labels, x.policy.ZoneLabels)
-	_, pool := firstLabel(apiNode.Labels, x.policy.PoolLabels)
+	zone, pool := x.policy.Zone(apiNode), x.policy.Pool(apiNode)
 	id, known := x.ids[apiNode.Name]
 	if !known {
 		id = allocate(&x.nodes, &x.free)
@@ -113,11 +112,11 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
 
 func (x *Index) read(n *node, pod *v1.Pod, held map[types.UID]Slot) resident {
 	r := resident{version: pod.ResourceVersion}
-	if isLeaving(pod) {
+	if IsLeaving(pod) {
 		return r
 	}
 	r.member = x.policy.member(pod)
-	if isNodeAgent(pod) {
+	if IsNodeAgent(pod) {
 		r.tenant = noGroup
 	}
 	if r.revision == notReplicaSet {

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"hash/maphash"
 	"strings"
 
@@ -46,40 +45,60 @@ func (p *Policy) member(pod *v1.Pod) member {
 	var m member
 	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil && controller.UID != "" {
 		m.owner = groupOf("by controller", pod.Namespace, string(controller.UID))
-		if controller.Kind == "ReplicaSet" && controller.APIVersion == "apps/v1" {
+		if isReplicaSet(controller) {
 			m.revision = max(revision(m.owner), notReplicaSet+1)
-			m.owner = cmp.Or(deploymentOf(pod, controller.Name), m.owner)
+		}
+		if name := DeploymentName(pod, controller); name != "" {
+			m.owner = groupOf("by deployment", pod.Namespace, name)
 		}
 	}
 	if key, value := firstLabel(pod.Labels, p.WorkloadLabels); value != "" {
 		m.labelled = groupOf(key, pod.Namespace, value)
 	}
-	if _, value := firstLabel(pod.Labels, p.TenantLabels); value != "" {
-		m.tenant = groupOf("by tenant", "", value)
+	if name := p.Tenant(pod); name != "" {
+		m.tenant = groupOf("by tenant", "", name)
 	}
 	return m
 }
 
-// deploymentOf needs no ReplicaSet lookup: the Deployment controller names each
-// revision <deployment>-<pod-template-hash>.
-func deploymentOf(pod *v1.Pod, replicaSet string) group {
-	hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-	prefix, found := strings.CutSuffix(replicaSet, hash)
-	if hash == "" || !found {
-		return noGroup
+// PeersOf returns a test for the pods that count as pod's peers.
+func (p *Policy) PeersOf(pod *v1.Pod) func(*v1.Pod) bool {
+	own := p.member(pod)
+	return func(other *v1.Pod) bool {
+		if other.Namespace != pod.Namespace || IsLeaving(other) {
+			return false
+		}
+		m := p.member(other)
+		if own.labelled != noGroup {
+			return m.labelled == own.labelled
+		}
+		return own.owner != noGroup && m.owner == own.owner && m.revision == own.revision
 	}
-	return groupOf("by deployment", pod.Namespace, prefix)
 }
 
-// isLeaving reports whether the pod is terminating or finished. Such a pod must
+func isReplicaSet(controller *metav1.OwnerReference) bool {
+	return controller.Kind == "ReplicaSet" && controller.APIVersion == "apps/v1"
+}
+
+// DeploymentName returns the Deployment behind a pod's controller, or "". It
+// needs no lookup: each revision is named <deployment>-<pod-template-hash>.
+func DeploymentName(pod *v1.Pod, controller *metav1.OwnerReference) string {
+	name, found := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if !found || !isReplicaSet(controller) {
+		return ""
+	}
+	return name
+}
+
+// IsLeaving reports whether the pod is terminating or finished. Such a pod must
 // not hold its zone against its own replacement.
-func isLeaving(pod *v1.Pod) bool {
+func IsLeaving(pod *v1.Pod) bool {
 	return pod.DeletionTimestamp != nil || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
 }
 
-// isNodeAgent reports whether the pod comes with its node. Counting it would
+// IsNodeAgent reports whether the pod comes with its node. Counting it would
 // make every node a host of its tenant.
-func isNodeAgent(pod *v1.Pod) bool {
+func IsNodeAgent(pod *v1.Pod) bool {
 	if _, mirror := pod.Annotations[v1.MirrorPodAnnotationKey]; mirror {
 		return true
 	}

@@ -60,6 +60,23 @@ func DefaultPolicy() Policy {
 	}
 }
 
+// Zone returns the node's zone, or "".
+func (p *Policy) Zone(node *v1.Node) string { return firstValue(node.Labels, p.ZoneLabels) }
+
+// Pool returns the node's pool, or "".
+func (p *Policy) Pool(node *v1.Node) string { return firstValue(node.Labels, p.PoolLabels) }
+
+// Tenant returns the pod's tenant, or "".
+func (p *Policy) Tenant(pod *v1.Pod) string { return firstValue(pod.Labels, p.TenantLabels) }
+
+// WorkloadName returns the value of the pod's workload label, or "".
+func (p *Policy) WorkloadName(pod *v1.Pod) string { return firstValue(pod.Labels, p.WorkloadLabels) }
+
+func firstValue(labels map[string]string, keys []string) string {
+	_, value := firstLabel(labels, keys)
+	return value
+}
+
 // firstLabel returns the first of keys that labels has, and its value. An empty
 // value is what a template leaves of an unset variable, so it counts as absent.
 func firstLabel(labels map[string]string, keys []string) (key, value string) {

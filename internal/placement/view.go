@@ -138,6 +138,11 @@ func (v *View) addPeers(t tally) {
 	}
 }
 
+// SameZone reports whether two nodes are in one zone, real or stand-in.
+func (v *View) SameZone(a, b NodeID) bool {
+	return v.zoneOf(a) == v.zoneOf(b) && !v.isUnknown(v.zoneOf(a))
+}
+
 // HasFreeZone reports whether some labelled zone holds no peer.
 func (v *View) HasFreeZone() bool {
 	return v.zoning == byLabel && int(v.zonesTaken) < v.index.zones.labelled()

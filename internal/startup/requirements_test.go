@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/config"
-	"github.com/spreadpack/spreadpack/internal/testing/testbed"
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 )
 
 func TestRequirementsAreWhatTheSchedulerWatches(t *testing.T) {
@@ -38,7 +38,7 @@ func TestRequirementsAreWhatTheSchedulerWatches(t *testing.T) {
 			cfg := config.BuiltIn()
 			cfg.Profiles = append(cfg.Profiles, tc.profiles...)
 			client := fake.NewSimpleClientset()
-			bed, err := testbed.New(klog.NewContext(t.Context(), klog.Logger{}), client, nil, cfg.Profiles...)
+			bed, err := dryrun.NewScheduler(klog.NewContext(t.Context(), klog.Logger{}), client, nil, cfg.Profiles...)
 			if err != nil {
 				t.Fatal(err)
 			}

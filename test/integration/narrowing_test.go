@@ -14,6 +14,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/testing/testbed"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
@@ -98,7 +99,7 @@ func TestANodeThatStopsFittingAfterTheProbeCausesNoPreemption(t *testing.T) {
 	filter := &fickle{}
 	profile := testbed.Profile("fickle", "{}")
 	profile.Plugins.Filter.Enabled = []configv1.Plugin{{Name: filter.Name()}}
-	bed, err := testbed.New(t.Context(), s.Client, frameworkruntime.Registry{
+	bed, err := dryrun.NewScheduler(t.Context(), s.Client, frameworkruntime.Registry{
 		filter.Name(): func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return filter, nil },
 	}, profile)
 	s.must(err)

@@ -53,23 +53,30 @@ func TestEveryPodGetsTheBestFeasibleNode(t *testing.T) {
 	}
 }
 
-// expectBestNode holds the one pod that is new in after against the oracle.
-func (s *scene) expectBestNode(before, after sandbox.Layout) {
+// split returns the one pod that is new in after, and the others.
+func (s *scene) split(before, after sandbox.Layout) (others []*v1.Pod, added *v1.Pod) {
 	s.t.Helper()
-	var others, added []*v1.Pod
-	used := map[string]int64{}
 	for _, pod := range after.Pods {
 		if slices.ContainsFunc(before.Pods, func(old v1.Pod) bool { return old.UID == pod.UID }) {
 			others = append(others, &pod)
-			used[pod.Spec.NodeName] += milliCPU(&pod)
 		} else {
-			added = append(added, &pod)
+			added = &pod
 		}
 	}
-	if len(added) != 1 {
-		s.t.Fatalf("%d new pods, want 1", len(added))
+	if n := len(after.Pods) - len(others); n != 1 {
+		s.t.Fatalf("%d new pods, want 1", n)
 	}
-	pod := added[0]
+	return others, added
+}
+
+// expectBestNode holds the one pod that is new in after against the oracle.
+func (s *scene) expectBestNode(before, after sandbox.Layout) {
+	s.t.Helper()
+	others, pod := s.split(before, after)
+	used := map[string]int64{}
+	for _, other := range others {
+		used[other.Spec.NodeName] += milliCPU(other)
+	}
 	policy := placement.DefaultPolicy()
 	policy.EvenZones = pod.Spec.SchedulerName == "spreadpack-even"
 	verdicts := oracle.Judge(policy, slices.Collect(maps.Values(after.Nodes)), others, pod)

@@ -72,10 +72,7 @@ func TestWhatOutranksTheFormula(t *testing.T) {
 
 func TestRequiredAntiAffinityOutranksPacking(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, nil, 2, 4)...)
-	web := s.app("web", 6, 100)
-	web.Spec.Template.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-		RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: web.Spec.Selector}},
-	}}
+	web := requireApart(s.app("web", 6, 100))
 	s.expectShape("per node", s.deploy(web).PerNode(), 1, 1, 1, 1, 1, 1)
 }
 

@@ -18,9 +18,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
-	"github.com/spreadpack/spreadpack/internal/testing/testbed"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -65,7 +65,7 @@ func BenchmarkDecision(b *testing.B) {
 	// The scheduler logs a trace of each slow cycle.
 	klog.SetLogger(klog.Logger{})
 	ctx := b.Context()
-	beds := map[shape]*testbed.Bed{}
+	beds := map[shape]*dryrun.Scheduler{}
 	times := make([][]float64, len(cases))
 	for range rounds {
 		for i, c := range cases {
@@ -100,8 +100,8 @@ func BenchmarkDecision(b *testing.B) {
 	report = text.String()
 }
 
-func populate(ctx context.Context, b *testing.B, s shape) *testbed.Bed {
-	bed, err := testbed.New(ctx, fake.NewSimpleClientset(), nil, profiles()...)
+func populate(ctx context.Context, b *testing.B, s shape) *dryrun.Scheduler {
+	bed, err := dryrun.NewScheduler(ctx, fake.NewSimpleClientset(), nil, profiles()...)
 	must(b, err)
 	for i := range s.nodes {
 		must(b, bed.Add(ctx, []*v1.Node{node(strconv.Itoa(i), strconv.Itoa(i%zones), strconv.Itoa(i%pools))}))
@@ -127,7 +127,7 @@ func owned(p *v1.Pod, namespace string, number int) *v1.Pod {
 
 // decide returns the mean microseconds for one pod. The oldest new pod leaves as
 // each one comes, so the cluster stays as it is however long the benchmark runs.
-func decide(ctx context.Context, b *testing.B, bed *testbed.Bed, c decisionCase) float64 {
+func decide(ctx context.Context, b *testing.B, bed *dryrun.Scheduler, c decisionCase) float64 {
 	var placed []*v1.Pod
 	forgetAllBut := func(keep int) {
 		for ; len(placed) > keep; placed = placed[1:] {

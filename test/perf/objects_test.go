@@ -43,10 +43,14 @@ func pod(app, tenant string, milliCPU int64, arm arm) *v1.Pod {
 	return &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
 }
 
-// resident returns a bound pod. It carries no rules, which flatters the stock
-// arms: they would otherwise pay for the rules of existing pods too.
+// resident returns a bound pod. By default it carries no rules, which flatters
+// the stock arms: they would otherwise pay for the rules of existing pods too.
 func resident(app, tenant, node string, milliCPU int64) *v1.Pod {
-	p := pod("resident-"+app, tenant, milliCPU, noRules)
+	arm := noRules
+	if *ruleResidents {
+		arm = affinity
+	}
+	p := pod("resident-"+app, tenant, milliCPU, arm)
 	p.Spec.NodeName = "node-" + node
 	return p
 }

@@ -84,6 +84,11 @@ func newPlan(b *testing.B, size size) *plan {
 	p.fill("residents", size.nodes*residentsPerNode,
 		resident(div(".Index", replicas), div(onNode, nodesPerTenant), mod(".Index", size.nodes), residentCPU))
 
+	if *ruleResidents {
+		p.measure(scenario{name: "resident-rules"}, affinity, floor, ours)
+		return p
+	}
+
 	// The arms that end up close take turns, so that drift hits them alike.
 	standard := scenario{name: "standard"}
 	for range size.rounds {

@@ -62,7 +62,7 @@ Ready. In another terminal:
 
   export KUBECONFIG=%s
   kubectl apply -f manifests/examples
-  kubectl get pods -A -o wide
+  bin/kubectl-spreadpack audit -A
 
 Ctrl-C stops the sandbox.
 `, cluster.Kubeconfig)

@@ -7,10 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
-)
 
-// placementAnnotation holds the value and terms that the pod was placed with.
-const placementAnnotation = "spreadpack.io/placement"
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
 
 // Bind binds as DefaultBinder does, with annotations on the Binding. The API
 // server copies those to the pod, so they cost no request.
@@ -36,7 +35,7 @@ func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]stri
 	if !decided {
 		return nil
 	}
-	annotations := map[string]string{placementAnnotation: d.terms.String()}
+	annotations := map[string]string{placement.Annotation: d.terms.String()}
 	if d.slot != nil && !pl.gainedDeletionCost(pod) {
 		annotations[v1.PodDeletionCost] = d.slot.DeletionCost()
 	}

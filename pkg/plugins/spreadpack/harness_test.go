@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/internal/testing/testbed"
 )
@@ -28,7 +29,7 @@ type tb interface {
 // harness is the real scheduler with the built-in profiles, plus "full", which
 // never narrows.
 type harness struct {
-	*testbed.Bed
+	*dryrun.Scheduler
 	t      tb
 	ctx    context.Context
 	client *fake.Clientset
@@ -43,7 +44,7 @@ func newHarness(t tb, profiles ...configv1.KubeSchedulerProfile) *harness {
 	})
 	profiles = append(profiles, testbed.Profile("full", `{"narrowing": false}`))
 	var err error
-	h.Bed, err = testbed.New(h.ctx, h.client, nil, append(profiles, config.BuiltIn().Profiles...)...)
+	h.Scheduler, err = dryrun.NewScheduler(h.ctx, h.client, nil, append(profiles, config.BuiltIn().Profiles...)...)
 	h.must(err)
 	return h
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
 
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/testing/testbed"
 )
 
@@ -56,7 +57,7 @@ func TestAnUnfitProfileGetsOneWarningAndStillSchedules(t *testing.T) {
 			log := logger.GetSink().(ktesting.Underlier).GetBuffer()
 			profile := testbed.Profile("spreadpack", "{}")
 			tc.edit(&profile)
-			bed, err := testbed.New(ctx, fake.NewSimpleClientset(), nil, profile)
+			bed, err := dryrun.NewScheduler(ctx, fake.NewSimpleClientset(), nil, profile)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -1,0 +1,155 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
+)
+
+// Workload is how one workload is spread.
+type Workload struct {
+	dryrun.Workload
+	Scheduler string `json:"scheduler"`
+	// Replicas counts the pods that have a node, and Pending the others.
+	Replicas int      `json:"replicas"`
+	Pending  int      `json:"pending"`
+	Zones    Coverage `json:"zones"`
+	Pools    Coverage `json:"pools"`
+	Nodes    Coverage `json:"nodes"`
+}
+
+// Coverage is how replicas lie over one kind of domain.
+type Coverage struct {
+	Covered int `json:"covered"`
+	// Reachable counts the domains that the pods' selectors and tolerations
+	// allow, full or not.
+	Reachable int `json:"reachable"`
+	// LeftAfterWorst is the replicas left if the domain with the most is lost.
+	LeftAfterWorst int `json:"leftAfterWorst"`
+}
+
+// reach is where pods with the same constraints could go.
+type reach struct {
+	nodes []*v1.Node
+	// domains caches the values that the nodes have, by the name of a domain.
+	domains map[string]sets.Set[string]
+}
+
+func (a *auditor) reachOf(ctx context.Context, pod *v1.Pod) (*reach, error) {
+	nodes, key, err := a.Reach(ctx, pod)
+	if a.reaches[key] == nil {
+		a.reaches[key] = &reach{nodes, map[string]sets.Set[string]{}}
+	}
+	return a.reaches[key], err
+}
+
+func (r *reach) values(name string, of func(*v1.Node) string) sets.Set[string] {
+	if r.domains[name] == nil {
+		r.domains[name] = sets.New[string]()
+		for _, node := range r.nodes {
+			r.domains[name].Insert(of(node))
+		}
+	}
+	return r.domains[name]
+}
+
+// cover takes the nodes of the replicas, one for each. A node with no such label
+// covers nothing, and may be lost along with any domain.
+func (r *reach) cover(name string, of func(*v1.Node) string, hosts []*v1.Node) Coverage {
+	counts := map[string]int{}
+	for _, host := range hosts {
+		counts[of(host)]++
+	}
+	unlabelled, reachable := counts[""], r.values(name, of)
+	delete(counts, "")
+	c := Coverage{Covered: len(counts), Reachable: reachable.Len()}
+	if reachable.Has("") {
+		c.Reachable--
+	}
+	for domain := range counts {
+		if !reachable.Has(domain) {
+			c.Reachable++
+		}
+	}
+	c.LeftAfterWorst = len(hosts) - unlabelled - slices.Max(append(slices.Collect(maps.Values(counts)), 0))
+	return c
+}
+
+func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods []*v1.Pod) error {
+	newest := slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	profile, _ := a.Profile(newest.Spec.SchedulerName)
+	spread := a.SpreadProfile(newest.Spec.SchedulerName)
+	reach, err := a.reachOf(ctx, newest)
+	if err != nil {
+		return err
+	}
+	var hosts []*v1.Node
+	for _, pod := range pods {
+		if node := snapshot.Get[*v1.Node](a.Snapshot, "", pod.Spec.NodeName); node != nil {
+			hosts = append(hosts, node)
+		}
+	}
+	w := Workload{
+		Workload: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
+		Zones: reach.cover("zones of "+spread.Name, spread.Policy.Zone, hosts),
+		Pools: reach.cover("pools of "+spread.Name, spread.Policy.Pool, hosts),
+		Nodes: reach.cover("all nodes", func(node *v1.Node) string { return node.Name }, hosts),
+	}
+	a.Workloads = append(a.Workloads, w)
+
+	a.checkSpread(w, profile)
+	a.checkScheduler(w)
+	if profile.Spreads {
+		if profile.Policy.TenantWeight > 0 && len(profile.Policy.TenantLabels) > 0 && profile.Policy.Tenant(newest) == "" {
+			a.find("NoTenantLabel", w, "Its pods have no tenant label, so they are not packed with any others.",
+				"Add the label "+profile.Policy.TenantLabels[0]+" to the pod template.")
+		}
+		a.checkSoftRules(w, profile.Policy, newest)
+	}
+	return a.checkNextRollout(ctx, w, reach, hosts)
+}
+
+func (a *auditor) checkSpread(w Workload, profile dryrun.Profile) {
+	// A Job's pods are not there to stand in for one another.
+	if w.Kind == "Job" {
+		return
+	}
+	fix := "Set schedulerName: " + a.SpreadProfile("").Name + " in the pod template."
+	if profile.Spreads {
+		fix = "Make sure that the others have room, then run kubectl rollout restart."
+	}
+	if w.Kind == "StatefulSet" {
+		fix += " A pod with a zonal volume moves only once its claim is deleted."
+	}
+	switch {
+	case w.Replicas > 1 && w.Nodes.Covered == 1 && w.Nodes.Reachable > 1:
+		a.find("OnOneNode", w, fmt.Sprintf("All %d replicas are on one node, of the %d that they could use.", w.Replicas, w.Nodes.Reachable), fix)
+	case w.Replicas > 1 && w.Zones.Reachable > 1 && w.Zones.Covered < min(w.Replicas, w.Zones.Reachable):
+		a.find("ShortOfZones", w, fmt.Sprintf("Its %d replicas are in %d of %d zones; losing the worst leaves %d.",
+			w.Replicas, w.Zones.Covered, w.Zones.Reachable, w.Zones.LeftAfterWorst), fix)
+	case w.Replicas > 1 && w.Pools.Reachable > 1 && w.Pools.Covered == 1:
+		a.Advice = append(a.Advice, Finding{"InOnePool", w.String(), fmt.Sprintf("All %d replicas are in one of %d pools.", w.Replicas, w.Pools.Reachable), fix})
+	}
+}
+
+func (a *auditor) checkScheduler(w Workload) {
+	causes, known := a.unserved[w.Scheduler]
+	if !known {
+		causes = a.schedulers.Unserved(w.Scheduler)
+		a.unserved[w.Scheduler] = causes
+	}
+	for _, cause := range causes {
+		a.find(cause.Type, w, fmt.Sprintf("Its new pods stay Pending: %s. %s", cause.Reason, cause.Detail), cause.Fix)
+	}
+	if w.Pending > 0 && len(causes) == 0 {
+		a.Advice = append(a.Advice, Finding{"Pending", w.String(), "It has " + diagnose.Count(w.Pending, "pod") + " with no node.", "kubectl spreadpack explain says why."})
+	}
+}

@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
+)
+
+func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, with); err != nil {
+		panic(err)
+	}
+}
+
+// list returns the metadata of one kind's objects. A completion has nowhere to
+// show an error, so there are then none.
+func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVersionResource, namespace string) (objects []metav1.Object) {
+	o.progress.stop()
+	if o.snapshot == "-" {
+		return nil
+	}
+	if o.snapshot != "" {
+		file, _ := snapshot.ReadFile(o.snapshot, nil)
+		for item := range file.Objects(snapshot.Lenient) {
+			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
+				objects = append(objects, item.Object)
+			}
+		}
+		return objects
+	}
+	restConfig, err := o.kube.ToRESTConfig()
+	if err != nil {
+		return nil
+	}
+	client, err := metadata.NewForConfig(restConfig)
+	if err != nil {
+		return nil
+	}
+	if list, err := client.Resource(resource).Namespace(namespace).List(cmd.Context(), metav1.ListOptions{}); err == nil {
+		for i := range list.Items {
+			objects = append(objects, &list.Items[i])
+		}
+	}
+	return objects
+}
+
+func offer(typed string, objects []metav1.Object, name func(metav1.Object) string) (names []string, directive cobra.ShellCompDirective) {
+	for _, object := range objects {
+		if name := name(object); name != "" && strings.HasPrefix(name, typed) {
+			names = append(names, printable(name))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (o *options) completeTargets(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	namespace, err := o.namespace()
+	if len(args) > 0 || err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	pods, _ := offer(typed, o.list(cmd, "Pod", v1.SchemeGroupVersion.WithResource("pods"), namespace), metav1.Object.GetName)
+	deployments, directive := offer(typed, o.list(cmd, "Deployment", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, namespace),
+		func(d metav1.Object) string { return "deployment/" + d.GetName() })
+	return append(pods, deployments...), directive
+}
+
+func (o *options) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return offer(typed, o.list(cmd, "Namespace", v1.SchemeGroupVersion.WithResource("namespaces"), ""), metav1.Object.GetName)
+}
+
+func (o *options) nodes(cmd *cobra.Command) []metav1.Object {
+	return o.list(cmd, "Node", v1.SchemeGroupVersion.WithResource("nodes"), "")
+}
+
+func (o *options) completeNodes(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return offer(typed, o.nodes(cmd), metav1.Object.GetName)
+}
+
+func (o *options) completeZones(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	policy := placement.DefaultPolicy()
+	return offer(typed, o.nodes(cmd), func(node metav1.Object) string {
+		return policy.Zone(&v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.GetLabels()}})
+	})
+}
+
+func (o *options) completeProfiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	names := []string{v1.DefaultSchedulerName}
+	for _, profile := range config.BuiltIn().Profiles {
+		names = append(names, *profile.SchedulerName)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/explain"
+)
+
+func newExplain(o *options) *cobra.Command {
+	return &cobra.Command{
+		Use:   "explain (POD | deployment/NAME)",
+		Short: "Say why a pod is on its node, or why it is Pending",
+		Example: `  # Why is this pod here, or nowhere?
+  kubectl spreadpack explain web-7d4b9c6f5-x2x9k -n shop
+
+  # Why is this rollout stuck? From a file that someone sent:
+  kubectl spreadpack explain deployment/web --snapshot cluster.yaml`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("explain takes one POD or deployment/NAME, but got %d arguments", len(args))
+			}
+			return nil
+		},
+		ValidArgsFunction: o.completeTargets,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cluster, namespace, err := o.readCluster(cmd.Context())
+			if err != nil {
+				return err
+			}
+			report, err := explain.Explain(cmd.Context(), cluster, namespace, args[0])
+			if err != nil {
+				return err
+			}
+			return write(o, cluster, report, printExplanation, report.Pod.Node != "")
+		},
+	}
+}
+
+func printExplanation(p *printer, r *explain.Report) {
+	if len(r.Replicas) > 0 {
+		rows := [][]string{{"POD", "PHASE", "NODE", "ZONE", "POOL", "RECORDED"}}
+		for _, pod := range r.Replicas {
+			rows = append(rows, []string{pod.Name, pod.Phase, pod.Node, pod.Zone, pod.Pool, pod.Recorded})
+		}
+		p.longTable(rows)
+	}
+	name := "Pod " + r.Pod.Namespace + "/" + r.Pod.Name
+	if r.Pod.Node == "" {
+		p.heading(red, name+" has no node")
+		p.causes(r.Causes, true)
+		if len(r.Fits) > 0 {
+			p.paragraph("  ", fmt.Sprintf("It fits %s now: %s.", diagnose.Count(len(r.Fits), "node"), diagnose.List(r.Fits)))
+		}
+		if len(r.Causes) == 0 {
+			p.paragraph("  ", fmt.Sprintf("Nothing stands in its way. If it stays Pending, read the log of the scheduler %q.", r.Pod.Scheduler))
+		}
+		return
+	}
+
+	p.heading(bold, fmt.Sprintf("%s is on %s (zone %s, pool %s)", name, r.Pod.Node, cmp.Or(r.Pod.Zone, "none"), cmp.Or(r.Pod.Pool, "none")))
+	p.paragraph("  ", "Recorded when it was bound: "+cmp.Or(r.Pod.Recorded, "nothing; its scheduler is "+r.Pod.Scheduler))
+	if r.Pod.DeletionCost != "" {
+		p.paragraph("  ", "Deletion cost: "+r.Pod.DeletionCost)
+	}
+	if len(r.WaitsFor) > 0 {
+		p.heading(red, "It is Pending, but that is not a scheduling problem. It waits for:")
+		for _, wait := range r.WaitsFor {
+			p.paragraph("  ", wait)
+		}
+		return
+	}
+	printRanking(p, r.Ranking, r.Pod.Node)
+}
+
+func printRanking(p *printer, r *explain.Ranking, own string) {
+	p.heading(bold, fmt.Sprintf("If %s placed it again today, it would fit %s", r.Profile, diagnose.Count(r.Feasible, "node")))
+	rows := [][]string{{"", "NODE", "ZONE", "POOL", "VALUE", "=", "ZONE", "POOL", "NODE", "HOST"}}
+	for _, n := range r.Nodes {
+		place := fmt.Sprint(n.Place)
+		if n.Name == own {
+			place += "*"
+		}
+		rows = append(rows, []string{place, n.Name, n.Zone, n.Pool, fmt.Sprint(n.Value), "",
+			fmt.Sprint(n.Terms.Zone), fmt.Sprint(n.Terms.Pool), fmt.Sprint(n.Terms.Node), fmt.Sprint(n.Terms.Host)})
+	}
+	if len(r.Nodes) > 0 {
+		p.table(rows)
+		p.blank()
+	}
+	said := map[string]bool{}
+	for _, n := range r.Nodes {
+		for _, fact := range []struct {
+			holds bool
+			text  string
+		}{
+			{len(n.ZonePeers) > 0, fmt.Sprintf("Peers in the zone of %s: %s", n.Name, diagnose.List(n.ZonePeers))},
+			{len(n.PoolPeers) > 0, fmt.Sprintf("Peers in pool %s: %s", cmp.Or(n.Pool, "(none)"), diagnose.List(n.PoolPeers))},
+			{n.TenantPods > 0, fmt.Sprintf("Tenant on %s: %s", n.Name, diagnose.Count(n.TenantPods, "pod"))},
+		} {
+			if fact.holds && !said[fact.text] {
+				said[fact.text] = true
+				p.paragraph("  ", fact.text)
+			}
+		}
+	}
+	if len(r.Own) > 0 {
+		p.heading(bold, "Its own node would not take it today")
+		p.causes(r.Own, false)
+	}
+	if len(r.Better) > 0 {
+		p.heading(bold, "Nodes that rank above its own, but that it does not fit")
+		p.causes(r.Better, false)
+	}
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spreadpack/spreadpack/internal/explain"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+func TestExplainAPlacedPod(t *testing.T) {
+	c := threeZones().running(deployment("web", 2, 500), "a1", "a2").running(deployment("db", 2, 3800), "b1", "c1")
+	c[len(c)-4].(*v1.Pod).Annotations["spreadpack.io/placement"] = "value=-30 zone=1 pool=1 node=0 host=0"
+
+	expectText(t, c.run(t, exitWell, "explain", "web-1"),
+		"Pod default/web-1 is on a2 (zone a, pool main)", "Recorded when it was bound: value=-30 zone=1",
+		"it would fit 4 nodes", "1 b2 b main -10 0 -10 0 0", "4* a2 a main -30 -20 -10 0 0", "Peers in the zone of a2: web-0",
+		"2 nodes: Insufficient cpu It asks for 500m cpu. The most that is free is 200m, on b1.", "Scheduler config: built-in")
+
+	report := decode[*explain.Report](t, c.run(t, exitWell, "explain", "pod/web-1", "-o", "json"))
+	want := explain.Node{
+		Place: 3, Name: "a1", Zone: "a", Pool: "main", Value: -21, Terms: explain.Terms{Zone: -20, Pool: -10, Host: 9},
+		ZonePeers: []string{"web-0"}, PoolPeers: []string{"web-0"}, TenantPods: 1,
+	}
+	if diff := cmp.Diff(want, report.Ranking.Nodes[2]); diff != "" {
+		t.Errorf("third place (-want +got):\n%s", diff)
+	}
+}
+
+func zonalVolume(zone string) cluster {
+	return cluster{
+		&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: v1.PersistentVolumeSpec{NodeAffinity: &v1.VolumeNodeAffinity{
+			Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
+				{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}},
+			}}}},
+		}}},
+		&v1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}},
+			Spec:       v1.PersistentVolumeClaimSpec{VolumeName: "disk"},
+		},
+	}
+}
+
+func withClaim(spec *v1.PodSpec) {
+	spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+}
+
+func TestExplainAPendingPod(t *testing.T) {
+	tainted := generate.Node("gpu", "", "")
+	tainted.Spec.Taints = []v1.Taint{{Key: "gpu", Value: "yes", Effect: v1.TaintEffectNoSchedule}}
+	pending := func(c cluster, milliCPU int64, edits ...func(*v1.PodSpec)) cluster {
+		return c.running(deployment("web", 1, milliCPU, edits...), "")
+	}
+	for name, tc := range map[string]struct {
+		cluster cluster
+		want    []string
+	}{
+		"too large": {pending(threeZones(), 6000), []string{"6 nodes: Insufficient cpu", "asks for 6 cpu, and is too large for any node: the largest has 4"}},
+		"a taint":   {pending(cluster{tainted}, 100), []string{"Not tolerated: gpu=yes:NoSchedule (1 node)", "Add a toleration"}},
+		"a selector": {
+			pending(threeZones(), 100, func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{"disk": "ssd"} }),
+			[]string{"It needs a node with disk=ssd"},
+		},
+		"a gate": {
+			pending(threeZones(), 100, func(spec *v1.PodSpec) { spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/quota"}} }),
+			[]string{"It has 1 scheduling gate: example.com/quota", "It fits 6 nodes now"},
+		},
+		"a volume in a full zone": {
+			pending(threeZones().with(zonalVolume("b")...).running(deployment("db", 2, 3700), "b1", "b2"), 500, withClaim),
+			[]string{
+				"2 nodes: Insufficient cpu It asks for 500m cpu. The most that is free is 300m", "remove pods from b1, b2",
+				"4 nodes: didn't match PersistentVolume's node affinity", "the volume disk, which needs a node with topology.kubernetes.io/zone In [b]",
+			},
+		},
+		"claims left out of the file": {
+			pending(threeZones(), 100, withClaim),
+			[]string{"volumes were not judged, because the snapshot has no persistentvolumeclaims", "!not found"},
+		},
+		"a second replica on one node": {
+			cluster{generate.Node("only", "", "")}.running(deployment("web", 2, 100, webPerHost), "only", ""),
+			[]string{"allows one replica per kubernetes.io/hostname", "by web-0. This replica can never fit"},
+		},
+		"a misspelt scheduler": {
+			pending(threeZones(), 100, scheduledBy("spredpack")),
+			[]string{`No scheduler is named "spredpack"`, `Did you mean "spreadpack"?`, "!not running"},
+		},
+		"a scheduler that is far off": {pending(threeZones(), 100, scheduledBy("volcano")), []string{"Install that scheduler", "!Did you mean"}},
+		"another scheduler": {
+			pending(threeZones().with(lease("volcano", noon)), 6000, scheduledBy("volcano")),
+			[]string{"too large for any node", "judged by the stock filters", "!No scheduler is named"},
+		},
+		"an expired lease": {
+			pending(threeZones().with(lease("a1", noon.Add(time.Hour))), 100),
+			[]string{`The name "spreadpack" is right, but that scheduler is not running`, "at least 1h0m0s ago", "!Did you mean"},
+		},
+		"no lease":                    {pending(threeZones()[1:].with(lease("a1", noon)), 100), []string{"has never run here"}},
+		"leases left out of the file": {pending(threeZones()[1:], 100), []string{"not known, because the snapshot has no leases", "Nothing stands in its way"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectText(t, tc.cluster.run(t, exitFindings, "explain", "deployment/web"), append(tc.want, "has no node")...)
+		})
+	}
+}
+
+func TestExplainAPendingPodThatHasANode(t *testing.T) {
+	waiting := func(reason, message string) []v1.ContainerStatus {
+		return []v1.ContainerStatus{{Name: "app", Image: "app:9", State: v1.ContainerState{Waiting: &v1.ContainerStateWaiting{Reason: reason, Message: message}}}}
+	}
+	for want, status := range map[string]v1.PodStatus{
+		"container app (app:9): ImagePullBackOff: no such tag": {ContainerStatuses: waiting("ImagePullBackOff", "no such tag")},
+		"init container migrate (db:1): still running": {
+			ContainerStatuses:     waiting("PodInitializing", ""),
+			InitContainerStatuses: []v1.ContainerStatus{{Name: "migrate", Image: "db:1", State: v1.ContainerState{Running: &v1.ContainerStateRunning{}}}},
+		},
+		"the kubelet": {},
+	} {
+		pod := generate.On("a1", generate.Pod("web", "web", "1", "", 100))
+		pod.Status, pod.Status.Phase = status, v1.PodPending
+		expectText(t, threeZones().with(pod).run(t, exitWell, "explain", "web"), "not a scheduling problem. It waits for: "+want)
+	}
+}
+
+func TestExplainFindsItsTarget(t *testing.T) {
+	twin := generate.On("a1", generate.Pod("web-0", "web", "1", "", 100))
+	twin.Namespace, twin.UID = "other", "twin"
+	c := threeZones().running(deployment("web", 1, 100), "b1").running(deployment("idle", 0, 100)).with(twin)
+
+	expectText(t, c.run(t, exitWell, "explain", "web-0", "-n", "other"), "other/web-0 is on a1")
+	expectText(t, c.run(t, exitError, "explain", "web-0"), "in the namespace default and in other; choose with -n")
+	expectText(t, c.run(t, exitError, "explain", "wbe"), `no pod named "wbe"`)
+	expectText(t, c.run(t, exitError, "explain", "deploy/idle"), "has no pods")
+	expectText(t, c.run(t, exitError, "explain", "service/web"), "cannot explain a service")
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/yaml"
+
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+func TestMain(m *testing.M) {
+	klog.SetLogger(klog.Logger{})
+	m.Run()
+}
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// cluster is the objects of a snapshot file.
+type cluster []runtime.Object
+
+// threeZones has the nodes a1, a2, b1, b2, c1 and c2, and a running SpreadPack.
+func threeZones() cluster {
+	c := cluster{lease("spreadpack", noon)}
+	for _, name := range []string{"a1", "a2", "b1", "b2", "c1", "c2"} {
+		c = append(c, generate.Node(name, name[:1], "main"))
+	}
+	return c
+}
+
+func lease(name string, renewed time.Time) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name}, Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: ptr.To("someone"), RenewTime: &metav1.MicroTime{Time: renewed}, LeaseDurationSeconds: ptr.To[int32](15),
+	}}
+}
+
+func (c cluster) with(objects ...runtime.Object) cluster {
+	return append(c[:len(c):len(c)], objects...)
+}
+
+// running adds a Deployment and its pods, named like web-0. An empty node name
+// leaves that pod Pending.
+func (c cluster) running(d *appsv1.Deployment, nodes ...string) cluster {
+	c = c.with(d)
+	for i, node := range nodes {
+		pod := generate.Pod(fmt.Sprint(d.Name, "-", i), d.Name, "1", d.Spec.Template.Labels[generate.TenantLabel], 0)
+		pod.Spec = *d.Spec.Template.Spec.DeepCopy()
+		if pod.Spec.NodeName = node; node != "" {
+			pod.Status = v1.PodStatus{Phase: v1.PodRunning, Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
+		}
+		c = append(c, pod)
+	}
+	return c
+}
+
+func deployment(name string, replicas int32, milliCPU int64, edits ...func(*v1.PodSpec)) *appsv1.Deployment {
+	spec := generate.Pod("", name, "", "", milliCPU).Spec
+	for _, edit := range edits {
+		edit(&spec)
+	}
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: appsv1.DeploymentSpec{
+		Replicas: &replicas,
+		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name, generate.TenantLabel: "shop"}}, Spec: spec},
+	}}
+}
+
+func scheduledBy(name string) func(*v1.PodSpec) {
+	return func(spec *v1.PodSpec) { spec.SchedulerName = name }
+}
+
+func newImage(spec *v1.PodSpec) { spec.Containers[0].Image = "example.com/app:2" }
+
+func webPerHost(spec *v1.PodSpec) {
+	spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
+		TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+	}}}}
+}
+
+// encode returns the objects as kubectl get prints them.
+func (c cluster) encode(tb testing.TB, format string) []byte {
+	var out bytes.Buffer
+	out.WriteString(map[string]string{"yaml": "apiVersion: v1\nitems:\n", "json": `{"apiVersion": "v1", "items": [`}[format])
+	for i, object := range c {
+		kinds, _, err := scheme.Scheme.ObjectKinds(object)
+		must(tb, err)
+		object.GetObjectKind().SetGroupVersionKind(kinds[0])
+		var item []byte
+		if format == "yaml" {
+			item, err = json.Marshal([]runtime.Object{object})
+			must(tb, err)
+			item, err = yaml.JSONToYAML(escapeJSON(item))
+		} else if item, err = json.MarshalIndent(object, "        ", "    "); i > 0 {
+			out.WriteString(",\n        ")
+		}
+		must(tb, err)
+		out.Write(item)
+	}
+	out.WriteString(map[string]string{"yaml": "kind: List\n", "json": `], "kind": "List"}`}[format])
+	return out.Bytes()
+}
+
+func file(tb testing.TB, content []byte) string {
+	path := filepath.Join(tb.TempDir(), "file.yaml")
+	must(tb, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+func manifest(t *testing.T, objects ...runtime.Object) string {
+	return "--filename=" + file(t, cluster(objects).encode(t, "yaml"))
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// run returns all output of the plugin on a snapshot, and checks the exit code.
+func (c cluster) run(t *testing.T, wantCode int, args ...string) string {
+	t.Helper()
+	var out bytes.Buffer
+	streams := genericiooptions.IOStreams{In: bytes.NewReader(c.encode(t, "yaml")), Out: &out, ErrOut: &bytes.Buffer{}}
+	if wantCode == exitError {
+		streams.ErrOut = &out
+	}
+	if code := Run(t.Context(), streams, append(args, "--snapshot=-")); code != wantCode {
+		t.Errorf("exit code %d, want %d:\n%s%s", code, wantCode, &out, streams.ErrOut)
+	}
+	return out.String()
+}
+
+func decode[R report](t *testing.T, out string) R {
+	t.Helper()
+	var all envelope[R]
+	must(t, yaml.UnmarshalStrict([]byte(out), &all))
+	return all.Report
+}
+
+// expectText ignores how the text is wrapped and aligned. A part that begins with
+// "!" must be absent.
+func expectText(t *testing.T, out string, parts ...string) {
+	t.Helper()
+	flat := strings.Join(strings.Fields(out), " ")
+	for _, part := range parts {
+		if text, absent := strings.CutPrefix(part, "!"); strings.Contains(flat, text) == absent {
+			t.Errorf("want %q in:\n%s", part, out)
+		}
+	}
+}

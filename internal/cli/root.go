@@ -1,0 +1,135 @@
+// Package cli is the kubectl plugin: its verbs, flags and output.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/version"
+)
+
+// Exit codes.
+const (
+	exitWell     = 0
+	exitFindings = 1
+	exitError    = 2
+)
+
+// errFindings ends a verb that worked, but found something wrong.
+var errFindings = errors.New("findings")
+
+// options is what all verbs share.
+type options struct {
+	genericiooptions.IOStreams
+	kube     *genericclioptions.ConfigFlags
+	snapshot string
+	config   string
+	output   string
+	progress *progress
+}
+
+// Run runs the plugin and returns its exit code.
+func Run(ctx context.Context, streams genericiooptions.IOStreams, args []string) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	o := &options{IOStreams: streams, kube: genericclioptions.NewConfigFlags(false), progress: newProgress(streams.ErrOut)}
+	root := newRoot(o)
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	o.progress.stop()
+	switch {
+	case err == nil:
+		return exitWell
+	case errors.Is(err, errFindings):
+		return exitFindings
+	}
+	prefix := "error: "
+	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
+		fmt.Fprintln(streams.ErrOut, prefix+printable(strings.TrimSpace(line)))
+		prefix = "       "
+	}
+	return exitError
+}
+
+func newRoot(o *options) *cobra.Command {
+	root := &cobra.Command{
+		Use:         "kubectl-spreadpack",
+		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl spreadpack"},
+		Short:       "Explain, audit and simulate pod placement",
+		Long: `Runs the real scheduler on a copy of a cluster. It only reads, and works before
+SpreadPack is installed.
+
+Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			if o.output != "" && o.output != "json" && o.output != "yaml" {
+				return fmt.Errorf("there is no output format %q; choose json or yaml, or leave -o out for text", o.output)
+			}
+			return nil
+		},
+	}
+	root.SetIn(o.In)
+	root.SetOut(o.Out)
+	root.SetErr(o.ErrOut)
+	flags := root.PersistentFlags()
+	flags.StringVar(&o.snapshot, "snapshot", "", "Read the cluster from this file, or - for stdin. Make one with: "+snapshot.Command)
+	flags.StringVar(&o.config, "config", "", "Scheduler config file to use where no installed one can be read")
+	flags.StringVarP(&o.output, "output", "o", "", "Output format: json or yaml (default: text)")
+	o.kube.AddFlags(flags)
+	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	complete(root, "namespace", o.completeNamespaces)
+	root.AddCommand(newExplain(o), newAudit(o), newSimulate(o))
+	return root
+}
+
+// namespace returns "" for a snapshot without -n: the kubeconfig's namespace
+// says nothing about someone else's cluster.
+func (o *options) namespace() (string, error) {
+	if o.snapshot != "" {
+		return *o.kube.Namespace, nil
+	}
+	namespace, _, err := o.kube.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}
+
+func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+	if o.snapshot == "" {
+		config, err := o.kube.ToRESTConfig()
+		if err != nil {
+			return nil, err
+		}
+		o.progress.step("Waiting for " + config.Host)
+		return snapshot.FromCluster(ctx, config, o.progress.step)
+	}
+	o.progress.step("Reading " + o.snapshot)
+	file, err := snapshot.ReadFile(o.snapshot, o.In)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.FromFile(file)
+}
+
+// readCluster returns the cluster, and the namespace that the user means.
+func (o *options) readCluster(ctx context.Context) (*dryrun.Cluster, string, error) {
+	namespace, err := o.namespace()
+	if err != nil {
+		return nil, "", err
+	}
+	snap, err := o.readSnapshot(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	o.progress.step("Starting the scheduler")
+	cluster, err := dryrun.New(ctx, snap, o.config)
+	return cluster, namespace, err
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+func TestSimulateEachKind(t *testing.T) {
+	db, report := deployment("db", 2, 100), deployment("report", 0, 100, func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever })
+	class := &storagev1.StorageClass{
+		ObjectMeta:  metav1.ObjectMeta{Name: "late", Annotations: map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}},
+		Provisioner: "disk.example.com", VolumeBindingMode: ptr.To(storagev1.VolumeBindingWaitForFirstConsumer),
+		AllowedTopologies: []v1.TopologySelectorTerm{{MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: v1.LabelTopologyZone, Values: []string{"c"}}}}},
+	}
+	claim := v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
+		Resources: v1.VolumeResourceRequirements{Requests: v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}},
+	}}
+	c := threeZones().with(class, zonalVolume("a")[0]).running(deployment("old", 3, 500), "a2", "b1", "c2")
+
+	out := c.run(t, exitWell, "simulate", manifest(t,
+		deployment("web", 3, 100),
+		&appsv1.StatefulSet{ObjectMeta: db.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: db.Spec.Replicas, Selector: db.Spec.Selector, Template: db.Spec.Template, VolumeClaimTemplates: []v1.PersistentVolumeClaim{claim}}},
+		&batchv1.Job{ObjectMeta: report.ObjectMeta, Spec: batchv1.JobSpec{Parallelism: ptr.To[int32](5), Completions: ptr.To[int32](3), Template: report.Spec.Template}},
+		&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "debug", Labels: db.Spec.Template.Labels}, Spec: db.Spec.Template.Spec},
+		&appsv1.DaemonSet{}, &v1.Secret{},
+	))
+
+	expectText(t, out,
+		"Deployment default/web create 3 of 3 a, b, c a2, b1, c2", "StatefulSet default/db create 2 of 2 c×2 c2×2",
+		"Job default/report create 3 of 3 a, b, c a2, b1, c2", "Pod default/debug create 1 of 1 c c2",
+		"Every pod would have a node", "not simulated: DaemonSet.")
+}
+
+func TestSimulateAChangedDeployment(t *testing.T) {
+	hosts := func(names ...string) (c cluster) {
+		for _, name := range names {
+			c = append(c, generate.Node(name, "", ""))
+		}
+		return c
+	}
+	strategy := func(d *appsv1.Deployment, surge, unavailable int32) *appsv1.Deployment {
+		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromInt32(surge)), MaxUnavailable: ptr.To(intstr.FromInt32(unavailable))}
+		return d
+	}
+	strict := hosts("x", "y").running(deployment("web", 2, 100, webPerHost), "x", "y")
+	recreated, unsized := deployment("web", 2, 100, webPerHost, newImage), deployment("web", 0, 100, webPerHost)
+	recreated.Spec.Strategy.Type, unsized.Spec.Replicas = appsv1.RecreateDeploymentStrategyType, nil
+	spread := threeZones().running(deployment("web", 3, 100), "a1", "b1", "c1")
+
+	for name, tc := range map[string]struct {
+		cluster cluster
+		next    *appsv1.Deployment
+		code    int
+		want    []string
+	}{
+		"unchanged":         {spread, deployment("web", 3, 100), exitWell, []string{"unchanged 3 of 3"}},
+		"replicas left out": {strict, unsized, exitWell, []string{"unchanged 2 of 2"}},
+		"scaled up":         {spread, deployment("web", 6, 100), exitWell, []string{"scale 6 of 6 a×2, b×2, c×2 a1×2, b1×2, c1×2"}},
+		"scaled down":       {spread, deployment("web", 1, 100), exitWell, []string{"scale 1 of 1"}},
+		"rolled in place":   {spread, deployment("web", 3, 100, newImage), exitWell, []string{"update 3 of 3 a, b, c a1, b1, c1"}},
+		"no room to surge": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 3000, newImage), exitFindings,
+			[]string{"would deadlock, with 1 old pod left and 0 of 1 new ones placed", "Insufficient cpu"}},
+		"its own rule": {strict, deployment("web", 2, 100, webPerHost, newImage), exitFindings,
+			[]string{"keeps it away from the old pods web-0, web-1", "maxUnavailable at 0", "the rollout cannot finish", "Raise maxUnavailable to 1"}},
+		"with that fix": {strict, strategy(deployment("web", 2, 100, webPerHost, newImage), 1, 1), exitWell, []string{"update 2 of 2"}},
+		"with Recreate": {strict, recreated, exitWell, []string{"update 2 of 2"}},
+		"the old pods' rule": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 1), exitFindings,
+			[]string{"3 old pods left and 0 of 4", "The old pods web-0, web-1, web-2 have a required anti-affinity rule", "Raise maxUnavailable to 2"}},
+		"a second replica": {hosts("x"), deployment("web", 2, 100, webPerHost), exitFindings, []string{"create 1 of 2", "can never fit"}},
+		"a misspelt name":  {spread, deployment("api", 1, 100, scheduledBy("spreadpak")), exitFindings, []string{`Did you mean "spreadpack"`}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectText(t, tc.cluster.run(t, tc.code, "simulate", manifest(t, tc.next)), tc.want...)
+		})
+	}
+}
+
+func TestSimulateAnotherScheduler(t *testing.T) {
+	c, web := threeZones().running(deployment("old", 3, 1000), "a1", "b1", "c1"), manifest(t, deployment("web", 3, 1000, scheduledBy("anything")))
+	expectText(t, c.run(t, exitWell, "simulate", web, "--scheduler-name=spreadpack"), "a1, b1, c1")
+	expectText(t, c.run(t, exitWell, "simulate", web, "--scheduler-name=default-scheduler"), "a2, b2, c2")
+	expectText(t, c.run(t, exitError, "simulate", web, "--scheduler-name=other"), "choose from spreadpack, spreadpack-even, default-scheduler")
+}
+
+func TestSimulateAnOutage(t *testing.T) {
+	c := threeZones().running(deployment("web", 3, 100), "a1", "b1", "c1").running(deployment("single", 1, 100), "c2")
+	expectText(t, c.run(t, exitWell, "simulate", "--without-zone=c"),
+		"default/web 2 of 3 survive 3 of 3", "default/single 0 of 1 survive 1 of 1", "Down until replaced Deployment default/single", "!c1")
+	expectText(t, c.run(t, exitWell, "simulate", "--without-node=c1"), "2 of 3 survive 3 of 3 a, b, c a1, b1, c2", "!single")
+
+	bare := generate.On("c1", generate.Pod("bare", "", "", "", 100))
+	bare.OwnerReferences = nil
+	c = threeZones().with(zonalVolume("c")...).with(bare).running(deployment("db", 1, 100, withClaim), "c1")
+	expectText(t, c.run(t, exitFindings, "simulate", "--without-zone=c"), "The volume cannot move", "no controller to make it again")
+	expectText(t, c.run(t, exitError, "simulate", "--without-zone=d"), "the zones are: a, b, c")
+	expectText(t, c.run(t, exitError, "simulate", "--without-node=d1"), `no node "d1"`)
+}
+
+func TestSimulateRefusesWhatTheAPIServerWould(t *testing.T) {
+	mismatched, stalled := deployment("web", 1, 100), deployment("web", 1, 100)
+	mismatched.Spec.Selector = nil
+	stalled.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromString("many"))}
+	for want, object := range map[string]runtime.Object{
+		"line 3: Deployment web: it asks for -1 pods": deployment("web", -1, 100),
+		"the limit of 150000 pods":                    deployment("web", 2_000_000_000, 100),
+		"spec.selector must be set":                   mismatched,
+		"spec.strategy.rollingUpdate.maxSurge":        stalled,
+		"spec.containers[0].image: Required":          deployment("web", 1, 100, func(spec *v1.PodSpec) { spec.Containers[0].Image = "" }),
+		"no Deployment, StatefulSet, Job or Pod":      &v1.Secret{},
+	} {
+		expectText(t, threeZones().run(t, exitError, "simulate", manifest(t, object)), want)
+	}
+}

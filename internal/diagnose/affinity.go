@@ -1,0 +1,124 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
+
+	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
+)
+
+func (r refusal) podAffinity() (detail, fix string) {
+	info, _ := framework.NewPodInfo(r.pod) // The filter has reported any term that cannot be parsed.
+	if strings.HasSuffix(interpodaffinity.ErrReasonAffinityRulesNotMatch, r.reason) {
+		var needs []string
+		for _, term := range info.GetRequiredAffinityTerms() {
+			needs = append(needs, fmt.Sprintf("a pod with %s in the same %s", term.Selector, term.TopologyKey))
+		}
+		return "It needs " + strings.Join(needs, ", and ") + ".", "Start that pod first, make room beside it, or make the rule preferred."
+	}
+
+	theirs := strings.HasSuffix(interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch, r.reason)
+	blockers, key := r.blockers(info, theirs)
+	var old, siblings, all []string
+	for _, other := range blockers {
+		all = append(all, other.Namespace+"/"+other.Name)
+		if workload := dryrun.WorkloadOf(r.pod); dryrun.WorkloadOf(other) != workload {
+			continue
+		} else if workload.Kind == "Deployment" && metav1.GetControllerOf(other).UID != metav1.GetControllerOf(r.pod).UID {
+			old = append(old, other.Name)
+		} else {
+			siblings = append(siblings, other.Name)
+		}
+	}
+	switch {
+	case len(old) > 0 && theirs:
+		return r.rollout(fmt.Sprintf("The old pods %s have a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.", List(old), key))
+	case len(old) > 0:
+		return r.rollout(fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old pods %s.", key, List(old)))
+	case len(siblings) > 0 && len(siblings) == len(all):
+		return fmt.Sprintf("Its required anti-affinity rule allows one replica per %s, and each is taken, by %s. This replica can never fit on these nodes.", key, List(siblings)),
+			fmt.Sprintf("Add a node with another %s, lower the replicas, or drop the rule and let SpreadPack spread them.", key)
+	case theirs:
+		return fmt.Sprintf("%s repel it with a required anti-affinity rule on %s.", List(all), key), "Add a node, or change that rule or this pod's labels."
+	default:
+		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from %s.", key, List(all)), "Add a node, or make the rule preferred."
+	}
+}
+
+// blockers finds the pods behind the filter's verdict, which names none: those
+// whose rules match the pod (theirs), or those that the pod's rules match.
+func (r refusal) blockers(pod fwk.PodInfo, theirs bool) (blockers []*v1.Pod, topologyKey string) {
+	refusedDomains := map[string]sets.Set[string]{}
+	isRefused := func(node *v1.Node, key string) bool {
+		if refusedDomains[key] == nil {
+			refusedDomains[key] = sets.New[string]()
+			for _, refused := range r.nodes {
+				refusedDomains[key].Insert(refused.Node().Labels[key])
+			}
+		}
+		return node.Labels[key] != "" && refusedDomains[key].Has(node.Labels[key])
+	}
+	for _, node := range r.all {
+		for _, other := range node.GetPods() {
+			owner, target := pod, other.GetPod()
+			if theirs {
+				owner, target = other, pod.GetPod()
+			}
+			for _, term := range owner.GetRequiredAntiAffinityTerms() {
+				if term.Matches(target, r.namespaceLabels(target)) && isRefused(node.Node(), term.TopologyKey) {
+					blockers, topologyKey = append(blockers, other.GetPod()), term.TopologyKey
+					break
+				}
+			}
+		}
+	}
+	slices.SortFunc(blockers, func(a, b *v1.Pod) int { return strings.Compare(a.Name, b.Name) })
+	return blockers, topologyKey
+}
+
+func (r refusal) namespaceLabels(pod *v1.Pod) labels.Set {
+	if namespace := snapshot.Get[*v1.Namespace](r.cluster.Snapshot, "", pod.Namespace); namespace != nil {
+		return namespace.Labels
+	}
+	return nil
+}
+
+// rollout adds why the old pods do not leave.
+func (r refusal) rollout(detail string) (string, string) {
+	workload := dryrun.WorkloadOf(r.pod)
+	d := snapshot.Get[*appsv1.Deployment](r.cluster.Snapshot, workload.Namespace, workload.Name)
+	if d == nil {
+		if why := r.cluster.Snapshot.Lacks("deployments"); why != "" {
+			r.cluster.Note("Rollout settings are not known, because %s.", why)
+		}
+		return detail + " If maxUnavailable lets no more old pods go, the rollout cannot finish.", "Raise maxUnavailable, add a node, or delete an old pod."
+	}
+	var running int32
+	for _, node := range r.all {
+		for _, other := range node.GetPods() {
+			if dryrun.WorkloadOf(other.GetPod()) == workload && other.GetPod().DeletionTimestamp == nil {
+				running++
+			}
+		}
+	}
+	unavailable := deploymentutil.MaxUnavailable(*d)
+	keep := *d.Spec.Replicas - unavailable
+	if !deploymentutil.IsRollingUpdate(d) || running > keep || running == 0 {
+		return detail + " They are on their way out, and the rollout goes on once they have gone.", ""
+	}
+	return fmt.Sprintf("%s With maxUnavailable at %d, %d of %d replicas must stay available, and %d are running. So no old pod is removed, and the rollout cannot finish.",
+			detail, unavailable, keep, *d.Spec.Replicas, running),
+		fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", *d.Spec.Replicas-running+1)
+}

@@ -1,0 +1,145 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
+)
+
+func (r refusal) resources() (detail, fix string) {
+	name, isShortage := strings.CutPrefix(r.reason, "Insufficient ")
+	if !isShortage {
+		return "At the limit of pods: " + r.names() + ".", "Add a node, or raise the kubelet's maxPods."
+	}
+	request := resourcehelper.PodRequests(r.pod, resourcehelper.PodResourcesOptions{})[v1.ResourceName(name)]
+	var largest, mostFree resource.Quantity
+	for _, node := range r.all {
+		if size := amount(node.GetAllocatable(), name); size.Cmp(largest) > 0 {
+			largest = size
+		}
+	}
+	if request.Cmp(largest) > 0 {
+		return fmt.Sprintf("It asks for %s %s, and is too large for any node: the largest has %s.", request.String(), name, largest.String()),
+			fmt.Sprintf("Lower the request to %s or less, or add a larger node.", largest.String())
+	}
+	roomiest := r.nodes[0]
+	for _, node := range r.nodes {
+		free := amount(node.GetAllocatable(), name)
+		if free.Sub(amount(node.GetRequested(), name)); free.Cmp(mostFree) > 0 {
+			mostFree, roomiest = free, node
+		}
+	}
+	return fmt.Sprintf("It asks for %s %s. The most that is free is %s, on %s.", request.String(), name, mostFree.String(), roomiest.Node().Name),
+		"Lower the request, or make room: remove pods from " + r.names() + ", or add a node like them."
+}
+
+func amount(r fwk.Resource, name string) resource.Quantity {
+	switch name := v1.ResourceName(name); name {
+	case v1.ResourceCPU:
+		return *resource.NewMilliQuantity(r.GetMilliCPU(), resource.DecimalSI)
+	case v1.ResourceMemory:
+		return *resource.NewQuantity(r.GetMemory(), resource.BinarySI)
+	case v1.ResourceEphemeralStorage:
+		return *resource.NewQuantity(r.GetEphemeralStorage(), resource.BinarySI)
+	default:
+		return *resource.NewQuantity(r.GetScalarResources()[name], resource.DecimalSI)
+	}
+}
+
+func (r refusal) taints(ctx context.Context) (detail, fix string) {
+	counts := map[string]int{}
+	for _, node := range r.nodes {
+		taint, _ := corev1.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Node().Spec.Taints, r.pod.Spec.Tolerations,
+			func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }, true)
+		counts[taint.ToString()]++
+	}
+	var taints []string
+	for _, taint := range slices.Sorted(maps.Keys(counts)) {
+		taints = append(taints, fmt.Sprintf("%s (%s)", taint, Count(counts[taint], "node")))
+	}
+	return "Not tolerated: " + List(taints) + ".", "Add a toleration if the pod belongs there, or remove the taint."
+}
+
+func (r refusal) nodeAffinity() (detail, fix string) {
+	var needs []string
+	if selector := r.pod.Spec.NodeSelector; len(selector) > 0 {
+		needs = append(needs, labels.FormatLabels(selector))
+	}
+	if affinity := r.pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil && affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		needs = append(needs, describeSelector(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution))
+	}
+	if len(needs) == 0 {
+		return "The scheduler profile itself rules out " + r.names() + ".", ""
+	}
+	return "It needs a node with " + strings.Join(needs, " and ") + ".", "Label a node so, or relax the pod's selector."
+}
+
+func describeSelector(selector *v1.NodeSelector) string {
+	var terms []string
+	for _, term := range selector.NodeSelectorTerms {
+		var parts []string
+		for _, e := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			parts = append(parts, strings.TrimSuffix(fmt.Sprint(e.Key, " ", e.Operator, " ", e.Values), " []"))
+		}
+		terms = append(terms, strings.Join(parts, " and "))
+	}
+	return strings.Join(terms, ", or ")
+}
+
+func (r refusal) spread() (detail, fix string) {
+	var rules []string
+	for _, c := range r.pod.Spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == v1.DoNotSchedule {
+			rules = append(rules, fmt.Sprintf("maxSkew %d over %s for %s", c.MaxSkew, c.TopologyKey, metav1.FormatLabelSelector(c.LabelSelector)))
+		}
+	}
+	return fmt.Sprintf("Its DoNotSchedule rule (%s) rules out %s.", strings.Join(rules, "; "), r.names()),
+		"Make room in the domain with the fewest of these pods, label every node with the key, or use ScheduleAnyway."
+}
+
+func (r refusal) ports() (detail, fix string) {
+	var ports []string
+	for _, port := range schedutil.GetHostPorts(r.pod) {
+		ports = append(ports, fmt.Sprint(port.HostPort))
+	}
+	return fmt.Sprintf("It needs host port %s, in use on %s.", List(ports), r.names()), "Add a node, or use a Service in place of the host port."
+}
+
+func (r refusal) volumes() (detail, fix string) {
+	var facts []string
+	fix = "Check that the claims exist, and that their class has a volume or a provisioner for these nodes."
+	for _, volume := range r.pod.Spec.Volumes {
+		name := dryrun.ClaimName(r.pod, &volume)
+		claim := snapshot.Get[*v1.PersistentVolumeClaim](r.cluster.Snapshot, r.pod.Namespace, name)
+		if claim == nil {
+			continue
+		}
+		pv := snapshot.Get[*v1.PersistentVolume](r.cluster.Snapshot, "", claim.Spec.VolumeName)
+		switch {
+		case pv == nil:
+			facts = append(facts, fmt.Sprintf("The claim %s, for %s, has no volume yet.", name, claim.Spec.Resources.Requests.Storage()))
+		case pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil:
+			facts = append(facts, fmt.Sprintf("The claim %s is bound to the volume %s, which needs a node with %s.", name, pv.Name, describeSelector(pv.Spec.NodeAffinity.Required)))
+			fix = "The volume cannot move, so make room or add a node where it is."
+		case pv.Labels[v1.LabelTopologyZone] != "":
+			facts = append(facts, fmt.Sprintf("The claim %s is bound to the volume %s, in zone %s.", name, pv.Name, pv.Labels[v1.LabelTopologyZone]))
+			fix = "The volume cannot move, so make room or add a node in its zone."
+		}
+	}
+	return strings.Join(facts, " "), fix
+}

@@ -1,0 +1,94 @@
+package dryrun
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
+)
+
+// Scheduler is the real scheduler with its loop not running. It makes one
+// decision at a time, on a cache that is filled by hand.
+type Scheduler struct {
+	*scheduler.Scheduler
+	Snapshot *cache.Snapshot
+	// StartInformers lets the scheduler see what its client has.
+	StartInformers func()
+}
+
+// NewScheduler builds a scheduler that has SpreadPack, and plugins, in its registry.
+func NewScheduler(ctx context.Context, client kubernetes.Interface, plugins frameworkruntime.Registry, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
+	cfg := config.BuiltIn()
+	cfg.Profiles = slices.Clone(profiles)
+	complete, err := config.Complete(cfg)
+	if err != nil {
+		return nil, err
+	}
+	registry := frameworkruntime.Registry{spreadpack.Name: spreadpack.New}
+	if err := registry.Merge(plugins); err != nil {
+		return nil, err
+	}
+	informers := scheduler.NewInformerFactory(client, 0, nil)
+	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), StartInformers: func() {
+		informers.Start(ctx.Done())
+		informers.WaitForCacheSync(ctx.Done())
+	}}
+	s.Scheduler, err = scheduler.New(ctx, client, informers, nil,
+		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
+		scheduler.WithProfiles(complete.Profiles...),
+		scheduler.WithFrameworkOutOfTreeRegistry(registry),
+		scheduler.WithNodeInfoSnapshot(s.Snapshot))
+	return s, err
+}
+
+// Add puts nodes and bound pods into the scheduler's cache.
+func (s *Scheduler) Add(ctx context.Context, nodes []*v1.Node, pods ...*v1.Pod) error {
+	logger := klog.FromContext(ctx)
+	for _, node := range nodes {
+		s.Cache.AddNode(logger, node)
+	}
+	for _, pod := range pods {
+		if err := s.Cache.AddPod(logger, pod); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Decide runs one scheduling cycle up to the choice of a node.
+func (s *Scheduler) Decide(ctx context.Context, state fwk.CycleState, pod *v1.Pod) (scheduler.ScheduleResult, error) {
+	if err := s.Cache.UpdateSnapshot(klog.FromContext(ctx), s.Snapshot); err != nil {
+		return scheduler.ScheduleResult{}, err
+	}
+	info, err := framework.NewPodInfo(pod)
+	if err != nil {
+		return scheduler.ScheduleResult{}, err
+	}
+	return s.SchedulePod(ctx, s.Profiles[pod.Spec.SchedulerName], state, &framework.QueuedPodInfo{PodInfo: info})
+}
+
+// Place is Decide, and then assumes and reserves the pod, which it returns.
+func (s *Scheduler) Place(ctx context.Context, state fwk.CycleState, pod *v1.Pod) (*v1.Pod, error) {
+	result, err := s.Decide(ctx, state, pod)
+	if err != nil {
+		return nil, err
+	}
+	assumed := pod.DeepCopy()
+	assumed.Spec.NodeName = result.SuggestedHost
+	if err := s.Cache.AssumePod(klog.FromContext(ctx), assumed); err != nil {
+		return nil, err
+	}
+	return assumed, s.Profiles[pod.Spec.SchedulerName].RunReservePluginsReserve(ctx, state, assumed, result.SuggestedHost).AsError()
+}

@@ -1,0 +1,152 @@
+package snapshot
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+	v1 "k8s.io/api/core/v1"
+)
+
+const (
+	nodeJSON = `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "annotations": {"note": "- one\n---\nitems:\n"}}}`
+	podJSON  = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": "default"}}`
+	listYAML = `apiVersion: v1
+items:
+- apiVersion: v1
+  kind: Node
+  metadata:
+    annotations:
+      note: |
+        - one
+        ---
+        items:
+    name: n1
+# between items
+
+- apiVersion: example.com/v1
+  kind: Pod
+  items: [unrelated]
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: p, namespace: default}
+kind: List
+metadata: {}
+`
+)
+
+func fromText(text string) (*Snapshot, error) {
+	file, err := ReadFile("-", strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return FromFile(file)
+}
+
+func TestFormsThatKubectlReads(t *testing.T) {
+	node := strings.Replace(nodeJSON, `"n"`, `"n1"`, 1)
+	want, err := fromText(listYAML)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if pod := Get[*v1.Pod](want, "default", "p"); len(want.Objects) != 2 || pod.Spec.SchedulerName != "default-scheduler" {
+		t.Fatalf("want a node, and a pod with defaults; got %v", want.Objects)
+	}
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(listYAML, "\n", "\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, text := range map[string]string{
+		"CRLF":            strings.ReplaceAll(listYAML, "\n", "\r\n"),
+		"BOM":             "\ufeff" + listYAML,
+		"PowerShell":      utf16,
+		"Helm":            "---\n# Source: a\n---\n" + listYAML + "--- # b\n\n---\napiVersion: v1\nkind: Secret\n---",
+		"documents":       node + "\n---\n" + podJSON,
+		"JSON stream":     node + "\n" + podJSON,
+		"JSON list":       "\ufeff{\n\t\"items\" : [" + node + ",\n" + podJSON + `], "apiVersion": "v1", "kind": "List"}`,
+		"typed list":      node + `{"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": "p", "namespace": "default"}}]}`,
+		"empty lists":     listYAML + "---\napiVersion: v1\nitems: []\nkind: List\n---\n" + `{"apiVersion": "v1", "kind": "List", "items": null}`,
+		"indented items":  "apiVersion: v1\nkind: List\nitems:\n  - " + node + "\n  - " + podJSON,
+		"shared anchors":  "apiVersion: v1\nkind: List\nitems:\n- " + strings.Replace(node, `"v1"`, `&v "v1"`, 1) + "\n- " + strings.Replace(podJSON, `"v1"`, `*v `, 1),
+		"flow style":      node + "\n---\n{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default}}",
+		"an object twice": listYAML + "---\n" + podJSON,
+		"a newer field":   strings.Replace(listYAML, "  metadata: {name: p,", "  future: 1\n  metadata: {name: p,", 1),
+	} {
+		got, err := fromText(text)
+		if err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		for _, object := range append(got.Objects, want.Objects...) {
+			object.GetObjectKind().SetGroupVersionKind(v1.SchemeGroupVersion.WithKind(""))
+		}
+		if diff := cmp.Diff(want.Objects, got.Objects); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestBrokenFilesAreLocated(t *testing.T) {
+	for name, tc := range map[string]struct{ text, want string }{
+		"a tab":          {podJSON + "\n---\nkind: Pod\nmetadata:\n\tname: p\n", "document 2, line 5: found character that cannot start any token"},
+		"in a list":      {strings.Replace(listYAML, "  items: [unrelated]", "  items: a: b", 1), "document 1, line 16: mapping values are not allowed"},
+		"a wrong type":   {listYAML + "---\n# web\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: three}", "document 2, line 24: Deployment web: json: cannot unmarshal string"},
+		"a typo":         {"---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {nodeSelecter: {}}", `document 1, line 2: Pod p: unknown field "spec.nodeSelecter"`},
+		"a key twice":    {"apiVersion: v1\nkind: Pod\nkind: Pod", `line 3: key "kind" already set`},
+		"an old version": {"apiVersion: extensions/v1beta1\nkind: Deployment", "must be apps/v1, not extensions/v1beta1"},
+		"no kind":        {"name: web", "line 1: this is no Kubernetes object"},
+		"a table":        {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},
+		"no name":        {"apiVersion: v1\nkind: Pod", "metadata.name is missing"},
+		"cut YAML":       {listYAML[:strings.Index(listYAML, "kind: List")], "may have been cut short"},
+		"broken JSON":    {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\": 1\n\"b\": 2}]}", "document 1, line 4: invalid character"},
+		"cut JSON":       {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\"", "document 1, line 3: unexpected end"},
+	} {
+		var err error
+		for _, err = range (File{Name: "in.yaml", Text: []byte(tc.text)}).Objects(Strict) {
+			if err != nil {
+				break
+			}
+		}
+		if err == nil || !strings.HasPrefix(err.Error(), "in.yaml, ") || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s: got %v, want %q", name, err, tc.want)
+		}
+	}
+}
+
+func TestAMissingKindIsKnown(t *testing.T) {
+	s, err := fromText(listYAML)
+	if err != nil || s.Lacks("pods") != "" || s.Lacks("leases") != "the snapshot has no leases" {
+		t.Errorf("got %v, %+v", err, s)
+	}
+	if _, err := fromText(podJSON); err == nil || !strings.Contains(err.Error(), "has no nodes; make a snapshot with: kubectl get") {
+		t.Errorf("with no nodes, got %v", err)
+	}
+}
+
+func TestAFileOverTheLimitIsRefusedUnread(t *testing.T) {
+	if _, err := read("big.json", iotest.ErrReader(errors.New("it was read")), maxFileSize+1); err == nil || !strings.Contains(err.Error(), "big.json is over the limit of 1 GiB") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadFilesTakesADirectorysManifests(t *testing.T) {
+	dir := t.TempDir()
+	if _, err := ReadFiles(dir, nil); err == nil {
+		t.Error("an empty directory gave no error")
+	}
+	for _, name := range []string{"b.YML", "a.json", "README.md"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	files, err := ReadFiles(dir, io.MultiReader())
+	if err != nil || len(files) != 2 || filepath.Base(files[0].Name) != "a.json" {
+		t.Errorf("got %v, %v", files, err)
+	}
+}
