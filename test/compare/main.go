@@ -44,13 +44,17 @@ type options struct {
 }
 
 func main() {
-	seeds := flag.Uint64("seeds", 2, "platforms to run on each cluster shape")
+	seeds := flag.Int("seeds", 3, "random platforms to run; the three cluster shapes take turns")
 	deployments := flag.Int("deployments", 24, "Deployments in a platform")
 	rollouts := flag.Int("rollouts", 5, "rounds of rollouts")
 	only := flag.String("arms", "", "arms to run, separated by commas (default: all)")
 	chart := flag.String("chart", "_output/comparison.svg", "where to draw the chart")
 	flag.Parse()
 
+	if *seeds < 1 || *deployments < 1 || *rollouts < 0 {
+		fmt.Fprintln(os.Stderr, "compare: -seeds and -deployments must be at least 1, and -rollouts at least 0")
+		os.Exit(2)
+	}
 	o := options{arms: allArms, platforms: platforms(*seeds, *deployments), stages: life(*rollouts), chart: *chart}
 	if *only != "" {
 		o.arms = nil

@@ -31,7 +31,7 @@ type app struct {
 	milliCPU int64
 }
 
-func platforms(seeds uint64, deployments int) []platform {
+func platforms(seeds, deployments int) []platform {
 	shapes := []platform{
 		{name: "one pool", nodes: sandbox.Grid(zones, []string{"main"}, 6, nodeCPUs)},
 		{name: "two pools across the zones", nodes: sandbox.Grid(zones, []string{"blue", "green"}, 6, nodeCPUs)},
@@ -42,18 +42,17 @@ func platforms(seeds uint64, deployments int) []platform {
 	}
 	var all []platform
 	for seed := range seeds {
-		for i, p := range shapes {
-			p.name = fmt.Sprintf("%s, seed %d", p.name, seed)
-			random := rand.New(rand.NewPCG(seed, uint64(i)))
-			for n := range deployments {
-				p.apps = append(p.apps, app{
-					name:     fmt.Sprint("app-", n),
-					replicas: []int32{1, 2, 2, 3, 3, 3, 4, 6}[random.IntN(8)],
-					milliCPU: []int64{100, 250, 250, 500, 500, 1000}[random.IntN(6)],
-				})
-			}
-			all = append(all, p)
+		p := shapes[seed%len(shapes)]
+		p.name = fmt.Sprintf("%s, seed %d", p.name, seed)
+		random := rand.New(rand.NewPCG(uint64(seed), 0))
+		for n := range deployments {
+			p.apps = append(p.apps, app{
+				name:     fmt.Sprint("app-", n),
+				replicas: []int32{1, 2, 2, 3, 3, 3, 4, 6}[random.IntN(8)],
+				milliCPU: []int64{100, 250, 250, 500, 500, 1000}[random.IntN(6)],
+			})
 		}
+		all = append(all, p)
 	}
 	return all
 }

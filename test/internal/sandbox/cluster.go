@@ -85,7 +85,11 @@ func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 // Until polls done until it is true. A description of what is awaited goes into
 // the error.
 func Until(ctx context.Context, what string, done func(context.Context) (bool, error)) error {
-	if err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, done); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
+	defer cancel()
+	// Slowing down keeps a long wait from starving what it waits for.
+	delays := wait.Backoff{Duration: pollInterval, Factor: 1.5, Steps: 4}.DelayFunc()
+	if err := delays.Until(ctx, true, true, done); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return nil

@@ -16,8 +16,8 @@ type Process struct {
 	exited chan struct{}
 }
 
-// Run starts a program in the cluster's directory. Its environment is empty, so
-// it cannot find its way to any cluster but the one that its flags name.
+// Run starts a program in the cluster's directory. It inherits no environment,
+// so it cannot find its way to any cluster but the one that its flags name.
 func (c *Cluster) Run(program string, args ...string) (*Process, error) {
 	program, err := filepath.Abs(program)
 	if err != nil {
@@ -30,7 +30,9 @@ func (c *Cluster) Run(program string, args ...string) (*Process, error) {
 	defer log.Close()
 
 	cmd := exec.Command(program, args...) //nolint:noctx // It lives until Kill, not for one call.
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = c.dir, []string{}, log, log
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, log, log
+	// With heaps this small, the default spends much of the CPU on collection.
+	cmd.Env = []string{"GOGC=400"}
 	cmd.SysProcAttr = childAttributes()
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("%w; the make targets build what the sandbox runs", err)
