@@ -47,7 +47,7 @@ func (r refusal) podAffinity() (detail, fix string) {
 		return r.rollout(fmt.Sprintf("The old pods %s have a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.", List(old), key))
 	case len(old) > 0:
 		return r.rollout(fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old pods %s.", key, List(old)))
-	case len(siblings) > 0 && len(siblings) == len(all):
+	case len(siblings) > 0 && len(siblings) == len(all) && !theirs:
 		return fmt.Sprintf("Its required anti-affinity rule allows one replica per %s, and each is taken, by %s. This replica can never fit on these nodes.", key, List(siblings)),
 			fmt.Sprintf("Add a node with another %s, lower the replicas, or drop the rule and let SpreadPack spread them.", key)
 	case theirs:

@@ -17,6 +17,7 @@ import (
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
 // deployment follows the Deployment controller's rules, with every pod that gets
@@ -26,17 +27,16 @@ func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1
 	var current []*v1.Pod
 	template, owner := dryrun.NextRevision(d)
 	replicas := int(*d.Spec.Replicas)
-	switch {
+	switch sample := s.podOfTemplate(old, before); {
 	case len(old) == 0:
-	case !sameTemplate(before, &d.Spec.Template):
+	case sample == nil || !sameTemplate(before, &d.Spec.Template):
 		result.Action = Update
 		if why := s.Snapshot.Lacks("deployments"); why != "" {
 			s.Note("Every Deployment that has pods counts as changed, because %s.", why)
 		}
 	default:
-		newest := slices.MaxFunc(old, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-		owner = metav1.GetControllerOf(newest)
-		template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = newest.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		owner = metav1.GetControllerOf(sample)
+		template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = sample.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 		isCurrent := func(pod *v1.Pod) bool { return metav1.GetControllerOf(pod).UID == owner.UID }
 		current = slices.DeleteFunc(slices.Clone(old), func(pod *v1.Pod) bool { return !isCurrent(pod) })
 		old = slices.DeleteFunc(old, isCurrent)
@@ -82,6 +82,24 @@ func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1
 	}
 	result.Unplaced = replicas - len(result.Pods)
 	s.pods[result.Workload] = slices.Concat(old, current)
+	return nil
+}
+
+// podOfTemplate returns one of the pods that were made from template, or nil.
+func (s *simulation) podOfTemplate(pods []*v1.Pod, template *v1.PodTemplateSpec) *v1.Pod {
+	if len(pods) == 0 || template == nil {
+		return nil
+	}
+	for _, pod := range pods {
+		set := snapshot.Get[*appsv1.ReplicaSet](s.Snapshot, pod.Namespace, metav1.GetControllerOf(pod).Name)
+		if set == nil {
+			// Without its ReplicaSets, the newest pod is the best guess.
+			return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+		}
+		if deploymentutil.EqualIgnoreHash(&set.Spec.Template, template) {
+			return pod
+		}
+	}
 	return nil
 }
 
