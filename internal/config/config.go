@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -83,6 +84,14 @@ func Complete(cfg *configv1.KubeSchedulerConfiguration) (*schedulerconfig.KubeSc
 	return complete, nil
 }
 
+// Enables reports whether a profile has SpreadPack at any extension point that
+// bears on the choice of a node.
+func Enables(profile configv1.KubeSchedulerProfile) bool {
+	plugins := ptr.Deref(profile.Plugins, configv1.Plugins{})
+	return slices.ContainsFunc(slices.Concat(plugins.MultiPoint.Enabled, plugins.PreFilter.Enabled, plugins.Score.Enabled),
+		func(plugin configv1.Plugin) bool { return plugin.Name == spreadpack.Name })
+}
+
 // checkArgs reports the problems of all profiles, where the framework would stop
 // at the first.
 func checkArgs(cfg *configv1.KubeSchedulerConfiguration) error {
@@ -95,6 +104,9 @@ func checkArgs(cfg *configv1.KubeSchedulerConfiguration) error {
 			path := fmt.Sprintf("profiles[%d].pluginConfig[%d]", i, j)
 			if plugin.Name != spreadpack.Name {
 				problems = append(problems, fmt.Errorf("%s.name: no plugin would get these args; write %s, not %s", path, spreadpack.Name, plugin.Name))
+			}
+			if !Enables(profile) {
+				problems = append(problems, fmt.Errorf("profiles[%d].plugins: %s has args but is not enabled; copy the plugins block of the built-in profile", i, spreadpack.Name))
 			}
 			var all utilerrors.Aggregate
 			if _, err := pluginargs.Parse(plugin.Args.Raw); errors.As(err, &all) {

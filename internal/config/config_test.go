@@ -106,6 +106,7 @@ profiles:
 			`unknown field "paralelism"`,
 			"profiles[0].pluginConfig[0].args: pool.weight: ",
 			"profiles[0].pluginConfig[0].args: zones: ",
+			"profiles[0].plugins: SpreadPack has args but is not enabled",
 			"profiles[1].pluginConfig[0].name: ",
 			"profiles[1].pluginConfig[0].args: tenant.podLabels[0]: ",
 		}},

@@ -83,13 +83,9 @@ func (c *Cluster) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNam
 		c.Note("The config has extenders, which a dry run does not call.")
 	}
 	for _, profile := range cfg.Profiles {
-		p := Profile{Name: ptr.Deref(profile.SchedulerName, ""), Policy: placement.DefaultPolicy(), config: profile}
+		p := Profile{Name: ptr.Deref(profile.SchedulerName, ""), Spreads: config.Enables(profile), Policy: placement.DefaultPolicy(), config: profile}
 		if ptr.Deref(cfg.LeaderElection.LeaderElect, true) {
 			p.Lease = types.NamespacedName{Namespace: leaseNamespace, Name: cfg.LeaderElection.ResourceName}
-		}
-		if plugins := profile.Plugins; plugins != nil {
-			p.Spreads = slices.ContainsFunc(slices.Concat(plugins.MultiPoint.Enabled, plugins.Score.Enabled),
-				func(plugin configv1.Plugin) bool { return plugin.Name == spreadpack.Name })
 		}
 		for _, plugin := range profile.PluginConfig {
 			// config.Parse has checked the args.

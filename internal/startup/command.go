@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -63,7 +64,10 @@ func prepare(cmd *cobra.Command, settleFeatureGates func() error) error {
 	if err := applyFlags(flags, cfg); err != nil {
 		return err
 	}
-	if err := checkLease(cfg); err != nil {
+	if !slices.ContainsFunc(cfg.Profiles, config.Enables) {
+		klog.FromContext(ctx).Info("Warning: no profile enables SpreadPack, so this is a stock scheduler; copy the plugins block of the built-in profile")
+	}
+	if err := checkLease(klog.FromContext(ctx), cfg); err != nil {
 		return err
 	}
 	if text(flags, "write-config-to") == "" {

@@ -27,6 +27,8 @@ var (
 	apps         = schema.GroupVersion{Group: "apps", Version: "v1"}
 	storage      = schema.GroupVersion{Group: "storage.k8s.io", Version: "v1"}
 	devices      = schema.GroupVersion{Group: "resource.k8s.io", Version: "v1"}
+	groups       = schema.GroupVersion{Group: "scheduling.k8s.io", Version: "v1beta1"}
+	alphaGroups  = schema.GroupVersion{Group: "scheduling.k8s.io", Version: "v1alpha3"}
 	coordination = schema.GroupVersion{Group: "coordination.k8s.io", Version: "v1"}
 
 	watch = []string{"list", "watch"}
@@ -55,8 +57,11 @@ var schedulingRequirements = []requirement{
 	{api: devices, resource: "resourceclaims/binding", verbs: []string{"update", "patch"}, gate: features.DRAResourceClaimGranularStatusAuthorization},
 	{api: devices, resource: "resourceclaims", verbs: []string{"create", "delete"}, gate: features.DRAExtendedResource},
 	{api: devices, resource: "devicetaintrules", verbs: watch, gate: features.DRADeviceTaintRules},
-	{api: schema.GroupVersion{Group: "scheduling.k8s.io", Version: "v1beta1"}, resource: "podgroups", verbs: watch, gate: features.GenericWorkload},
-	{api: schema.GroupVersion{Group: "scheduling.k8s.io", Version: "v1alpha3"}, resource: "compositepodgroups", verbs: watch, gate: features.CompositePodGroup},
+	{api: core, resource: "pods/finalizers", verbs: []string{"update"}, gate: features.DRAExtendedResource},
+	{api: groups, resource: "podgroups", verbs: watch, gate: features.GenericWorkload},
+	{api: groups, resource: "podgroups/status", verbs: []string{"patch"}, gate: features.GenericWorkload},
+	{api: alphaGroups, resource: "compositepodgroups", verbs: watch, gate: features.CompositePodGroup},
+	{api: alphaGroups, resource: "compositepodgroups/status", verbs: []string{"patch"}, gate: features.CompositePodGroup},
 }
 
 // defaultSpreadRequirements are for finding the selector of a pod that gets

@@ -98,12 +98,13 @@ extraProfiles:
 func TestTheChartRefusesBadValues(t *testing.T) {
 	s := newScene(t)
 	for values, want := range map[string]string{
-		"replica: 3":                                        "replica",
-		"args: {pool: {wieght: 3}}":                         "wieght",
-		"args: {pool: {weight: -1}}":                        "/args/pool/weight",
-		"args: {workloadLabels: [not a key]}":               "/args/workloadLabels/0",
-		"schedulerName: default-scheduler":                  "/schedulerName",
-		"extraProfiles: [{schedulerName: spreadpack-even}]": "already a profile named spreadpack-even",
+		"replica: 3":                                          "replica",
+		"args: {pool: {wieght: 3}}":                           "wieght",
+		"args: {pool: {weight: -1}}":                          "/args/pool/weight",
+		"args: {workloadLabels: [not a key]}":                 "/args/workloadLabels/0",
+		"schedulerName: default-scheduler":                    "/schedulerName",
+		"extraProfiles: [{schedulerName: default-scheduler}]": "/extraProfiles/0/schedulerName",
+		"extraProfiles: [{schedulerName: spreadpack-even}]":   "already a profile named spreadpack-even",
 	} {
 		if _, err := s.helm("template", "release", chart, "--values="+s.file(values)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error with %q", values, err, want)
