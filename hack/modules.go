@@ -8,7 +8,6 @@
 package hack
 
 import (
-	_ "k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/code-generator/pkg/namer"
 	_ "k8s.io/cri-streaming/pkg/streaming"
 	_ "k8s.io/sample-apiserver/pkg/apis/wardle"

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 
@@ -59,13 +60,8 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 	inScope := func(pod *v1.Pod) bool {
 		return (namespace == "" || pod.Namespace == namespace) && !placement.IsLeaving(pod) && !placement.IsNodeAgent(pod)
 	}
-	workloads := map[dryrun.Workload][]*v1.Pod{}
-	for _, pod := range pods {
-		if inScope(pod) {
-			workloads[a.workloadOf(pod)] = append(workloads[a.workloadOf(pod)], pod)
-		}
-	}
-	if namespace != "" && len(workloads) == 0 {
+	audited := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return !inScope(pod) })
+	if namespace != "" && len(audited) == 0 {
 		if cluster.Snapshot.Lacks("namespaces") == "" && snapshot.Get[*v1.Namespace](cluster.Snapshot, "", namespace) == nil {
 			return nil, fmt.Errorf("there is no namespace %q; -A audits all of them", namespace)
 		}
@@ -81,16 +77,32 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 	if err := a.checkNodeLabels(ctx); err != nil {
 		return nil, err
 	}
-	for i, workload := range slices.SortedFunc(maps.Keys(workloads), func(a, b dryrun.Workload) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
-	}) {
-		progress(fmt.Sprintf("Auditing workload %d of %d", i+1, len(workloads)))
-		if err := a.checkWorkload(ctx, workload, workloads[workload]); err != nil {
+	for workload, replicas := range groupBy(audited, a.workloadOf) {
+		progress(fmt.Sprintf("Auditing: %d workloads so far", len(a.Workloads)))
+		if err := a.checkWorkload(ctx, workload, replicas); err != nil {
 			return nil, fmt.Errorf("%s: %w", workload, err)
 		}
 	}
 	a.checkTenants(nodes, pods, inScope)
 	return &a.Report, nil
+}
+
+// groupBy yields each workload with its pods, by namespace and name.
+func groupBy(pods []*v1.Pod, workloadOf func(*v1.Pod) dryrun.Workload) iter.Seq2[dryrun.Workload, []*v1.Pod] {
+	groups := map[dryrun.Workload][]*v1.Pod{}
+	for _, pod := range pods {
+		workload := workloadOf(pod)
+		groups[workload] = append(groups[workload], pod)
+	}
+	return func(yield func(dryrun.Workload, []*v1.Pod) bool) {
+		for _, workload := range slices.SortedFunc(maps.Keys(groups), func(a, b dryrun.Workload) int {
+			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+		}) {
+			if !yield(workload, groups[workload]) {
+				return
+			}
+		}
+	}
 }
 
 // workloadOf groups pods as they are spread: by workload label, else by owner.

@@ -56,20 +56,25 @@ func (a *auditor) checkSoftRules(w Workload, policy placement.Policy, pod *v1.Po
 
 // checkNextRollout asks the scheduler for the first pod of a next revision,
 // where a rule that allows one replica per domain may have used them all up.
-func (a *auditor) checkNextRollout(ctx context.Context, w Workload, reach *reach, hosts []*v1.Node) error {
+func (a *auditor) checkNextRollout(ctx context.Context, w dryrun.Workload, pods []*v1.Pod) error {
 	if w.Kind != "Deployment" {
 		return nil
 	}
+	reach, err := a.reachOf(ctx, newestOf(pods))
+	if err != nil {
+		return err
+	}
+	hosts := a.hostsOf(pods)
 	d := snapshot.Get[*appsv1.Deployment](a.Snapshot, w.Namespace, w.Name)
 	if why := a.Snapshot.Lacks("deployments"); why != "" {
 		a.Note("Rollouts were not checked for deadlocks, because %s.", why)
 	}
-	if d == nil || !deploymentutil.IsRollingUpdate(d) || int32(w.Replicas) > *d.Spec.Replicas-deploymentutil.MaxUnavailable(*d) {
+	if d == nil || !deploymentutil.IsRollingUpdate(d) || len(hosts) > int(*d.Spec.Replicas-deploymentutil.MaxUnavailable(*d)) {
 		return nil
 	}
 	// A scheduling cycle for every Deployment would take too long. Pending pods
 	// are reason enough, since the rule may be one that only the old pods have.
-	if w.Pending == 0 && !slices.ContainsFunc(exclusiveKeys(&d.Spec.Template), func(key string) bool {
+	if len(hosts) == len(pods) && !slices.ContainsFunc(exclusiveKeys(&d.Spec.Template), func(key string) bool {
 		of := func(node *v1.Node) string { return node.Labels[key] }
 		taken := sets.New[string]()
 		for _, host := range hosts {
@@ -88,7 +93,10 @@ func (a *auditor) checkNextRollout(ctx context.Context, w Workload, reach *reach
 		return nil
 	}
 	causes, _, err := diagnose.Pending(ctx, a.Cluster, pod)
-	if i := slices.IndexFunc(causes, func(c diagnose.Cause) bool { return c.Type == names.InterPodAffinity || c.Type == names.NodePorts }); i >= 0 {
+	// A cause with no fix passes by itself.
+	if i := slices.IndexFunc(causes, func(c diagnose.Cause) bool {
+		return c.Fix != "" && (c.Type == names.InterPodAffinity || c.Type == names.NodePorts)
+	}); i >= 0 {
 		a.find("RolloutDeadlock", w, fmt.Sprintf("A new revision's first pod would fit nowhere. %s", causes[i].Detail), causes[i].Fix)
 	}
 	return err

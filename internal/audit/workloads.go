@@ -83,19 +83,27 @@ func (r *reach) cover(name string, of func(*v1.Node) string, hosts []*v1.Node) C
 	return c
 }
 
+func newestOf(pods []*v1.Pod) *v1.Pod {
+	return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+}
+
+// hostsOf returns the node of each pod that has one.
+func (a *auditor) hostsOf(pods []*v1.Pod) (hosts []*v1.Node) {
+	for _, pod := range pods {
+		if node := snapshot.Get[*v1.Node](a.Snapshot, "", pod.Spec.NodeName); node != nil {
+			hosts = append(hosts, node)
+		}
+	}
+	return hosts
+}
+
 func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods []*v1.Pod) error {
-	newest := slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	newest, hosts := newestOf(pods), a.hostsOf(pods)
 	profile, _ := a.Profile(newest.Spec.SchedulerName)
 	spread := a.SpreadProfile(newest.Spec.SchedulerName)
 	reach, err := a.reachOf(ctx, newest)
 	if err != nil {
 		return err
-	}
-	var hosts []*v1.Node
-	for _, pod := range pods {
-		if node := snapshot.Get[*v1.Node](a.Snapshot, "", pod.Spec.NodeName); node != nil {
-			hosts = append(hosts, node)
-		}
 	}
 	w := Workload{
 		Workload: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
@@ -105,7 +113,7 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 	}
 	a.Workloads = append(a.Workloads, w)
 
-	a.checkSpread(w, profile)
+	a.checkSpread(w, dryrun.WorkloadOf(newest).Kind, profile)
 	a.checkScheduler(w)
 	if profile.Spreads {
 		if profile.Policy.TenantWeight > 0 && len(profile.Policy.TenantLabels) > 0 && profile.Policy.Tenant(newest) == "" {
@@ -114,19 +122,25 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 		}
 		a.checkSoftRules(w, profile.Policy, newest)
 	}
-	return a.checkNextRollout(ctx, w, reach, hosts)
+	// A workload label can join several Deployments, which roll out one by one.
+	for owner, pods := range groupBy(pods, dryrun.WorkloadOf) {
+		if err := a.checkNextRollout(ctx, owner, pods); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (a *auditor) checkSpread(w Workload, profile dryrun.Profile) {
+func (a *auditor) checkSpread(w Workload, ownerKind string, profile dryrun.Profile) {
 	// A Job's pods are not there to stand in for one another.
-	if w.Kind == "Job" {
+	if ownerKind == "Job" {
 		return
 	}
 	fix := "Set schedulerName: " + a.SpreadProfile("").Name + " in the pod template."
 	if profile.Spreads {
 		fix = "Make sure that the others have room, then run kubectl rollout restart."
 	}
-	if w.Kind == "StatefulSet" {
+	if ownerKind == "StatefulSet" {
 		fix += " A pod with a zonal volume moves only once its claim is deleted."
 	}
 	switch {

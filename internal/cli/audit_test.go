@@ -2,9 +2,11 @@ package cli
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/audit"
@@ -68,6 +70,8 @@ func TestAuditFindings(t *testing.T) {
 		"a misspelt scheduler": {cluster: threeZones().running(deployment("web", 1, 100, scheduledBy("spredpack")), ""), findings: []string{"UnknownScheduler"}},
 		"a stopped scheduler":  {cluster: two[1:].with(lease("other", noon)).running(deployment("web", 1, 100), "a1"), findings: []string{"SchedulerDown"}},
 		"a deadlock ahead":     {cluster: two.running(deployment("web", 2, 100, webPerHost), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"one behind a label":   {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
+		"a node's fast clock":  {cluster: two.with(nodeLease("a1", noon), nodeLease("b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
 		"one by host port":     {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
 		"none with Recreate":   {cluster: two.running(recreated, "a1", "b1")},
 		"none per revision":    {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
@@ -90,6 +94,21 @@ func TestAuditFindings(t *testing.T) {
 			}
 		})
 	}
+}
+
+func nodeLease(node string, renewed time.Time) *coordinationv1.Lease {
+	l := lease(node, renewed)
+	l.Namespace = v1.NamespaceNodeLease
+	return l
+}
+
+func labelled(c cluster) cluster {
+	for _, object := range c {
+		if pod, ok := object.(*v1.Pod); ok {
+			pod.Labels["spreadpack.io/workload"] = "shop"
+		}
+	}
+	return c
 }
 
 // perRevisionPods resolves the pods' matchLabelKeys, as the API server has done.

@@ -101,8 +101,8 @@ func printSimulation(p *printer, r *simulate.Report) {
 	}
 	for _, w := range stuck[:min(len(stuck), maxRows)] {
 		if w.OldPods > 0 {
-			p.heading(red, fmt.Sprintf("%s: the rollout would deadlock, with %s left and %d of %d new ones placed",
-				w, diagnose.Count(w.OldPods, "old pod"), len(w.Pods), len(w.Pods)+w.Unplaced))
+			p.heading(red, fmt.Sprintf("%s: the rollout would deadlock, with %s left and %s not placed",
+				w, diagnose.Count(w.OldPods, "old pod"), diagnose.Count(w.Unplaced, "new one")))
 		} else {
 			p.heading(red, fmt.Sprintf("%s: %s would have no node", w, diagnose.Count(w.Unplaced, "pod")))
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -70,13 +71,13 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"scaled down":       {spread, deployment("web", 1, 100), exitWell, []string{"scale 1 of 1"}},
 		"rolled in place":   {spread, deployment("web", 3, 100, newImage), exitWell, []string{"update 3 of 3 a, b, c a1, b1, c1"}},
 		"no room to surge": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 3000, newImage), exitFindings,
-			[]string{"would deadlock, with 1 old pod left and 0 of 1 new ones placed", "Insufficient cpu"}},
+			[]string{"would deadlock, with 1 old pod left and 1 new one not placed", "Insufficient cpu"}},
 		"its own rule": {strict, deployment("web", 2, 100, webPerHost, newImage), exitFindings,
 			[]string{"keeps it away from the old pods web-0, web-1", "maxUnavailable at 0", "the rollout cannot finish", "Raise maxUnavailable to 1"}},
 		"with that fix": {strict, strategy(deployment("web", 2, 100, webPerHost, newImage), 1, 1), exitWell, []string{"update 2 of 2"}},
 		"with Recreate": {strict, recreated, exitWell, []string{"update 2 of 2"}},
 		"the old pods' rule": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 1), exitFindings,
-			[]string{"3 old pods left and 0 of 4", "The old pods web-0, web-1, web-2 have a required anti-affinity rule", "Raise maxUnavailable to 2"}},
+			[]string{"3 old pods left and 4 new ones", "The old pods web-0, web-1, web-2 have a required anti-affinity rule", "Raise maxUnavailable to 2"}},
 		"a second replica": {hosts("x"), deployment("web", 2, 100, webPerHost), exitFindings, []string{"create 1 of 2", "can never fit"}},
 		"a misspelt name":  {spread, deployment("api", 1, 100, scheduledBy("spreadpak")), exitFindings, []string{`Did you mean "spreadpack"`}},
 	} {
@@ -84,6 +85,54 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 			expectText(t, tc.cluster.run(t, tc.code, "simulate", manifest(t, tc.next)), tc.want...)
 		})
 	}
+}
+
+func TestSimulateAChangedStatefulSet(t *testing.T) {
+	set := func(milliCPU int64, strategy appsv1.StatefulSetUpdateStrategy) *appsv1.StatefulSet {
+		d := deployment("db", 3, milliCPU)
+		return &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template, UpdateStrategy: strategy}}
+	}
+	var rolling appsv1.StatefulSetUpdateStrategy
+	c := threeZones().with(set(100, rolling))
+	for i, node := range []string{"a1", "b1", "c1"} {
+		pod := generate.On(node, generate.Pod(fmt.Sprint("db-", i), "db", "1", "shop", 100))
+		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "StatefulSet", "db"
+		c = append(c, pod)
+	}
+	expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(200, rolling))), "update 3 of 3 a, b, c")
+	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set(9000, rolling))), "2 old pods left and 1 new one not placed", "a1, b1")
+	for _, untouched := range []appsv1.StatefulSetUpdateStrategy{
+		{Type: appsv1.OnDeleteStatefulSetStrategyType},
+		{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: ptr.To[int32](3)}},
+	} {
+		expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(9000, untouched))), "3 of 3")
+	}
+}
+
+func TestSimulateAVolumeThatComesWithTheManifest(t *testing.T) {
+	objects := zonalVolume("b").with(deployment("db", 1, 100, withClaim))
+	objects[1].(*v1.PersistentVolumeClaim).Annotations = nil
+	expectText(t, threeZones().run(t, exitWell, "simulate", manifest(t, objects...)), "create 1 of 1 b b1", "!not judged")
+}
+
+func TestAnOldPodThatIsTerminatingIsNoDeadlock(t *testing.T) {
+	web := deployment("web", 2, 100, webPerHost, newImage)
+	web.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromInt32(0)), MaxUnavailable: ptr.To(intstr.FromInt32(1))}
+	next := generate.Pod("next", "web", "2", "shop", 100)
+	next.Spec, next.CreationTimestamp = web.Spec.Template.Spec, metav1.NewTime(noon)
+	c := cluster{generate.Node("x", "a", "p"), generate.Node("y", "b", "p")}.running(web, "x", "y")
+	c[len(c)-1].(*v1.Pod).DeletionTimestamp = &next.CreationTimestamp
+	c = c.with(next)
+
+	expectText(t, c.run(t, exitFindings, "explain", "next"), "wait for web-1, which is terminating", "!cannot finish")
+	expectText(t, c.run(t, exitWell, "audit"), "No findings")
+	expectText(t, c.run(t, exitWell, "simulate", manifest(t, web)), "update 2 of 2")
+}
+
+func TestSimulateTriesEachLostPodThatDiffers(t *testing.T) {
+	c := threeZones().running(deployment("kafka", 2, 100), "a1", "a2")
+	c[len(c)-2].(*v1.Pod).Spec.NodeSelector = map[string]string{v1.LabelTopologyZone: "a"}
+	expectText(t, c.run(t, exitFindings, "simulate", "--without-zone=a"), "0 of 2 survive 1 of 2", "Unreachable: a1, a2", "!toleration")
 }
 
 func TestSimulateAnotherScheduler(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
@@ -32,6 +33,9 @@ func (r refusal) podAffinity() (detail, fix string) {
 	theirs := strings.HasSuffix(interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch, r.reason)
 	blockers, key := r.blockers(info, theirs)
 	var old, siblings, all []string
+	if i := slices.IndexFunc(blockers, placement.IsLeaving); i >= 0 {
+		return fmt.Sprintf("A required anti-affinity rule on %s has it wait for %s, which is terminating.", key, blockers[i].Name), ""
+	}
 	for _, other := range blockers {
 		all = append(all, other.Namespace+"/"+other.Name)
 		if workload := dryrun.WorkloadOf(r.pod); dryrun.WorkloadOf(other) != workload {

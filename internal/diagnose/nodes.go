@@ -68,6 +68,9 @@ func (r refusal) taints(ctx context.Context) (detail, fix string) {
 			func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }, true)
 		counts[taint.ToString()]++
 	}
+	if counts[v1.TaintNodeUnreachable+":"+string(v1.TaintEffectNoSchedule)] == len(r.nodes) {
+		return "Unreachable: " + r.names() + ".", ""
+	}
 	var taints []string
 	for _, taint := range slices.Sorted(maps.Keys(counts)) {
 		taints = append(taints, fmt.Sprintf("%s (%s)", taint, Count(counts[taint], "node")))

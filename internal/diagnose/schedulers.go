@@ -25,6 +25,9 @@ const (
 	SchedulerDown = "SchedulerDown"
 )
 
+// clockSkew is how far the clocks of two lease holders may differ.
+const clockSkew = time.Minute
+
 // Schedulers knows which scheduler names are served.
 type Schedulers struct {
 	cluster *dryrun.Cluster
@@ -44,10 +47,19 @@ func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
 			s.now = t
 		}
 	}
+	var nodeClocks []time.Time
 	for _, lease := range s.leases {
-		if lease.Spec.RenewTime != nil {
+		switch {
+		case lease.Spec.RenewTime == nil:
+		case lease.Namespace == v1.NamespaceNodeLease:
+			nodeClocks = append(nodeClocks, lease.Spec.RenewTime.Time)
+		default:
 			see(lease.Spec.RenewTime.Time)
 		}
+	}
+	// Among many nodes, some clock is wrong.
+	if slices.SortFunc(nodeClocks, time.Time.Compare); len(nodeClocks) > 0 {
+		see(nodeClocks[(len(nodeClocks)-1)/2])
 	}
 	for _, pod := range snapshot.All[*v1.Pod](cluster.Snapshot) {
 		see(pod.CreationTimestamp.Time)
@@ -102,7 +114,7 @@ func (s *Schedulers) Unserved(name string) []Cause {
 		down, detail = true, fmt.Sprintf("Nobody holds the lease %s/%s.", lease.Namespace, lease.Name)
 		if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil {
 			age := s.now.Sub(spec.RenewTime.Time)
-			if age <= time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
+			if age <= clockSkew+time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
 				return nil
 			}
 			detail += fmt.Sprintf(" It was last renewed at least %s ago.", age.Round(time.Second))
@@ -111,10 +123,14 @@ func (s *Schedulers) Unserved(name string) []Cause {
 	if !down {
 		return nil
 	}
+	fix := "Install it, or see why its pods are not ready: kubectl get pods -A -l " + snapshot.InstallSelector
+	if name == v1.DefaultSchedulerName {
+		fix = "Check kube-scheduler on the control plane."
+	}
 	return []Cause{{
 		Type:   SchedulerDown,
 		Reason: fmt.Sprintf("the name %q is right, but that scheduler is not running", name),
 		Detail: detail,
-		Fix:    "Install it, or see why its pods are not ready: kubectl get pods -A -l " + snapshot.InstallSelector,
+		Fix:    fix,
 	}}
 }

@@ -66,14 +66,19 @@ func (c *Cluster) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 		return "their claims are made only once the pod exists"
 	case claim == nil:
 		return c.Snapshot.Lacks("persistentvolumeclaims")
+	case snapshot.Get[*v1.PersistentVolume](c.Snapshot, "", claim.Spec.VolumeName) != nil:
+		return ""
 	case claim.Spec.VolumeName != "":
 		return c.Snapshot.Lacks("persistentvolumes")
-	case c.Snapshot.Lacks("storageclasses") != "":
-		return c.Snapshot.Lacks("storageclasses")
 	}
-	class := snapshot.Get[*storagev1.StorageClass](c.Snapshot, "", volumehelper.GetPersistentVolumeClaimClass(claim))
-	if class != nil && claim.CreationTimestamp.IsZero() && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate {
-		return "their class picks a zone before the pod is scheduled"
+	// A claim that does not exist yet may be bound before the scheduler is asked.
+	isNew, className := claim.CreationTimestamp.IsZero(), volumehelper.GetPersistentVolumeClaimClass(claim)
+	class := snapshot.Get[*storagev1.StorageClass](c.Snapshot, "", className)
+	switch {
+	case c.Snapshot.Lacks("storageclasses") != "" && class == nil:
+		return c.Snapshot.Lacks("storageclasses")
+	case isNew && (className == "" || class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate):
+		return "their claims get a volume before the pod is scheduled"
 	}
 	return ""
 }

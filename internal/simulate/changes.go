@@ -12,6 +12,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 
@@ -133,6 +134,10 @@ func addClaims(snap *snapshot.Snapshot, claims []*v1.PersistentVolumeClaim) {
 	}
 	for _, claim := range claims {
 		claim.Spec.StorageClassName = cmp.Or(claim.Spec.StorageClassName, defaultClass)
+		if claim.Spec.VolumeName != "" {
+			// The volume controller would have bound it by then.
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnBindCompleted, "yes")
+		}
 		snap.AddNew(claim)
 	}
 }

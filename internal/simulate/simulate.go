@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
@@ -103,9 +105,12 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 		cluster.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
 	}
 	s := &simulation{Options: options, Cluster: cluster, schedulers: diagnose.FindSchedulers(cluster), pods: map[dryrun.Workload][]*v1.Pod{}}
+	// Terminating pods go at once: they only delay the end that is simulated.
 	for _, pod := range snapshot.All[*v1.Pod](snap) {
 		if workload := dryrun.WorkloadOf(pod); !placement.IsLeaving(pod) {
 			s.pods[workload] = append(s.pods[workload], pod)
+		} else if err := cluster.Remove(ctx, pod); err != nil {
+			return nil, nil, err
 		}
 	}
 
@@ -175,8 +180,10 @@ func (s *simulation) newPod(ctx context.Context, namespace, name string, templat
 
 // placeAll gives the pods that have no node one, as far as it can.
 func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) error {
+	var refused *v1.Pod
 	for i, pod := range pods {
-		if pod.Spec.NodeName != "" {
+		// A failed cycle is slow, and a twin's would end the same way.
+		if pod.Spec.NodeName != "" || refused != nil && maps.Equal(pod.Labels, refused.Labels) && equality.Semantic.DeepEqual(pod.Spec, refused.Spec) {
 			continue
 		}
 		bound, err := s.place(ctx, pod)
@@ -185,9 +192,8 @@ func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) error {
 		}
 		if bound != nil {
 			pods[i] = bound
-		} else if dryrun.WorkloadOf(pod).Kind != "StatefulSet" {
-			// Replicas without volumes of their own would all fail alike.
-			break
+		} else {
+			refused = pod
 		}
 	}
 	return nil

@@ -2,7 +2,9 @@ package simulate
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,7 +15,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// statefulSet replaces the pods one at a time, if the template has changed.
+// statefulSet adds the missing pods. If the template has changed, it then replaces
+// the others from the last to the first, for as long as all have a node.
 func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *appsv1.StatefulSet, before *v1.PodTemplateSpec) error {
 	owner := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))
 	existing := map[string]*v1.Pod{}
@@ -41,24 +44,41 @@ func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *app
 			return err
 		}
 	}
-	for i, name := range names {
-		if pods[i] != nil && changed {
-			if err := s.Remove(ctx, pods[i]); err != nil {
+	place := func(i int) (err error) {
+		if pods[i], err = s.newPod(ctx, set.Namespace, names[i], withClaims(set, names[i]), owner); err != nil {
+			return err
+		}
+		return s.placeAll(ctx, pods[i:i+1])
+	}
+	var outdated []int
+	for i, pod := range pods {
+		if pod == nil || pod.Spec.NodeName == "" {
+			if err := place(i); err != nil {
 				return err
 			}
+		} else if changed && i >= firstToUpdate(set) {
+			outdated = append(outdated, i)
 		}
-		var err error
-		if pods[i] == nil || changed {
-			pods[i], err = s.newPod(ctx, set.Namespace, name, withClaims(set, name), owner)
+	}
+	for left, i := range slices.Backward(outdated) {
+		if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
+			result.OldPods = left + 1
+			break
 		}
-		if err == nil {
-			err = s.placeAll(ctx, pods[i:i+1])
-		}
-		if err != nil {
+		if err := errors.Join(s.Remove(ctx, pods[i]), place(i)); err != nil {
 			return err
 		}
 	}
 	return s.finish(ctx, result, pods)
+}
+
+// firstToUpdate returns the position of the first pod that an update replaces.
+func firstToUpdate(set *appsv1.StatefulSet) int {
+	strategy := set.Spec.UpdateStrategy
+	if strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		return math.MaxInt
+	}
+	return int(ptr.Deref(ptr.Deref(strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0))
 }
 
 func podNames(set *appsv1.StatefulSet) (names []string) {

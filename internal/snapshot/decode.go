@@ -78,6 +78,9 @@ func (d *decoder) at(offset int) Item {
 }
 
 func (d *decoder) decodeDocument(document span) ([]Item, error) {
+	if offset, found := d.secondObject(document); found {
+		return nil, d.at(offset).Wrap(errors.New(`a second "kind" in one document would hide the first; put a line "---" between the objects`))
+	}
 	decodeLists := d.decodeYAMLList
 	if bytes.HasPrefix(bytes.TrimSpace(d.of(document)), []byte("{")) {
 		decodeLists = d.decodeJSON
@@ -156,14 +159,11 @@ func (d *decoder) decodeYAMLList(document span) (done bool, err error) {
 	return true, nil
 }
 
-var yamlLine = regexp.MustCompile(`(?s)^yaml: (?:unmarshal errors:\s+)?line (\d+): (.*)`)
+var yamlLine = regexp.MustCompile(`(?s)^yaml: line (\d+): (.*)`)
 
 func (d *decoder) toJSON(s span) ([]byte, error) {
-	convert := yaml.YAMLToJSON
-	if d.strictness == Strict {
-		convert = yaml.YAMLToJSONStrict
-	}
-	data, err := convert(d.of(s))
+	// The strict conversion would refuse a merge key whose fields are overridden.
+	data, err := yaml.YAMLToJSON(d.of(s))
 	if err == nil {
 		return data, nil
 	}

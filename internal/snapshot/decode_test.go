@@ -75,6 +75,7 @@ func TestFormsThatKubectlReads(t *testing.T) {
 		"indented items":  "apiVersion: v1\nkind: List\nitems:\n  - " + node + "\n  - " + podJSON,
 		"shared anchors":  "apiVersion: v1\nkind: List\nitems:\n- " + strings.Replace(node, `"v1"`, `&v "v1"`, 1) + "\n- " + strings.Replace(podJSON, `"v1"`, `*v `, 1),
 		"flow style":      node + "\n---\n{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default}}",
+		"a merge key":     node + "\n---\napiVersion: v1\nkind: Pod\nmetadata: {<<: {name: other, namespace: default}, name: p}",
 		"an object twice": listYAML + "---\n" + podJSON,
 		"a newer field":   strings.Replace(listYAML, "  metadata: {name: p,", "  future: 1\n  metadata: {name: p,", 1),
 	} {
@@ -98,7 +99,7 @@ func TestBrokenFilesAreLocated(t *testing.T) {
 		"in a list":      {strings.Replace(listYAML, "  items: [unrelated]", "  items: a: b", 1), "document 1, line 16: mapping values are not allowed"},
 		"a wrong type":   {listYAML + "---\n# web\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: three}", "document 2, line 24: Deployment web: json: cannot unmarshal string"},
 		"a typo":         {"---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {nodeSelecter: {}}", `document 1, line 2: Pod p: unknown field "spec.nodeSelecter"`},
-		"a key twice":    {"apiVersion: v1\nkind: Pod\nkind: Pod", `line 3: key "kind" already set`},
+		"joined files":   {listYAML + listYAML, `line 41: a second "kind" in one document`},
 		"an old version": {"apiVersion: extensions/v1beta1\nkind: Deployment", "must be apps/v1, not extensions/v1beta1"},
 		"no kind":        {"name: web", "line 1: this is no Kubernetes object"},
 		"a table":        {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},

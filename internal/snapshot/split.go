@@ -52,6 +52,19 @@ func (f File) documents() (documents []span) {
 	return append(documents, span{start, len(f.Text)})
 }
 
+// secondObject finds where two YAML files were joined with no separator.
+func (f File) secondObject(document span) (offset int, found bool) {
+	for at, line := range f.lines(document) {
+		if bytes.HasPrefix(line, []byte("kind:")) {
+			if found {
+				return at.start, true
+			}
+			found = true
+		}
+	}
+	return 0, false
+}
+
 // yamlItems finds a top-level "items" in the layout that kubectl prints. It
 // returns each item as a list of one, and the document without them.
 func (f File) yamlItems(document span) (items []span, rest []byte) {

@@ -79,7 +79,7 @@ func TestThePluginForeseesExplainsAndUndoesADeadlock(t *testing.T) {
 		PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: apart(web)}},
 	}
 
-	s.expectText(s.kubectl(1, "simulate", s.manifest(web)), append(want, "would deadlock, with 3 old pods left and 0 of 4")...)
+	s.expectText(s.kubectl(1, "simulate", s.manifest(web)), append(want, "would deadlock, with 3 old pods left and 4 new ones")...)
 
 	s.update(web)
 	s.awaitStuck(3, 4)
