@@ -142,6 +142,16 @@ func TestSimulateAnotherScheduler(t *testing.T) {
 	expectText(t, c.run(t, exitError, "simulate", web, "--scheduler-name=other"), "choose from spreadpack, spreadpack-even, default-scheduler")
 }
 
+func TestSimulateGivesTheSameAnswerEachTime(t *testing.T) {
+	c, web := largeCluster(90, 0), manifest(t, deployment("web", 20, 2000))
+	first := c.run(t, exitWell, "simulate", web, "-o=json")
+	for range 5 {
+		if again := c.run(t, exitWell, "simulate", web, "-o=json"); again != first {
+			t.Fatalf("first:\n%s\nthen:\n%s", first, again)
+		}
+	}
+}
+
 func TestSimulateAnOutage(t *testing.T) {
 	c := threeZones().running(deployment("web", 3, 100), "a1", "b1", "c1").running(deployment("single", 1, 100), "c2")
 	expectText(t, c.run(t, exitWell, "simulate", "--without-zone=c"),

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/snapshot"
@@ -68,8 +69,11 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 	for _, profile := range c.Profiles {
 		profiles = append(profiles, profile.config)
 	}
+	// Among equal nodes, the first to pass the filters wins. With one worker that
+	// is the same node in every run.
+	oneWorker := []scheduler.Option{scheduler.WithParallelism(1)}
 	var err error
-	if c.scheduler, err = NewScheduler(ctx, client, nil, profiles...); err != nil {
+	if c.scheduler, err = NewScheduler(ctx, client, oneWorker, profiles...); err != nil {
 		return nil, fmt.Errorf("building the scheduler with the %s config: %w", c.ConfigSource, err)
 	}
 	c.scheduler.StartInformers()

@@ -28,16 +28,13 @@ type Scheduler struct {
 	StartInformers func()
 }
 
-// NewScheduler builds a scheduler that has SpreadPack, and plugins, in its registry.
-func NewScheduler(ctx context.Context, client kubernetes.Interface, plugins frameworkruntime.Registry, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
+// NewScheduler builds a scheduler that has SpreadPack, unless options replace its
+// registry.
+func NewScheduler(ctx context.Context, client kubernetes.Interface, options []scheduler.Option, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
 	cfg := config.BuiltIn()
 	cfg.Profiles = slices.Clone(profiles)
 	complete, err := config.Complete(cfg)
 	if err != nil {
-		return nil, err
-	}
-	registry := frameworkruntime.Registry{spreadpack.Name: spreadpack.New}
-	if err := registry.Merge(plugins); err != nil {
 		return nil, err
 	}
 	informers := scheduler.NewInformerFactory(client, 0, nil)
@@ -47,9 +44,11 @@ func NewScheduler(ctx context.Context, client kubernetes.Interface, plugins fram
 	}}
 	s.Scheduler, err = scheduler.New(ctx, client, informers, nil,
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		scheduler.WithProfiles(complete.Profiles...),
-		scheduler.WithFrameworkOutOfTreeRegistry(registry),
-		scheduler.WithNodeInfoSnapshot(s.Snapshot))
+		append([]scheduler.Option{
+			scheduler.WithProfiles(complete.Profiles...),
+			scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{spreadpack.Name: spreadpack.New}),
+			scheduler.WithNodeInfoSnapshot(s.Snapshot),
+		}, options...)...)
 	return s, err
 }
 
