@@ -27,10 +27,12 @@ type arm struct {
 	rule      stockrules.Rule
 }
 
+// Each stock arm runs under the profile that suits it. Soft rules need the
+// default scorers' own spreading, or packing costs them most of their zones.
 var allArms = []arm{
 	{"no-rules", "default-scheduler", stockrules.None},
-	{"affinity", sandbox.PackedProfile, stockrules.Affinity},
-	{"soft-spread", sandbox.PackedProfile, stockrules.SoftSpread},
+	{"affinity", "default-scheduler", stockrules.Affinity},
+	{"soft-spread", "default-scheduler", stockrules.SoftSpread},
 	{"hard-spread", sandbox.PackedProfile, stockrules.HardSpread},
 	{"spreadpack", "spreadpack", stockrules.None},
 	{"spreadpack-even", "spreadpack-even", stockrules.None},
