@@ -59,25 +59,29 @@ func largeCluster(nodes, pods int) cluster {
 func BenchmarkSnapshot(b *testing.B) {
 	for _, format := range []string{"json", "yaml"} {
 		for _, nodes := range []int{1250, 2500, 5000} {
-			text := largeCluster(nodes, 10*nodes).encode(b, format)
-			path, megabytes := file(b, text), float64(len(text))/1e6
-			var decoding time.Duration
-			for _, args := range [][]string{{"decode"}, {"audit", "-A"}, {"explain", "app0-0"}} {
-				b.Run(fmt.Sprintf("%s/%d-nodes/%s", format, nodes, args[0]), func(b *testing.B) {
-					runtime.GC()
-					for b.Loop() {
-						runOn(b, path, args)
-					}
-					each := b.Elapsed() / time.Duration(b.N)
-					if args[0] == "decode" {
-						decoding = each
-					}
-					b.ReportMetric(float64(each)/float64(decoding), "×decode")
-					b.ReportMetric(float64(each.Microseconds())/float64(10*nodes), "µs/pod")
-					b.ReportMetric(megabytes, "MB")
-				})
-			}
+			b.Run(fmt.Sprintf("%s/%d-nodes", format, nodes), func(b *testing.B) { benchmarkSnapshot(b, format, nodes) })
 		}
+	}
+}
+
+func benchmarkSnapshot(b *testing.B, format string, nodes int) {
+	text := largeCluster(nodes, 10*nodes).encode(b, format)
+	path, megabytes := file(b, text), float64(len(text))/1e6
+	var decoding time.Duration
+	for _, args := range [][]string{{"decode"}, {"audit", "-A"}, {"explain", "app0-0"}} {
+		b.Run(args[0], func(b *testing.B) {
+			runtime.GC()
+			for b.Loop() {
+				runOn(b, path, args)
+			}
+			each := b.Elapsed() / time.Duration(b.N)
+			if args[0] == "decode" {
+				decoding = each
+			}
+			b.ReportMetric(float64(each)/float64(decoding), "×decode")
+			b.ReportMetric(float64(each.Microseconds())/float64(10*nodes), "µs/pod")
+			b.ReportMetric(megabytes, "MB")
+		})
 	}
 }
 

@@ -30,8 +30,8 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 	}
 	if o.snapshot != "" {
 		file, _ := snapshot.ReadFile(o.snapshot, nil)
-		for item := range file.Objects(snapshot.Lenient) {
-			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
+		for item, err := range file.Objects(snapshot.Lenient) {
+			if err == nil && item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
 				objects = append(objects, item.Object)
 			}
 		}

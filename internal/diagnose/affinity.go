@@ -22,7 +22,7 @@ import (
 
 func (r refusal) podAffinity() (detail, fix string) {
 	info, _ := framework.NewPodInfo(r.pod) // The filter has reported any term that cannot be parsed.
-	if strings.HasSuffix(interpodaffinity.ErrReasonAffinityRulesNotMatch, r.reason) {
+	if r.reason == interpodaffinity.ErrReasonAffinityRulesNotMatch {
 		var needs []string
 		for _, term := range info.GetRequiredAffinityTerms() {
 			needs = append(needs, fmt.Sprintf("a pod with %s in the same %s", term.Selector, term.TopologyKey))
@@ -30,7 +30,7 @@ func (r refusal) podAffinity() (detail, fix string) {
 		return "It needs " + strings.Join(needs, ", and ") + ".", "Start that pod first, make room beside it, or make the rule preferred."
 	}
 
-	theirs := strings.HasSuffix(interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch, r.reason)
+	theirs := r.reason == interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch
 	blockers, key := r.blockers(info, theirs)
 	var old, siblings, all []string
 	if i := slices.IndexFunc(blockers, placement.IsLeaving); i >= 0 {

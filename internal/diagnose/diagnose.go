@@ -83,7 +83,7 @@ func Refusals(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused
 	groups := map[Cause][]fwk.NodeInfo{}
 	for _, r := range refused {
 		for _, reason := range r.Status.Reasons() {
-			key := Cause{Type: r.Status.Plugin(), Reason: strings.TrimPrefix(reason, "node(s) ")}
+			key := Cause{Type: r.Status.Plugin(), Reason: reason}
 			groups[key] = append(groups[key], r.Node)
 		}
 	}
@@ -92,6 +92,7 @@ func Refusals(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused
 		slices.SortFunc(nodes, func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
 		cause.Nodes = len(nodes)
 		cause.Detail, cause.Fix = refusal{cluster, pod, cause.Reason, nodes, all}.describe(ctx, cause.Type)
+		cause.Reason = strings.TrimPrefix(cause.Reason, "node(s) ")
 		causes = append(causes, cause)
 	}
 	// A deadlock or a lack of room is what the user can act on; selectors and

@@ -104,7 +104,7 @@ func TestBrokenFilesAreLocated(t *testing.T) {
 		"no kind":        {"name: web", "line 1: this is no Kubernetes object"},
 		"a table":        {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},
 		"no name":        {"apiVersion: v1\nkind: Pod", "metadata.name is missing"},
-		"cut YAML":       {listYAML[:strings.Index(listYAML, "kind: List")], "may have been cut short"},
+		"cut YAML":       {strings.TrimSuffix(listYAML, "kind: List\nmetadata: {}\n"), "may have been cut short"},
 		"broken JSON":    {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\": 1\n\"b\": 2}]}", "document 1, line 4: invalid character"},
 		"cut JSON":       {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\"", "document 1, line 3: unexpected end"},
 	} {

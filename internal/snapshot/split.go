@@ -76,13 +76,15 @@ func (f File) yamlItems(document span) (items []span, rest []byte) {
 			}
 			continue
 		}
+		continues := isBlank(line) || line[0] == ' ' && len(items) > 0
 		if bytes.HasPrefix(line, []byte("- ")) {
 			items = append(items, at)
-		} else if len(items) > 0 && (line[0] == ' ' || isBlank(line)) {
-			items[len(items)-1].end = at.end
-		} else if !isBlank(line) {
+		} else if !continues {
 			list.end = at.start
 			break
+		}
+		if len(items) > 0 {
+			items[len(items)-1].end = at.end
 		}
 	}
 	if len(items) == 0 {

@@ -172,8 +172,9 @@ func TestSimulateAgreesWithTheScheduler(t *testing.T) {
 				app := apps[random.IntN(len(apps))]
 				*app.Spec.Replicas++
 				var out struct{ Report simulate.Report }
-				text := s.kubectl(0, "simulate", s.manifest(app), "-o=json")
-				s.must(json.Unmarshal([]byte(text[strings.Index(text, "{"):]), &out))
+				// Lines of progress may come before the report.
+				_, text, _ := strings.Cut(s.kubectl(0, "simulate", s.manifest(app), "-o=json"), "{")
+				s.must(json.Unmarshal([]byte("{"+text), &out))
 				foreseen := out.Report.Workloads[0].Pods[*app.Spec.Replicas-1].Node
 
 				s.must(s.Scale(s.ctx, app, *app.Spec.Replicas))
