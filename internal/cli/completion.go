@@ -30,8 +30,9 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 	}
 	if o.snapshot != "" {
 		file, _ := snapshot.ReadFile(o.snapshot, nil)
-		for item, err := range file.Objects(snapshot.Lenient) {
-			if err == nil && item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
+		items, _ := file.Objects(snapshot.Lenient)
+		for _, item := range items {
+			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
 				objects = append(objects, item.Object)
 			}
 		}

@@ -18,6 +18,7 @@ import (
 
 func newSimulate(o *options) *cobra.Command {
 	var paths []string
+	var recursive bool
 	var what simulate.Options
 	cmd := &cobra.Command{
 		Use:   "simulate [-f FILE|DIR|-] [--without-zone ZONE] [--without-node NODE]",
@@ -31,10 +32,11 @@ func newSimulate(o *options) *cobra.Command {
   # What survives the loss of a zone, and does the rest fit again?
   kubectl spreadpack simulate --without-zone eu-west-1a`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.simulate(cmd.Context(), paths, what) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.simulate(cmd.Context(), paths, recursive, what) },
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&paths, "filename", "f", nil, "Manifests to apply: a file, a directory, or - for stdin")
+	flags.BoolVarP(&recursive, "recursive", "R", false, "Read the subdirectories of -f too")
 	flags.StringSliceVar(&what.WithoutZones, "without-zone", nil, "Zones to lose first")
 	flags.StringSliceVar(&what.WithoutNodes, "without-node", nil, "Nodes to lose first")
 	flags.StringVar(&what.SchedulerName, "scheduler-name", "", "Place every pod with this profile, such as spreadpack-even or default-scheduler")
@@ -44,7 +46,7 @@ func newSimulate(o *options) *cobra.Command {
 	return cmd
 }
 
-func (o *options) simulate(ctx context.Context, paths []string, what simulate.Options) error {
+func (o *options) simulate(ctx context.Context, paths []string, recursive bool, what simulate.Options) error {
 	if len(paths)+len(what.WithoutZones)+len(what.WithoutNodes) == 0 {
 		return errors.New("there is nothing to simulate; pass -f, --without-zone or --without-node")
 	}
@@ -52,7 +54,7 @@ func (o *options) simulate(ctx context.Context, paths []string, what simulate.Op
 		return errors.New("only one of -f and --snapshot can be standard input")
 	}
 	for _, path := range paths {
-		files, err := snapshot.ReadFiles(path, o.In)
+		files, err := snapshot.ReadFiles(path, recursive, o.In)
 		if err != nil {
 			return err
 		}

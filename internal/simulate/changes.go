@@ -35,10 +35,11 @@ func readChanges(snap *snapshot.Snapshot, files []snapshot.File, namespace strin
 	var claims []*v1.PersistentVolumeClaim
 	var total int64
 	for _, file := range files {
-		for item, err := range file.Objects(snapshot.Strict) {
-			if err != nil {
-				return nil, nil, err
-			}
+		items, err := file.Objects(snapshot.Strict)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, item := range items {
 			if slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) && !slices.Contains(ignored, item.Kind) {
 				ignored = append(ignored, item.Kind)
 			}

@@ -2,11 +2,11 @@ package snapshot
 
 import (
 	"errors"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
@@ -64,6 +64,10 @@ func TestFormsThatKubectlReads(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"CRLF":            strings.ReplaceAll(listYAML, "\n", "\r\n"),
+		"CR":              strings.ReplaceAll(node+"\n---\n"+podJSON, "\n", "\r"),
+		"text after ---":  "--- " + node + "\n--- " + podJSON,
+		"end markers":     "---\n" + listYAML + "...\n",
+		"no namespace":    node + strings.Replace(podJSON, `, "namespace": "default"`, "", 1),
 		"BOM":             "\ufeff" + listYAML,
 		"PowerShell":      utf16,
 		"Helm":            "---\n# Source: a\n---\n" + listYAML + "--- # b\n\n---\napiVersion: v1\nkind: Secret\n---",
@@ -93,27 +97,46 @@ func TestFormsThatKubectlReads(t *testing.T) {
 	}
 }
 
-func TestBrokenFilesAreLocated(t *testing.T) {
-	for name, tc := range map[string]struct{ text, want string }{
-		"a tab":          {podJSON + "\n---\nkind: Pod\nmetadata:\n\tname: p\n", "document 2, line 5: found character that cannot start any token"},
-		"in a list":      {strings.Replace(listYAML, "  items: [unrelated]", "  items: a: b", 1), "document 1, line 16: mapping values are not allowed"},
-		"a wrong type":   {listYAML + "---\n# web\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: three}", "document 2, line 24: Deployment web: json: cannot unmarshal string"},
-		"a typo":         {"---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {nodeSelecter: {}}", `document 1, line 2: Pod p: unknown field "spec.nodeSelecter"`},
-		"joined files":   {listYAML + listYAML, `line 41: a second "kind" in one document`},
-		"an old version": {"apiVersion: extensions/v1beta1\nkind: Deployment", "must be apps/v1, not extensions/v1beta1"},
-		"no kind":        {"name: web", "line 1: this is no Kubernetes object"},
-		"a table":        {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},
-		"no name":        {"apiVersion: v1\nkind: Pod", "metadata.name is missing"},
-		"cut YAML":       {strings.TrimSuffix(listYAML, "kind: List\nmetadata: {}\n"), "may have been cut short"},
-		"broken JSON":    {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\": 1\n\"b\": 2}]}", "document 1, line 4: invalid character"},
-		"cut JSON":       {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\"", "document 1, line 3: unexpected end"},
-	} {
-		var err error
-		for _, err = range (File{Name: "in.yaml", Text: []byte(tc.text)}).Objects(Strict) {
-			if err != nil {
-				break
-			}
+// A list that is not cut up would be refused at this size.
+func TestLargeListsAreReadItemByItem(t *testing.T) {
+	for name, indent := range map[string]string{"kubectl": "", "yq": "  "} {
+		item := strings.ReplaceAll("\n- apiVersion: v1\n  kind: Secret\n  data:\n  - "+strings.Repeat("x", maxPiece/8), "\n", "\n"+indent)
+		items, err := File{Text: []byte("apiVersion: v1\nitems:" + strings.Repeat(item, 9) + "\nkind: List\n")}.Objects(Strict)
+		if err != nil || len(items) != 9 {
+			t.Errorf("%s: got %d items and %v", name, len(items), err)
 		}
+	}
+}
+
+func TestBrokenFilesAreLocated(t *testing.T) {
+	container := func(fields string) string {
+		return "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n  containers:\n  - name: first\n  - name: second\n    " + fields
+	}
+	for name, tc := range map[string]struct{ text, want string }{
+		"a tab":             {podJSON + "\n---\nkind: Pod\nmetadata:\n\tname: p\n", "document 2, line 5: found character that cannot start any token"},
+		"in a list":         {strings.Replace(listYAML, "  items: [unrelated]", "  items: a: b", 1), "document 1, line 16: mapping values are not allowed"},
+		"a wrong type":      {listYAML + "---\n# web\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: three}", "document 2, line 27: Deployment web: spec.replicas: it must be of type int32, not string"},
+		"a typo":            {"---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {nodeSelecter: {}}", "document 1, line 5: Pod p: spec.nodeSelecter: there is no such field"},
+		"a quantity":        {container("resources:\n      limits: {cpu: 1}\n      requests:\n        memory: 1 GB"), `line 11: Pod p: spec.containers[1].resources.requests.memory: "1 GB" is no quantity`},
+		"a bare yes":        {container("env:\n    - name: DEBUG\n      value: yes"), "line 10: Pod p: spec.containers[1].env[0].value: yes is read as a bool, but must be a string; put it in quotes"},
+		"a list's field":    {strings.Replace(listYAML, "    name: n1\n", "    name: n1\n  spec:\n    taints: none\n", 1), "line 13: Node n1: spec.taints: it must be of type []v1.Taint"},
+		"a JSON field":      {"{\"kind\": \"List\", \"items\": [\n" + strings.Replace(podJSON, "}}", "},\n\"spec\": {\n\"priority\": \"high\"}}", 1) + "]}", "line 4: Pod p: spec.priority"},
+		"with an alias":     {container("image: &i app\n    workingDir: *i\n    tty: 3"), "line 10: Pod p: spec.containers[1].tty"},
+		"a stray brace":     {nodeJSON + "\n}\n" + podJSON, "line 2: invalid character '}'"},
+		"JSON, then YAML":   {nodeJSON + "\napiVersion: v1\nkind: Pod", "line 2: invalid character 'a'"},
+		"after the end":     {"apiVersion: v1\nkind: Secret\n...\n" + podJSON, "line 1: more text follows"},
+		"a huge object":     {"kind: Pod\nnote: " + strings.Repeat("x", maxPiece), "over the limit of 16 MiB"},
+		"the first of many": {strings.Repeat(podJSON+"\n---\n", 500) + strings.Repeat("name: web\n---\n", 500), "document 501, line 1001"},
+		"joined files":      {listYAML + listYAML, `line 41: a second "kind" in one document`},
+		"an old version":    {"apiVersion: extensions/v1beta1\nkind: Deployment", "must be apps/v1, not extensions/v1beta1"},
+		"no kind":           {"name: web", "line 1: this is no Kubernetes object"},
+		"a table":           {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},
+		"no name":           {"apiVersion: v1\nkind: Pod", "metadata.name is missing"},
+		"cut YAML":          {strings.TrimSuffix(listYAML, "kind: List\nmetadata: {}\n"), "may have been cut short"},
+		"broken JSON":       {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\": 1\n\"b\": 2}]}", "document 1, line 4: invalid character"},
+		"cut JSON":          {"{\"kind\": \"List\", \"items\": [\n" + podJSON + ",\n{\"a\"", "document 1, line 3: unexpected end"},
+	} {
+		_, err := File{Name: "in.yaml", Text: []byte(tc.text)}.Objects(Strict)
 		if err == nil || !strings.HasPrefix(err.Error(), "in.yaml, ") || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", name, err, tc.want)
 		}
@@ -138,16 +161,16 @@ func TestAFileOverTheLimitIsRefusedUnread(t *testing.T) {
 
 func TestReadFilesTakesADirectorysManifests(t *testing.T) {
 	dir := t.TempDir()
-	if _, err := ReadFiles(dir, nil); err == nil {
+	if _, err := ReadFiles(dir, false, nil); err == nil {
 		t.Error("an empty directory gave no error")
 	}
-	for _, name := range []string{"b.YML", "a.json", "README.md"} {
-		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
+	if err := os.CopyFS(dir, fstest.MapFS{"b.YML": {}, "a.json": {}, "README.md": {}, "sub/c.yaml": {}}); err != nil {
+		t.Fatal(err)
 	}
-	files, err := ReadFiles(dir, io.MultiReader())
-	if err != nil || len(files) != 2 || filepath.Base(files[0].Name) != "a.json" {
-		t.Errorf("got %v, %v", files, err)
+	for recursive, want := range map[bool]int{false: 2, true: 3} {
+		files, err := ReadFiles(dir, recursive, nil)
+		if err != nil || len(files) != want || filepath.Base(files[0].Name) != "a.json" {
+			t.Errorf("recursive %t: got %v, %v", recursive, files, err)
+		}
 	}
 }

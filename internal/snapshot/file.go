@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,17 +23,11 @@ type File struct {
 }
 
 // ReadFiles reads a file, the YAML and JSON files of a directory, or stdin for "-".
-func ReadFiles(path string, stdin io.Reader) ([]File, error) {
+func ReadFiles(path string, recursive bool, stdin io.Reader) ([]File, error) {
 	paths := []string{path}
-	if entries, err := os.ReadDir(path); err == nil && path != "-" {
-		paths = nil
-		for _, entry := range entries {
-			if !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name()))) {
-				paths = append(paths, filepath.Join(path, entry.Name()))
-			}
-		}
-		if len(paths) == 0 {
-			return nil, fmt.Errorf("%s has no .yaml, .yml or .json file; subdirectories are not searched", path)
+	if info, err := os.Stat(path); err == nil && info.IsDir() && path != "-" {
+		if paths, err = manifestsIn(path, recursive); err != nil {
+			return nil, err
 		}
 	}
 	var files []File
@@ -44,6 +39,24 @@ func ReadFiles(path string, stdin io.Reader) ([]File, error) {
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+func manifestsIn(dir string, recursive bool) (paths []string, err error) {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return fmt.Errorf("in %s: %w", dir, err)
+		case entry.IsDir() && path != "." && !recursive:
+			return fs.SkipDir
+		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			paths = append(paths, filepath.Join(dir, path))
+		}
+		return nil
+	})
+	if err == nil && len(paths) == 0 {
+		err = fmt.Errorf("%s has no .yaml, .yml or .json file; only -R searches subdirectories", dir)
+	}
+	return paths, err
 }
 
 // ReadFile reads a file, or stdin for "-".
@@ -70,12 +83,28 @@ func read(name string, from io.Reader, size int64) (File, error) {
 		return File{}, tooLarge
 	}
 	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
-	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := text.ReadFrom(transform.NewReader(limited, unicode.BOMOverride(transform.Nop))); err != nil {
+	text, err := readAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), size)
+	if err != nil {
 		return File{}, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if limited.N == 0 {
 		return File{}, tooLarge
 	}
-	return File{Name: name, Text: text.Bytes()}, nil
+	// YAML ends a line at a lone CR too, and so must the cutting and counting here.
+	for i, c := range text {
+		if c == '\r' && !bytes.HasPrefix(text[i+1:], []byte("\n")) {
+			text[i] = '\n'
+		}
+	}
+	return File{Name: name, Text: text}, nil
+}
+
+func readAll(from io.Reader, size int64) ([]byte, error) {
+	// A buffer that must grow would take up to three times the text.
+	if size == 0 {
+		return io.ReadAll(from)
+	}
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err := text.ReadFrom(from)
+	return text.Bytes(), err
 }

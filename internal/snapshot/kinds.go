@@ -23,7 +23,8 @@ const InstallSelector = "app.kubernetes.io/name=spreadpack"
 
 type kind struct {
 	schema.GroupVersionKind
-	resource string
+	resource      string
+	clusterScoped bool
 	// selector limits what is listed.
 	selector string
 	// essential kinds are those that nothing can be judged without.
@@ -33,24 +34,24 @@ type kind struct {
 }
 
 var kinds = []kind{
-	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Node"), resource: "nodes", essential: true},
+	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Node"), resource: "nodes", clusterScoped: true, essential: true},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Pod"), resource: "pods", essential: true},
-	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Namespace"), resource: "namespaces"},
+	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Namespace"), resource: "namespaces", clusterScoped: true},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("Service"), resource: "services"},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("ConfigMap"), resource: "configmaps", selector: InstallSelector},
-	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("PersistentVolume"), resource: "persistentvolumes"},
+	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("PersistentVolume"), resource: "persistentvolumes", clusterScoped: true},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), resource: "persistentvolumeclaims"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment"), resource: "deployments"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), resource: "replicasets"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), resource: "statefulsets"},
 	{GroupVersionKind: batchv1.SchemeGroupVersion.WithKind("Job"), resource: "jobs", unlisted: true},
 	{GroupVersionKind: coordinationv1.SchemeGroupVersion.WithKind("Lease"), resource: "leases"},
-	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("StorageClass"), resource: "storageclasses"},
-	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("CSINode"), resource: "csinodes"},
-	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("CSIDriver"), resource: "csidrivers"},
+	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("StorageClass"), resource: "storageclasses", clusterScoped: true},
+	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("CSINode"), resource: "csinodes", clusterScoped: true},
+	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("CSIDriver"), resource: "csidrivers", clusterScoped: true},
 	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("CSIStorageCapacity"), resource: "csistoragecapacities"},
-	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("VolumeAttachment"), resource: "volumeattachments"},
-	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("DeviceClass"), resource: "deviceclasses"},
+	{GroupVersionKind: storagev1.SchemeGroupVersion.WithKind("VolumeAttachment"), resource: "volumeattachments", clusterScoped: true},
+	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("DeviceClass"), resource: "deviceclasses", clusterScoped: true},
 	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("ResourceClaim"), resource: "resourceclaims"},
-	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("ResourceSlice"), resource: "resourceslices"},
+	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("ResourceSlice"), resource: "resourceslices", clusterScoped: true},
 }

@@ -65,6 +65,7 @@ func (k kind) list(ctx context.Context, client rest.Interface, add func(Object))
 		if !ok {
 			return fmt.Errorf("the server sent a %T", item)
 		}
+		trim(object)
 		add(object)
 		return nil
 	})

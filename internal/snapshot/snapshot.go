@@ -40,7 +40,6 @@ func newSnapshot() *Snapshot {
 // Add puts an object in, in place of any of the same kind and name.
 func (s *Snapshot) Add(object Object) {
 	legacyscheme.Scheme.Default(object)
-	object.SetManagedFields(nil)
 	// A file that was written by hand has neither a UID nor a real version.
 	if object.GetUID() == "" {
 		object.SetUID(types.UID(object.GetNamespace() + "/" + object.GetName()))
@@ -94,13 +93,15 @@ func (s *Snapshot) Lacks(resource string) string { return s.lacks[resource] }
 
 // FromFile reads the output of kubectl get, in YAML or JSON.
 func FromFile(file File) (*Snapshot, error) {
-	s, seen := newSnapshot(), map[string]bool{}
 	// A newer cluster may have fields that this build does not know.
-	for item, err := range file.Objects(Lenient) {
-		if err != nil {
-			return nil, err
-		}
+	items, err := file.Objects(Lenient)
+	if err != nil {
+		return nil, err
+	}
+	s, seen := newSnapshot(), map[string]bool{}
+	for _, item := range items {
 		if item.Object != nil {
+			item.PutIn(metav1.NamespaceDefault)
 			s.Add(item.Object)
 			seen[item.Kind] = true
 		}

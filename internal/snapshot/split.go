@@ -3,9 +3,12 @@ package snapshot
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"io"
 	"iter"
 	"slices"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -37,19 +40,54 @@ func isBlank(line []byte) bool {
 	return len(line) == 0 || line[0] == '#'
 }
 
-// documents cuts the file at its "---" lines.
-func (f File) documents() (documents []span) {
-	start := 0
-	for at, line := range f.lines(span{0, len(f.Text)}) {
-		if rest, found := bytes.CutPrefix(line, []byte("---")); found && isBlank(rest) {
-			// A separator on the first line opens the first document.
-			if at.start > 0 {
-				documents = append(documents, span{start, at.start})
-			}
-			start = at.end
+// startOfLine returns the offset of a span's nth line, or of its last.
+func (f File) startOfLine(within span, n int) int {
+	offset := within.start
+	for at := range f.lines(within) {
+		if offset, n = at.start, n-1; n <= 0 {
+			break
 		}
 	}
-	return append(documents, span{start, len(f.Text)})
+	return offset
+}
+
+// firstContent returns the offset of the first line that is not blank, or else
+// the span's end.
+func (f File) firstContent(within span) int {
+	for at, line := range f.lines(within) {
+		if !isBlank(line) {
+			return at.start
+		}
+	}
+	return within.end
+}
+
+// A document is the text between two "---", and its number from 1.
+type document struct {
+	span
+	number int
+}
+
+// documents returns those that are not empty.
+func (f File) documents() (documents []document) {
+	next := document{number: 1}
+	closeAt := func(end int) {
+		if next.end = end; f.firstContent(next.span) < end {
+			documents = append(documents, next)
+		}
+	}
+	for at, line := range f.lines(span{0, len(f.Text)}) {
+		if rest, found := bytes.CutPrefix(line, []byte("---")); found && (isBlank(rest) || rest[0] == ' ' || rest[0] == '\t') {
+			closeAt(at.start)
+			// A separator on the first line opens the first document.
+			next.number += min(at.start, 1)
+			if next.start = at.end; !isBlank(rest) {
+				next.start -= len(rest) - 1
+			}
+		}
+	}
+	closeAt(len(f.Text))
+	return documents
 }
 
 // secondObject finds where two YAML files were joined with no separator.
@@ -65,10 +103,21 @@ func (f File) secondObject(document span) (offset int, found bool) {
 	return 0, false
 }
 
-// yamlItems finds a top-level "items" in the layout that kubectl prints. It
-// returns each item as a list of one, and the document without them.
+// secondValue finds text after a document's first value, which the conversion to
+// JSON would pass over in silence.
+func (f File) secondValue(document span) (offset int, err error) {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(f.of(document)))
+	var first, second yamlv3.Node
+	if decoder.Decode(&first) != nil || errors.Is(decoder.Decode(&second), io.EOF) {
+		return 0, nil
+	}
+	return f.firstContent(document), errors.New(`more text follows the object that starts here; put a line "---" between objects`)
+}
+
+// yamlItems finds a top-level "items" in block style, as kubectl and yq print it.
+// It returns each item as a list of one, and the document without them.
 func (f File) yamlItems(document span) (items []span, rest []byte) {
-	list := span{-1, document.end}
+	list, indent := span{-1, document.end}, 0
 	for at, line := range f.lines(document) {
 		if list.start < 0 {
 			if after, found := bytes.CutPrefix(line, []byte("items:")); found && isBlank(after) {
@@ -76,10 +125,14 @@ func (f File) yamlItems(document span) (items []span, rest []byte) {
 			}
 			continue
 		}
-		continues := isBlank(line) || line[0] == ' ' && len(items) > 0
-		if bytes.HasPrefix(line, []byte("- ")) {
+		text := bytes.TrimLeft(line, " ")
+		if len(items) == 0 {
+			indent = len(line) - len(text)
+		}
+		depth := len(line) - len(text) - indent
+		if depth == 0 && bytes.HasPrefix(text, []byte("- ")) {
 			items = append(items, at)
-		} else if !continues {
+		} else if depth <= 0 && !isBlank(text) {
 			list.end = at.start
 			break
 		}
@@ -106,18 +159,18 @@ func (f File) jsonObjects(document span) (objects []jsonObject, reached int, err
 	decoder := json.NewDecoder(bytes.NewReader(f.of(document)))
 	offset := func() int { return document.start + int(decoder.InputOffset()) }
 	var value json.RawMessage
-	for err == nil && decoder.More() {
-		object := jsonObject{span: span{start: offset()}}
-		_, err = decoder.Token()
+	for err == nil {
+		var token json.Token
+		if token, err = decoder.Token(); errors.Is(err, io.EOF) {
+			return objects, offset(), nil
+		} else if err == nil && token != json.Delim('{') {
+			err = errors.New("a JSON object must start here")
+		}
+		object := jsonObject{span: span{start: offset() - 1}}
 		for err == nil && decoder.More() {
-			var key json.Token
-			switch key, err = decoder.Token(); {
+			switch token, err = decoder.Token(); {
 			case err != nil:
-			case key == "apiVersion":
-				err = decoder.Decode(&object.APIVersion)
-			case key == "kind":
-				err = decoder.Decode(&object.Kind)
-			case key == "items" && bytes.HasPrefix(bytes.TrimLeft(f.Text[offset():], ": \t\r\n"), []byte("[")):
+			case token == "items" && bytes.HasPrefix(bytes.TrimLeft(f.Text[offset():], ": \t\r\n"), []byte("[")):
 				for _, err = decoder.Token(); err == nil && decoder.More(); {
 					if err = decoder.Decode(&value); err == nil {
 						object.items = append(object.items, span{offset() - len(value), offset()})
@@ -127,7 +180,7 @@ func (f File) jsonObjects(document span) (objects []jsonObject, reached int, err
 					_, err = decoder.Token()
 				}
 			default:
-				err = decoder.Decode(&value)
+				err = decodeTypeField(decoder, token, &object.TypeMeta)
 			}
 		}
 		if err == nil {
