@@ -44,6 +44,8 @@ type auditor struct {
 	schedulers *diagnose.Schedulers
 	unserved   map[string][]diagnose.Cause
 	reaches    map[string]*reach
+	everywhere *reach
+	suspects   []suspect
 }
 
 // Run audits a namespace, or all of them if it is empty.
@@ -57,6 +59,7 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 		reaches:    map[string]*reach{},
 	}
 	nodes, pods := snapshot.All[*v1.Node](cluster.Snapshot), snapshot.All[*v1.Pod](cluster.Snapshot)
+	a.everywhere = newReach(nodes)
 	inScope := func(pod *v1.Pod) bool {
 		return (namespace == "" || pod.Namespace == namespace) && !placement.IsLeaving(pod) && !placement.IsNodeAgent(pod)
 	}
@@ -84,7 +87,7 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 		}
 	}
 	a.checkTenants(nodes, pods, inScope)
-	return &a.Report, nil
+	return &a.Report, a.checkRollouts(ctx, len(nodes)+len(pods), progress)
 }
 
 // groupBy yields each workload with its pods, by namespace and name.

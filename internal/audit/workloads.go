@@ -3,11 +3,9 @@ package audit
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -36,53 +34,6 @@ type Coverage struct {
 	LeftAfterWorst int `json:"leftAfterWorst"`
 }
 
-// reach is where pods with the same constraints could go.
-type reach struct {
-	nodes []*v1.Node
-	// domains caches the values that the nodes have, by the name of a domain.
-	domains map[string]sets.Set[string]
-}
-
-func (a *auditor) reachOf(ctx context.Context, pod *v1.Pod) (*reach, error) {
-	nodes, key, err := a.Reach(ctx, pod)
-	if a.reaches[key] == nil {
-		a.reaches[key] = &reach{nodes, map[string]sets.Set[string]{}}
-	}
-	return a.reaches[key], err
-}
-
-func (r *reach) values(name string, of func(*v1.Node) string) sets.Set[string] {
-	if r.domains[name] == nil {
-		r.domains[name] = sets.New[string]()
-		for _, node := range r.nodes {
-			r.domains[name].Insert(of(node))
-		}
-	}
-	return r.domains[name]
-}
-
-// cover takes the nodes of the replicas, one for each. A node with no such label
-// covers nothing, and may be lost along with any domain.
-func (r *reach) cover(name string, of func(*v1.Node) string, hosts []*v1.Node) Coverage {
-	counts := map[string]int{}
-	for _, host := range hosts {
-		counts[of(host)]++
-	}
-	unlabelled, reachable := counts[""], r.values(name, of)
-	delete(counts, "")
-	c := Coverage{Covered: len(counts), Reachable: reachable.Len()}
-	if reachable.Has("") {
-		c.Reachable--
-	}
-	for domain := range counts {
-		if !reachable.Has(domain) {
-			c.Reachable++
-		}
-	}
-	c.LeftAfterWorst = len(hosts) - unlabelled - slices.Max(append(slices.Collect(maps.Values(counts)), 0))
-	return c
-}
-
 func newestOf(pods []*v1.Pod) *v1.Pod {
 	return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 }
@@ -101,7 +52,7 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 	newest, hosts := newestOf(pods), a.hostsOf(pods)
 	profile, _ := a.Profile(newest.Spec.SchedulerName)
 	spread := a.SpreadProfile(newest.Spec.SchedulerName)
-	reach, err := a.reachOf(ctx, newest)
+	reach, err := a.reachOf(ctx, pods)
 	if err != nil {
 		return err
 	}
@@ -109,11 +60,11 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 		Workload: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
 		Zones: reach.cover("zones of "+spread.Name, spread.Policy.Zone, hosts),
 		Pools: reach.cover("pools of "+spread.Name, spread.Policy.Pool, hosts),
-		Nodes: reach.cover("all nodes", func(node *v1.Node) string { return node.Name }, hosts),
+		Nodes: reach.cover("nodes", func(node *v1.Node) string { return node.Name }, hosts),
 	}
 	a.Workloads = append(a.Workloads, w)
 
-	a.checkSpread(w, dryrun.WorkloadOf(newest).Kind, profile)
+	a.checkSpread(w, pods, profile)
 	a.checkScheduler(w)
 	if profile.Spreads {
 		if profile.Policy.TenantWeight > 0 && len(profile.Policy.TenantLabels) > 0 && profile.Policy.Tenant(newest) == "" {
@@ -124,14 +75,15 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 	}
 	// A workload label can join several Deployments, which roll out one by one.
 	for owner, pods := range groupBy(pods, dryrun.WorkloadOf) {
-		if err := a.checkNextRollout(ctx, owner, pods); err != nil {
+		if err := a.considerRollout(ctx, owner, pods); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a *auditor) checkSpread(w Workload, ownerKind string, profile dryrun.Profile) {
+func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile dryrun.Profile) {
+	ownerKind := dryrun.WorkloadOf(newestOf(pods)).Kind
 	// A Job's pods are not there to stand in for one another.
 	if ownerKind == "Job" {
 		return
@@ -142,6 +94,9 @@ func (a *auditor) checkSpread(w Workload, ownerKind string, profile dryrun.Profi
 	}
 	if ownerKind == "StatefulSet" {
 		fix += " A pod with a zonal volume moves only once its claim is deleted."
+	}
+	if claim := a.claimWith(v1.ReadWriteOnce, pods); claim != nil {
+		fix = "They share the claim " + claim.Name + ", which only one node can mount. Give each its own, as a StatefulSet does."
 	}
 	switch {
 	case w.Replicas > 1 && w.Nodes.Covered == 1 && w.Nodes.Reachable > 1:

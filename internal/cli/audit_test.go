@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/spreadpack/spreadpack/internal/audit"
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -57,27 +59,41 @@ func TestAuditFindings(t *testing.T) {
 		spec.Containers[0].Ports = []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 	}
 
+	controlPlane := generate.Node("control-plane", "a", "main")
+	controlPlane.Spec.Taints = []v1.Taint{{Key: "control-plane", Effect: v1.TaintEffectNoSchedule}}
+	spreadOverHosts := deployment("web", 2, 100, webSpreadOver(v1.LabelHostname))
+	volume := func(mode v1.PersistentVolumeAccessMode) cluster {
+		c := zonalVolume("b")
+		c[1].(*v1.PersistentVolumeClaim).Spec.AccessModes = []v1.PersistentVolumeAccessMode{mode}
+		return threeZones().with(c...)
+	}
+
 	for name, tc := range map[string]struct {
 		cluster          cluster
 		findings, advice []string
 	}{
-		"short of zones":       {cluster: threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1"), findings: []string{"ShortOfZones"}},
-		"on one node":          {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}},
-		"on the only node":     {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1")},
-		"some labels missing":  {cluster: threeZones().with(generate.Node("x", "", "")), findings: []string{"NoZoneLabel", "NoPoolLabel"}},
-		"no labels at all":     {cluster: cluster{generate.Node("x", "", "")}, advice: []string{"NoZoneLabel", "NoPoolLabel"}},
-		"no tenant":            {cluster: threeZones().running(noTenant, "a1"), findings: []string{"NoTenantLabel"}},
-		"a misspelt scheduler": {cluster: threeZones().running(deployment("web", 1, 100, scheduledBy("spredpack")), ""), findings: []string{"UnknownScheduler"}},
-		"a stopped scheduler":  {cluster: two[1:].with(lease("other", noon)).running(deployment("web", 1, 100), "a1"), findings: []string{"SchedulerDown"}},
-		"a deadlock ahead":     {cluster: two.running(deployment("web", 2, 100, webPerHost), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"one behind a label":   {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
-		"a node's fast clock":  {cluster: two.with(nodeLease("a1", noon), nodeLease("b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
-		"one by host port":     {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"none with Recreate":   {cluster: two.running(recreated, "a1", "b1")},
-		"none per revision":    {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
-		"redundant rules":      {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},
-		"needed by stock":      {cluster: threeZones().running(deployment("web", 1, 100, softSpread, scheduledBy("default-scheduler")), "a1")},
-		"loosely packed":       {cluster: threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2"), advice: []string{"LooselyPacked"}},
+		"short of zones":         {cluster: threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1"), findings: []string{"ShortOfZones"}},
+		"on one node":            {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}},
+		"on the only node":       {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1")},
+		"some labels missing":    {cluster: threeZones().with(generate.Node("x", "", "")), findings: []string{"NoZoneLabel", "NoPoolLabel"}},
+		"no labels at all":       {cluster: cluster{generate.Node("x", "", "")}, advice: []string{"NoZoneLabel", "NoPoolLabel"}},
+		"no tenant":              {cluster: threeZones().running(noTenant, "a1"), findings: []string{"NoTenantLabel"}},
+		"a misspelt scheduler":   {cluster: threeZones().running(deployment("web", 1, 100, scheduledBy("spredpack")), ""), findings: []string{"UnknownScheduler"}},
+		"a stopped scheduler":    {cluster: two[1:].with(lease("other", noon)).running(deployment("web", 1, 100), "a1"), findings: []string{"SchedulerDown"}},
+		"a deadlock ahead":       {cluster: two.running(deployment("web", 2, 100, webPerHost), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"one behind a label":     {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
+		"a node's fast clock":    {cluster: two.with(nodeLease("a1", noon), nodeLease("b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
+		"one by host port":       {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"one by a full node":     {cluster: two.with(generate.Node("b2", "b", "main")).running(deployment("web", 2, 100, webPerHost), "a1", "b1").running(deployment("db", 1, 4000), "b2"), findings: []string{"RolloutDeadlock"}},
+		"one by a spread rule":   {cluster: two.with(controlPlane).running(spreadOverHosts, "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"none if all are usable": {cluster: two.running(spreadOverHosts, "a1", "b1")},
+		"one by a claim":         {cluster: volume(v1.ReadWriteOncePod).running(deployment("web", 1, 100, withClaim), "b1"), findings: []string{"RolloutDeadlock"}},
+		"a shared zonal volume":  {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2")},
+		"none with Recreate":     {cluster: two.running(recreated, "a1", "b1")},
+		"none per revision":      {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
+		"redundant rules":        {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},
+		"needed by stock":        {cluster: threeZones().running(deployment("web", 1, 100, softSpread, scheduledBy("default-scheduler")), "a1")},
+		"loosely packed":         {cluster: threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2"), advice: []string{"LooselyPacked"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := decode[*audit.Report](t, tc.cluster.run(t, min(len(tc.findings), exitFindings), "audit", "-A", "-o", "json"))
@@ -93,6 +109,22 @@ func TestAuditFindings(t *testing.T) {
 				t.Errorf("findings %+v and advice %+v, want %v and %v", report.Findings, report.Advice, tc.findings, tc.advice)
 			}
 		})
+	}
+}
+
+func TestAuditSaysWhichRolloutsItDidNotTry(t *testing.T) {
+	const deployments = 510
+	c := cluster{lease("spreadpack", noon), generate.Node("x", "a", "main")}
+	for i := range deployments {
+		d := deployment(fmt.Sprint("app", i), 1, 0, webPerHost)
+		d.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = d.Spec.Selector
+		c = c.running(d, "x")
+	}
+	c[1].(*v1.Node).Status.Allocatable[v1.ResourcePods] = resource.MustParse("2000")
+
+	report := decode[*audit.Report](t, c.run(t, exitFindings, "audit", "-o", "json"))
+	if tried, untried := len(report.Findings), len(report.Advice); tried+untried != deployments || untried == 0 || report.Advice[0].Type != "RolloutNotTried" {
+		t.Errorf("%d findings and %d pieces of advice, want %d in all and some of each", tried, untried, deployments)
 	}
 }
 

@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,6 +18,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
+
+// completionTimeout keeps a cluster that does not answer from freezing the shell.
+const completionTimeout = 5 * time.Second
 
 func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
 	if err := cmd.RegisterFlagCompletionFunc(flag, with); err != nil {
@@ -29,19 +36,22 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 		return nil
 	}
 	if o.snapshot != "" {
-		file, _ := snapshot.ReadFile(o.snapshot, nil)
-		items, _ := file.Objects(snapshot.Lenient)
-		for _, item := range items {
+		if o.items == nil {
+			file, _ := snapshot.ReadFile(o.snapshot, nil)
+			o.items, _ = file.Objects(snapshot.Lenient)
+		}
+		for _, item := range o.items {
 			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
 				objects = append(objects, item.Object)
 			}
 		}
 		return objects
 	}
-	restConfig, err := o.kube.ToRESTConfig()
+	restConfig, err := o.restConfig()
 	if err != nil {
 		return nil
 	}
+	restConfig.Timeout = cmp.Or(restConfig.Timeout, completionTimeout)
 	client, err := metadata.NewForConfig(restConfig)
 	if err != nil {
 		return nil
@@ -69,14 +79,23 @@ func (o *options) completeTargets(cmd *cobra.Command, args []string, typed strin
 	if len(args) > 0 || err != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	pods, _ := offer(typed, o.list(cmd, "Pod", v1.SchemeGroupVersion.WithResource("pods"), namespace), metav1.Object.GetName)
-	deployments, directive := offer(typed, o.list(cmd, "Deployment", schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}, namespace),
-		func(d metav1.Object) string { return "deployment/" + d.GetName() })
-	return append(pods, deployments...), directive
+	names, directive := offer(typed, o.list(cmd, "Pod", v1.SchemeGroupVersion.WithResource("pods"), namespace), metav1.Object.GetName)
+	for _, kind := range []string{"Deployment", "StatefulSet"} {
+		singular := strings.ToLower(kind)
+		more, _ := offer(typed, o.list(cmd, kind, appsv1.SchemeGroupVersion.WithResource(singular+"s"), namespace),
+			func(workload metav1.Object) string { return singular + "/" + workload.GetName() })
+		names = append(names, more...)
+	}
+	return names, directive
 }
 
 func (o *options) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	return offer(typed, o.list(cmd, "Namespace", v1.SchemeGroupVersion.WithResource("namespaces"), ""), metav1.Object.GetName)
+}
+
+func (o *options) completeContexts(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	kubeconfig, _ := o.kube.ToRawKubeConfigLoader().RawConfig()
+	return slices.Sorted(maps.Keys(kubeconfig.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
 
 func (o *options) nodes(cmd *cobra.Command) []metav1.Object {

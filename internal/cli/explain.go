@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,26 +13,34 @@ import (
 
 func newExplain(o *options) *cobra.Command {
 	return &cobra.Command{
-		Use:   "explain (POD | deployment/NAME)",
+		Use:   "explain (POD | KIND/NAME)",
 		Short: "Say why a pod is on its node, or why it is Pending",
+		Long: `Says why a pod is on its node, or why it is Pending. For a deployment,
+statefulset, daemonset or job, it lists the pods and explains the one that has got
+least far.`,
 		Example: `  # Why is this pod here, or nowhere?
   kubectl spreadpack explain web-7d4b9c6f5-x2x9k -n shop
 
   # Why is this rollout stuck? From a file that someone sent:
   kubectl spreadpack explain deployment/web --snapshot cluster.yaml`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("explain takes one POD or deployment/NAME, but got %d arguments", len(args))
+			// As with kubectl, the kind and the name may be two words.
+			if len(args) != 1 && len(args) != 2 {
+				return fmt.Errorf("explain takes one POD or KIND/NAME, but got %d arguments", len(args))
 			}
 			return nil
 		},
 		ValidArgsFunction: o.completeTargets,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			target, err := explain.ParseTarget(strings.Join(args, "/"))
+			if err != nil {
+				return err
+			}
 			cluster, namespace, err := o.readCluster(cmd.Context())
 			if err != nil {
 				return err
 			}
-			report, err := explain.Explain(cmd.Context(), cluster, namespace, args[0])
+			report, err := explain.Explain(cmd.Context(), cluster, namespace, target)
 			if err != nil {
 				return err
 			}
@@ -55,7 +64,9 @@ func printExplanation(p *printer, r *explain.Report) {
 		if len(r.Fits) > 0 {
 			p.paragraph("  ", fmt.Sprintf("It fits %s now: %s.", diagnose.Count(len(r.Fits), "node"), diagnose.List(r.Fits)))
 		}
-		if len(r.Causes) == 0 {
+		if r.Pod.SchedulerSaid != "" {
+			p.paragraph("  ", "Its scheduler last said: "+r.Pod.SchedulerSaid)
+		} else if len(r.Causes) == 0 {
 			p.paragraph("  ", fmt.Sprintf("Nothing stands in its way. If it stays Pending, read the log of the scheduler %q.", r.Pod.Scheduler))
 		}
 		return

@@ -93,17 +93,46 @@ func TestExplainAPendingPod(t *testing.T) {
 			pending(threeZones().with(lease("volcano", noon)), 6000, scheduledBy("volcano")),
 			[]string{"too large for any node", "judged by the stock filters", "!No scheduler is named"},
 		},
+		"another scheduler that has stopped": {
+			pending(threeZones().with(lease("volcano", noon.Add(-time.Hour))), 100, scheduledBy("volcano")),
+			[]string{"Nobody holds the lease kube-system/volcano", "Start that scheduler"},
+		},
+		"a spread rule that counts a tainted node": {
+			cluster{generate.Node("x", "", ""), tainted}.running(deployment("web", 2, 100, webSpreadOver(v1.LabelHostname)), "x", ""),
+			[]string{"a skew of 1 over kubernetes.io/hostname, and the pods with app=web are: 0 in gpu (tainted, but counted), 1 in x.", "Set nodeTaintsPolicy: Honor"},
+		},
+		"a spread rule with no label": {
+			pending(threeZones(), 100, webSpreadOver("rack")),
+			[]string{"need the labels rack, which are not all on a1", "Label those nodes"},
+		},
 		"an expired lease": {
 			pending(threeZones().with(lease("a1", noon.Add(time.Hour))), 100),
 			[]string{`The name "spreadpack" is right, but that scheduler is not running`, "at least 1h0m0s ago", "!Did you mean"},
 		},
-		"no lease":                    {pending(threeZones()[1:].with(lease("a1", noon)), 100), []string{"has never run here"}},
+		"no lease":                    {pending(threeZones()[1:].with(lease("a1", noon)), 100), []string{"is not installed, or has never started"}},
 		"leases left out of the file": {pending(threeZones()[1:], 100), []string{"not known, because the snapshot has no leases", "Nothing stands in its way"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectText(t, tc.cluster.run(t, exitFindings, "explain", "deployment/web"), append(tc.want, "has no node")...)
 		})
 	}
+}
+
+func TestExplainAPodWhoseSchedulerHasNoLease(t *testing.T) {
+	pod := func(name string, age time.Duration, refusal string) *v1.Pod {
+		pod := generate.Pod(name, name, "1", "", 100)
+		pod.Spec.SchedulerName, pod.CreationTimestamp = "batch", metav1.NewTime(noon.Add(-age))
+		if refusal != "" {
+			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Message: refusal}}
+		}
+		return pod
+	}
+	c := threeZones().with(pod("gang", 2*time.Hour, "3 of 4 are ready"), pod("waiting", time.Hour, ""))
+
+	expectText(t, c.run(t, exitFindings, "explain", "waiting"), "is not running", "has not looked at the pod default/waiting in at least 1h0m0s")
+	expectText(t, c.with(pod("later", time.Minute, "no")).run(t, exitFindings, "explain", "gang"),
+		"It fits 6 nodes now", "Its scheduler last said: 3 of 4 are ready", "!not running", "!Nothing stands")
+	expectText(t, c.with(pod("waiting", time.Minute, "")).run(t, exitFindings, "explain", "waiting"), "Nothing stands in its way")
 }
 
 func TestExplainAPendingPodThatHasANode(t *testing.T) {
@@ -130,7 +159,11 @@ func TestExplainFindsItsTarget(t *testing.T) {
 	c := threeZones().running(deployment("web", 1, 100), "b1").running(deployment("idle", 0, 100)).with(twin)
 
 	expectText(t, c.run(t, exitWell, "explain", "web-0", "-n", "other"), "other/web-0 is on a1")
-	expectText(t, c.run(t, exitError, "explain", "web-0"), "in the namespace default and in other; choose with -n")
+	expectText(t, c.run(t, exitError, "explain", "web-0"), "in the namespaces default, other; choose one with -n")
+	expectText(t, c.run(t, exitWell, "explain", "Deployments.apps", "web", "-n", "default"), "default/web-0 is on b1")
+	expectText(t, c.run(t, exitError, "explain", "web"), "did you mean deployment/web?")
+	expectText(t, threeZones().run(t, exitError, "explain", "web"), "the snapshot has no pods; make one with")
+	expectText(t, threeZones().with(statefulPods("a1", "")...).run(t, exitFindings, "explain", "sts/db"), "db-0 Running a1", "db-1 has no node")
 	expectText(t, c.run(t, exitError, "explain", "wbe"), `no pod named "wbe"`)
 	expectText(t, c.run(t, exitError, "explain", "deploy/idle"), "has no pods")
 	expectText(t, c.run(t, exitError, "explain", "service/web"), "cannot explain a service")

@@ -92,6 +92,24 @@ func webPerHost(spec *v1.PodSpec) {
 	}}}}
 }
 
+func webSpreadOver(key string) func(*v1.PodSpec) {
+	return func(spec *v1.PodSpec) {
+		spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+		}}
+	}
+}
+
+// statefulPods returns the pods of the StatefulSet db.
+func statefulPods(nodes ...string) cluster {
+	pods := cluster{}.running(deployment("db", 0, 100), nodes...)[1:]
+	for _, pod := range pods {
+		owner := &pod.(*v1.Pod).OwnerReferences[0]
+		owner.Kind, owner.Name = "StatefulSet", "db"
+	}
+	return pods
+}
+
 // encode returns the objects as kubectl get prints them.
 func (c cluster) encode(tb testing.TB, format string) []byte {
 	var out bytes.Buffer

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"os"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -45,12 +44,13 @@ func write[R report](o *options, cluster *dryrun.Cluster, r R, asText func(*prin
 	if o.output != "" {
 		out, err = encode(envelope[R]{cluster.ConfigSource, append([]string{}, cluster.Notes...), r}, o.output)
 	} else {
-		p := &printer{colour: printers.IsTerminal(o.Out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"}
+		p := &printer{colour: printers.AllowsColorOutput(o.Out)}
 		asText(p, r)
 		p.blank()
 		for _, note := range cluster.Notes[:min(len(cluster.Notes), maxRows)] {
 			p.paragraph("", "Note: "+note)
 		}
+		p.more(len(cluster.Notes))
 		p.paragraph("", "Scheduler config: "+cluster.ConfigSource)
 		out = p.Bytes()
 	}

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
@@ -34,6 +37,8 @@ type options struct {
 	config   string
 	output   string
 	progress *progress
+	// items is the snapshot, once a completion has read it.
+	items []snapshot.Item
 }
 
 // Run runs the plugin and returns its exit code.
@@ -88,6 +93,7 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	o.kube.AddFlags(flags)
 	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 	complete(root, "namespace", o.completeNamespaces)
+	complete(root, "context", o.completeContexts)
 	root.AddCommand(newExplain(o), newAudit(o), newSimulate(o))
 	return root
 }
@@ -102,9 +108,24 @@ func (o *options) namespace() (string, error) {
 	return namespace, err
 }
 
+var errNoCluster = errors.New("no cluster is configured; pass --kubeconfig, set KUBECONFIG, or read a file with --snapshot")
+
+// restConfig refuses the default address, localhost:8080, that cli-runtime falls
+// back to. No cluster has listened there for years, so it would only confuse.
+func (o *options) restConfig() (*rest.Config, error) {
+	config, err := o.kube.ToRESTConfig()
+	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *o.kube.APIServer == "" {
+		raw, _ := o.kube.ToRawKubeConfigLoader().RawConfig() // ToRESTConfig has read it.
+		if raw.Contexts[cmp.Or(*o.kube.Context, raw.CurrentContext)] == nil {
+			return nil, errNoCluster
+		}
+	}
+	return config, err
+}
+
 func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	if o.snapshot == "" {
-		config, err := o.kube.ToRESTConfig()
+		config, err := o.restConfig()
 		if err != nil {
 			return nil, err
 		}

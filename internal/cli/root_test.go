@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/spreadpack/spreadpack/internal/explain"
@@ -87,11 +89,22 @@ func TestUsageErrors(t *testing.T) {
 	}
 }
 
+// Only the config is built here, so that a fault could not reach any address.
+func TestAMissingKubeconfigIsNotTakenForLocalhost(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	o := options{kube: genericclioptions.NewConfigFlags(false)}
+	*o.kube.KubeConfig = file(t, nil)
+	if _, err := o.restConfig(); !errors.Is(err, errNoCluster) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	snapshot := "--snapshot=" + file(t, threeZones().running(deployment("web", 1, 100), "a1").encode(t, "json"))
 	for want, args := range map[string][]string{
 		"web-0\ndeployment/web\n:4\n": {"explain", snapshot, ""},
 		"a\nb\nc\n:4\n":               {"simulate", snapshot, "--without-zone", ""},
+		"staging\n:4\n":               {"audit", "--kubeconfig=" + file(t, []byte("contexts: [{name: staging}]")), "--context", ""},
 		"b1\nb2\n:4\n":                {"simulate", snapshot, "--without-node", "b"},
 	} {
 		var out bytes.Buffer

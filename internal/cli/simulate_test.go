@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,7 +25,8 @@ func TestSimulateEachKind(t *testing.T) {
 		AllowedTopologies: []v1.TopologySelectorTerm{{MatchLabelExpressions: []v1.TopologySelectorLabelRequirement{{Key: v1.LabelTopologyZone, Values: []string{"c"}}}}},
 	}
 	claim := v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: v1.PersistentVolumeClaimSpec{
-		Resources: v1.VolumeResourceRequirements{Requests: v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}},
+		AccessModes: []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce},
+		Resources:   v1.VolumeResourceRequirements{Requests: v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}},
 	}}
 	c := threeZones().with(class, zonalVolume("a")[0]).running(deployment("old", 3, 500), "a2", "b1", "c2")
 
@@ -71,7 +72,9 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"scaled down":       {spread, deployment("web", 1, 100), exitWell, []string{"scale 1 of 1"}},
 		"rolled in place":   {spread, deployment("web", 3, 100, newImage), exitWell, []string{"update 3 of 3 a, b, c a1, b1, c1"}},
 		"no room to surge": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 3000, newImage), exitFindings,
-			[]string{"would deadlock, with 1 old pod left and 1 new one not placed", "Insufficient cpu"}},
+			[]string{"would deadlock, with 1 old pod left and 1 new one not placed", "Insufficient cpu", "It would fit without the old pods web-0.", "Raise maxUnavailable to 1"}},
+		"too large even then": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 5000), exitFindings,
+			[]string{"too large for any node", "!maxUnavailable"}},
 		"its own rule": {strict, deployment("web", 2, 100, webPerHost, newImage), exitFindings,
 			[]string{"keeps it away from the old pods web-0, web-1", "maxUnavailable at 0", "the rollout cannot finish", "Raise maxUnavailable to 1"}},
 		"with that fix": {strict, strategy(deployment("web", 2, 100, webPerHost, newImage), 1, 1), exitWell, []string{"update 2 of 2"}},
@@ -93,12 +96,7 @@ func TestSimulateAChangedStatefulSet(t *testing.T) {
 		return &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template, UpdateStrategy: strategy}}
 	}
 	var rolling appsv1.StatefulSetUpdateStrategy
-	c := threeZones().with(set(100, rolling))
-	for i, node := range []string{"a1", "b1", "c1"} {
-		pod := generate.On(node, generate.Pod(fmt.Sprint("db-", i), "db", "1", "shop", 100))
-		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "StatefulSet", "db"
-		c = append(c, pod)
-	}
+	c := threeZones().with(set(100, rolling)).with(statefulPods("a1", "b1", "c1")...)
 	expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(200, rolling))), "update 3 of 3 a, b, c")
 	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set(9000, rolling))), "2 old pods left and 1 new one not placed", "a1, b1")
 	for _, untouched := range []appsv1.StatefulSetUpdateStrategy{
@@ -107,6 +105,19 @@ func TestSimulateAChangedStatefulSet(t *testing.T) {
 	} {
 		expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(9000, untouched))), "3 of 3")
 	}
+}
+
+func TestSimulateAStatefulSetStopsAtAPodWithNoNode(t *testing.T) {
+	d := deployment("db", 3, 100)
+	set := &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	guard := generate.On("x", generate.Pod("guard", "guard", "1", "", 100))
+	webPerHost(&guard.Spec)
+	guard.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{appsv1.PodIndexLabel: "1"}
+	c := cluster{generate.Node("x", "", ""), guard}
+
+	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 1 of 3")
+	set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 2 of 3")
 }
 
 func TestSimulateAVolumeThatComesWithTheManifest(t *testing.T) {
@@ -140,6 +151,50 @@ func TestSimulateAnotherScheduler(t *testing.T) {
 	expectText(t, c.run(t, exitWell, "simulate", web, "--scheduler-name=spreadpack"), "a1, b1, c1")
 	expectText(t, c.run(t, exitWell, "simulate", web, "--scheduler-name=default-scheduler"), "a2, b2, c2")
 	expectText(t, c.run(t, exitError, "simulate", web, "--scheduler-name=other"), "choose from spreadpack, spreadpack-even, default-scheduler")
+
+	stock := deployment("web", 3, 100, scheduledBy("default-scheduler"))
+	expectText(t, c.running(stock, "a2", "a2", "b2").run(t, exitWell, "simulate", manifest(t, stock), "--scheduler-name=spreadpack"), "update 3 of 3 a, b, c")
+}
+
+// Without that, the emptiest node would get all three.
+func TestSimulateHasTheStockSchedulersDefaultSpreading(t *testing.T) {
+	c := cluster{generate.Node("a1", "a", ""), generate.Node("b1", "b", ""), generate.Node("c1", "c", "")}.running(deployment("old", 2, 600), "b1", "c1")
+	web := deployment("web", 3, 10, scheduledBy("default-scheduler"))
+	expectText(t, c.run(t, exitWell, "simulate", manifest(t, web)), "a1, b1, c1")
+	expectText(t, c.running(web, "a1").run(t, exitWell, "simulate", "--without-node=a1"), "default spreading was left out, because the snapshot has no replicasets")
+}
+
+func TestSimulateAddsWhatAdmissionWould(t *testing.T) {
+	cpus := func(n string) v1.ResourceList { return v1.ResourceList{v1.ResourceCPU: resource.MustParse(n)} }
+	limits := &v1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "usual"}, Spec: v1.LimitRangeSpec{Limits: []v1.LimitRangeItem{
+		{Type: v1.LimitTypeContainer, DefaultRequest: cpus("3"), Max: cpus("3")},
+	}}}
+	class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: "vm"}, Handler: "vm", Overhead: &nodev1.Overhead{PodFixed: cpus("3")},
+		Scheduling: &nodev1.Scheduling{NodeSelector: map[string]string{v1.LabelTopologyZone: "b"}}}
+	optedIn := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default", Labels: map[string]string{"spreadpack.io/scheduler": "spreadpack"}}}
+	unsized := deployment("web", 7, 0, func(spec *v1.PodSpec) { spec.Containers[0].Resources = v1.ResourceRequirements{} })
+	inClass := func(name string) *appsv1.Deployment {
+		return deployment("web", 3, 100, func(spec *v1.PodSpec) { spec.RuntimeClassName = &name })
+	}
+	for name, tc := range map[string]struct {
+		given cluster
+		web   *appsv1.Deployment
+		code  int
+		want  string
+	}{
+		"default requests":   {cluster{limits}, unsized, exitFindings, "create 6 of 7"},
+		"a maximum":          {cluster{limits}, deployment("web", 1, 3500), exitError, "must be less than or equal to cpu limit of 3"},
+		"unknown limits":     {nil, unsized, exitWell, "no default ones, because the snapshot has no limitranges"},
+		"a runtime class":    {cluster{class}, inClass("vm"), exitFindings, "create 2 of 3 b×2"},
+		"unknown classes":    {nil, inClass("vm"), exitWell, "because the snapshot has no runtimeclasses"},
+		"a namespace opt-in": {cluster{optedIn}, deployment("web", 6, 100, scheduledBy("")), exitWell, "a1×2, b1×2, c1×2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expectText(t, threeZones().with(tc.given...).run(t, tc.code, "simulate", manifest(t, tc.web)), tc.want)
+			expectText(t, threeZones().run(t, tc.code, "simulate", manifest(t, tc.given.with(tc.web)...)), tc.want)
+		})
+	}
+	expectText(t, threeZones().with(class).run(t, exitError, "simulate", manifest(t, inClass("mv"))), `RuntimeClass "mv" not found`)
 }
 
 func TestSimulateGivesTheSameAnswerEachTime(t *testing.T) {
@@ -169,15 +224,20 @@ func TestSimulateAnOutage(t *testing.T) {
 func TestSimulateRefusesWhatTheAPIServerWould(t *testing.T) {
 	mismatched, stalled := deployment("web", 1, 100), deployment("web", 1, 100)
 	mismatched.Spec.Selector = nil
+	reselected := deployment("api", 1, 100)
+	reselected.Spec.Selector.MatchLabels[generate.TenantLabel] = "shop"
 	stalled.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromString("many"))}
 	for want, object := range map[string]runtime.Object{
-		"line 3: Deployment web: it asks for -1 pods": deployment("web", -1, 100),
-		"the limit of 150000 pods":                    deployment("web", 2_000_000_000, 100),
-		"spec.selector must be set":                   mismatched,
-		"spec.strategy.rollingUpdate.maxSurge":        stalled,
-		"spec.containers[0].image: Required":          deployment("web", 1, 100, func(spec *v1.PodSpec) { spec.Containers[0].Image = "" }),
-		"no Deployment, StatefulSet, Job or Pod":      &v1.Secret{},
+		"line 3: Deployment web: spec.replicas: Invalid value: -1": deployment("web", -1, 100),
+		"the limit of 150000 pods":                                 deployment("web", 2_000_000_000, 100),
+		"spec.selector: Required":                                  mismatched,
+		"spec.strategy.rollingUpdate.maxSurge":                     stalled,
+		"spec.containers[0].image: Required":                       deployment("web", 1, 100, func(spec *v1.PodSpec) { spec.Containers[0].Image = "" }),
+		`restartPolicy: Unsupported value: "Never"`:                deployment("web", 0, 100, func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever }),
+		"Job web: spec.template.spec.restartPolicy":                &batchv1.Job{ObjectMeta: stalled.ObjectMeta, Spec: batchv1.JobSpec{Template: stalled.Spec.Template}},
+		"spec.selector cannot be changed; keep app=api":            reselected,
+		"no Deployment, StatefulSet, Job or Pod":                   &v1.Secret{},
 	} {
-		expectText(t, threeZones().run(t, exitError, "simulate", manifest(t, object)), want)
+		expectText(t, threeZones().with(deployment("api", 1, 100)).run(t, exitError, "simulate", manifest(t, object)), want)
 	}
 }

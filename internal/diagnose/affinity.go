@@ -5,13 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
-	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 
@@ -38,19 +35,17 @@ func (r refusal) podAffinity() (detail, fix string) {
 	}
 	for _, other := range blockers {
 		all = append(all, other.Namespace+"/"+other.Name)
-		if workload := dryrun.WorkloadOf(r.pod); dryrun.WorkloadOf(other) != workload {
-			continue
-		} else if workload.Kind == "Deployment" && metav1.GetControllerOf(other).UID != metav1.GetControllerOf(r.pod).UID {
+		if isOlderRevision(other, r.pod) {
 			old = append(old, other.Name)
-		} else {
+		} else if dryrun.WorkloadOf(other) == dryrun.WorkloadOf(r.pod) {
 			siblings = append(siblings, other.Name)
 		}
 	}
 	switch {
 	case len(old) > 0 && theirs:
-		return r.rollout(fmt.Sprintf("The old pods %s have a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.", List(old), key))
+		return fmt.Sprintf("The old pods %s have a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.", List(old), key), "Add a node."
 	case len(old) > 0:
-		return r.rollout(fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old pods %s.", key, List(old)))
+		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old pods %s.", key, List(old)), "Add a node, or make the rule preferred."
 	case len(siblings) > 0 && len(siblings) == len(all) && !theirs:
 		return fmt.Sprintf("Its required anti-affinity rule allows one replica per %s, and each is taken, by %s. This replica can never fit on these nodes.", key, List(siblings)),
 			fmt.Sprintf("Add a node with another %s, lower the replicas, or drop the rule and let SpreadPack spread them.", key)
@@ -97,32 +92,4 @@ func (r refusal) namespaceLabels(pod *v1.Pod) labels.Set {
 		return namespace.Labels
 	}
 	return nil
-}
-
-// rollout adds why the old pods do not leave.
-func (r refusal) rollout(detail string) (string, string) {
-	workload := dryrun.WorkloadOf(r.pod)
-	d := snapshot.Get[*appsv1.Deployment](r.cluster.Snapshot, workload.Namespace, workload.Name)
-	if d == nil {
-		if why := r.cluster.Snapshot.Lacks("deployments"); why != "" {
-			r.cluster.Note("Rollout settings are not known, because %s.", why)
-		}
-		return detail + " If maxUnavailable lets no more old pods go, the rollout cannot finish.", "Raise maxUnavailable, add a node, or delete an old pod."
-	}
-	var running int32
-	for _, node := range r.all {
-		for _, other := range node.GetPods() {
-			if dryrun.WorkloadOf(other.GetPod()) == workload && other.GetPod().DeletionTimestamp == nil {
-				running++
-			}
-		}
-	}
-	unavailable := deploymentutil.MaxUnavailable(*d)
-	keep := *d.Spec.Replicas - unavailable
-	if !deploymentutil.IsRollingUpdate(d) || running > keep || running == 0 {
-		return detail + " They are on their way out, and the rollout goes on once they have gone.", ""
-	}
-	return fmt.Sprintf("%s With maxUnavailable at %d, %d of %d replicas must stay available, and %d are running. So no old pod is removed, and the rollout cannot finish.",
-			detail, unavailable, keep, *d.Spec.Replicas, running),
-		fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", *d.Spec.Replicas-running+1)
 }

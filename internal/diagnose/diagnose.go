@@ -25,6 +25,8 @@ type Cause struct {
 	Reason string `json:"reason"`
 	Detail string `json:"detail,omitempty"`
 	Fix    string `json:"fix,omitempty"`
+	// Deadlock is whether the pod waits for old pods that wait for it.
+	Deadlock bool `json:"deadlock,omitempty"`
 }
 
 // Pending returns what keeps an unbound pod from a node, most telling first, and
@@ -45,7 +47,11 @@ func Pending(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod) ([]Cause
 	if len(evaluation.Refused) == 0 {
 		return append(causes, Cause{Type: "NoNodes", Reason: "the cluster has no nodes", Fix: "Add a node."}), nil, nil
 	}
-	refusals, err := Refusals(ctx, cluster, pod, evaluation.Refused)
+	rollout, err := findRollout(ctx, cluster, profile.Name, pod)
+	if err != nil {
+		return nil, nil, err
+	}
+	refusals, err := group(ctx, cluster, pod, evaluation.Refused, rollout)
 	return append(causes, refusals...), nil, err
 }
 
@@ -76,6 +82,10 @@ type refusal struct {
 
 // Refusals groups nodes by why they were refused.
 func Refusals(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused []dryrun.Refusal) ([]Cause, error) {
+	return group(ctx, cluster, pod, refused, rollout{})
+}
+
+func group(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused []dryrun.Refusal, rollout rollout) ([]Cause, error) {
 	all, err := cluster.Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -92,14 +102,21 @@ func Refusals(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused
 		slices.SortFunc(nodes, func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
 		cause.Nodes = len(nodes)
 		cause.Detail, cause.Fix = refusal{cluster, pod, cause.Reason, nodes, all}.describe(ctx, cause.Type)
+		rollout.blame(&cause, nodes)
 		cause.Reason = strings.TrimPrefix(cause.Reason, "node(s) ")
 		causes = append(causes, cause)
 	}
 	// A deadlock or a lack of room is what the user can act on; selectors and
 	// taints mostly rule out nodes that were never meant for the pod.
 	order := []string{names.VolumeZone, names.VolumeBinding, names.NodeResourcesFit, names.PodTopologySpread, names.InterPodAffinity}
+	urgency := func(c Cause) int {
+		if c.Deadlock {
+			return len(order) + 1 + slices.Index(order, c.Type)
+		}
+		return slices.Index(order, c.Type)
+	}
 	slices.SortFunc(causes, func(a, b Cause) int {
-		return cmp.Or(slices.Index(order, b.Type)-slices.Index(order, a.Type), b.Nodes-a.Nodes, cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(urgency(b)-urgency(a), b.Nodes-a.Nodes, cmp.Compare(a.Reason, b.Reason))
 	})
 	return causes, nil
 }
@@ -117,7 +134,7 @@ func (r refusal) describe(ctx context.Context, plugin string) (detail, fix strin
 	case names.NodeAffinity:
 		return r.nodeAffinity()
 	case names.PodTopologySpread:
-		return r.spread()
+		return r.spread(ctx)
 	case names.NodePorts:
 		return r.ports()
 	case names.NodeUnschedulable:

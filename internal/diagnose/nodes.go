@@ -9,12 +9,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/helper"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumerestrictions"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -64,8 +65,7 @@ func amount(r fwk.Resource, name string) resource.Quantity {
 func (r refusal) taints(ctx context.Context) (detail, fix string) {
 	counts := map[string]int{}
 	for _, node := range r.nodes {
-		taint, _ := corev1.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Node().Spec.Taints, r.pod.Spec.Tolerations,
-			func(t *v1.Taint) bool { return t.Effect != v1.TaintEffectPreferNoSchedule }, true)
+		taint, _ := r.untolerated(ctx, node.Node())
 		counts[taint.ToString()]++
 	}
 	if counts[v1.TaintNodeUnreachable+":"+string(v1.TaintEffectNoSchedule)] == len(r.nodes) {
@@ -76,6 +76,10 @@ func (r refusal) taints(ctx context.Context) (detail, fix string) {
 		taints = append(taints, fmt.Sprintf("%s (%s)", taint, Count(counts[taint], "node")))
 	}
 	return "Not tolerated: " + List(taints) + ".", "Add a toleration if the pod belongs there, or remove the taint."
+}
+
+func (r refusal) untolerated(ctx context.Context, node *v1.Node) (v1.Taint, bool) {
+	return corev1.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Spec.Taints, r.pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
 }
 
 func (r refusal) nodeAffinity() (detail, fix string) {
@@ -104,17 +108,6 @@ func describeSelector(selector *v1.NodeSelector) string {
 	return strings.Join(terms, ", or ")
 }
 
-func (r refusal) spread() (detail, fix string) {
-	var rules []string
-	for _, c := range r.pod.Spec.TopologySpreadConstraints {
-		if c.WhenUnsatisfiable == v1.DoNotSchedule {
-			rules = append(rules, fmt.Sprintf("maxSkew %d over %s for %s", c.MaxSkew, c.TopologyKey, metav1.FormatLabelSelector(c.LabelSelector)))
-		}
-	}
-	return fmt.Sprintf("Its DoNotSchedule rule (%s) rules out %s.", strings.Join(rules, "; "), r.names()),
-		"Make room in the domain with the fewest of these pods, label every node with the key, or use ScheduleAnyway."
-}
-
 func (r refusal) ports() (detail, fix string) {
 	var ports []string
 	for _, port := range schedutil.GetHostPorts(r.pod) {
@@ -134,6 +127,11 @@ func (r refusal) volumes() (detail, fix string) {
 		}
 		pv := snapshot.Get[*v1.PersistentVolume](r.cluster.Snapshot, "", claim.Spec.VolumeName)
 		switch {
+		case r.reason == volumerestrictions.ErrReasonReadWriteOncePodConflict:
+			if slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) {
+				facts = append(facts, fmt.Sprintf("The claim %s is ReadWriteOncePod, and another pod has it.", name))
+				fix = "Remove that pod, or give this one a claim of its own."
+			}
 		case pv == nil:
 			facts = append(facts, fmt.Sprintf("The claim %s, for %s, has no volume yet.", name, claim.Spec.Resources.Requests.Storage()))
 		case pv.Spec.NodeAffinity != nil && pv.Spec.NodeAffinity.Required != nil:

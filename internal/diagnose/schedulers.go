@@ -9,11 +9,13 @@ import (
 	"github.com/agnivade/levenshtein"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
@@ -25,15 +27,21 @@ const (
 	SchedulerDown = "SchedulerDown"
 )
 
-// clockSkew is how far the clocks of two lease holders may differ.
-const clockSkew = time.Minute
+const (
+	// clockSkew is how far the clocks of two lease holders may differ.
+	clockSkew = time.Minute
+	// longSilence is more than a running scheduler takes to look at a new pod.
+	longSilence = 5 * time.Minute
+)
 
 // Schedulers knows which scheduler names are served.
 type Schedulers struct {
 	cluster *dryrun.Cluster
 	leases  []*coordinationv1.Lease
-	// working is the names under which some pod has been bound or refused.
-	working sets.Set[string]
+	// answered is, by scheduler name, the newest pod that has been bound or refused.
+	answered map[string]*v1.Pod
+	// unanswered is the pods that no scheduler has looked at.
+	unanswered []*v1.Pod
 	// now is the latest time in the snapshot. A file is older than the clock,
 	// and a laptop's clock may differ from the cluster's.
 	now time.Time
@@ -41,7 +49,7 @@ type Schedulers struct {
 
 // FindSchedulers gathers the evidence.
 func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
-	s := &Schedulers{cluster: cluster, leases: snapshot.All[*coordinationv1.Lease](cluster.Snapshot), working: sets.New[string]()}
+	s := &Schedulers{cluster: cluster, leases: snapshot.All[*coordinationv1.Lease](cluster.Snapshot), answered: map[string]*v1.Pod{}}
 	see := func(t time.Time) {
 		if t.After(s.now) {
 			s.now = t
@@ -63,8 +71,16 @@ func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
 	}
 	for _, pod := range snapshot.All[*v1.Pod](cluster.Snapshot) {
 		see(pod.CreationTimestamp.Time)
-		if _, c := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); c != nil && c.Reason != v1.PodReasonSchedulingGated {
-			s.working.Insert(pod.Spec.SchedulerName)
+		_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+		switch newest := s.answered[pod.Spec.SchedulerName]; {
+		case condition == nil:
+			// A pod whose device claims are missing waits outside the queue.
+			if pod.Spec.NodeName == "" && !placement.IsLeaving(pod) && len(pod.Spec.SchedulingGates)+len(pod.Spec.ResourceClaims) == 0 {
+				s.unanswered = append(s.unanswered, pod)
+			}
+		case condition.Reason == v1.PodReasonSchedulingGated:
+		case newest == nil || newest.CreationTimestamp.Before(&pod.CreationTimestamp):
+			s.answered[pod.Spec.SchedulerName] = pod
 		}
 	}
 	return s
@@ -73,11 +89,11 @@ func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
 // Unknown returns a cause if name is no profile, and no other scheduler shows
 // any sign of serving it.
 func (s *Schedulers) Unknown(name string) []Cause {
-	if _, known := s.cluster.Profile(name); known || s.working.Has(name) ||
+	if _, known := s.cluster.Profile(name); known || s.answered[name] != nil ||
 		slices.ContainsFunc(s.leases, func(lease *coordinationv1.Lease) bool { return lease.Name == name }) {
 		return nil
 	}
-	served := s.working.Clone()
+	served := sets.KeySet(s.answered)
 	for _, profile := range s.cluster.Profiles {
 		served.Insert(profile.Name)
 	}
@@ -94,43 +110,70 @@ func (s *Schedulers) Unknown(name string) []Cause {
 	return []Cause{cause}
 }
 
-// Unserved is Unknown, or else a cause if the scheduler is known but not leading.
+// Unserved is Unknown, or else a cause if the scheduler is not running.
 func (s *Schedulers) Unserved(name string) []Cause {
-	profile, known := s.cluster.Profile(name)
-	if !known {
-		return s.Unknown(name)
+	if causes := s.Unknown(name); causes != nil {
+		return causes
 	}
-	if why := s.cluster.Snapshot.Lacks("leases"); why != "" {
-		s.cluster.Note("Whether the schedulers are running is not known, because %s.", why)
+	profile, known := s.cluster.Profile(name)
+	lease, ours := profile.Lease, known && name != v1.DefaultSchedulerName
+	if !known {
+		// Most schedulers name their lease after themselves.
+		lease = types.NamespacedName{Name: name}
+	}
+	detail, found := s.whyNotHeld(lease)
+	lacksLeases := s.cluster.Snapshot.Lacks("leases")
+	switch {
+	case found:
+	case ours && lease.Name != "" && lacksLeases == "":
+		detail = "There is no lease " + lease.Name + ", so it is not installed, or has never started."
+	default:
+		// Managed clusters need not show the stock scheduler's lease.
+		if detail = s.silence(name); detail == "" && lacksLeases != "" {
+			s.cluster.Note("Whether the schedulers are running is not known, because %s.", lacksLeases)
+		}
+	}
+	if detail == "" {
 		return nil
 	}
-	detail := "There is no lease " + profile.Lease.Name + ", so it has never run here."
-	// Managed clusters need not show the stock scheduler's lease.
-	down := profile.Lease.Name != "" && name != v1.DefaultSchedulerName
+	fix := "Start that scheduler, or change schedulerName in the pod's template."
+	if ours {
+		fix = "Install it, or see why its pods are not ready: kubectl get pods -A -l " + snapshot.InstallSelector
+	} else if known {
+		fix = "Check kube-scheduler on the control plane."
+	}
+	return []Cause{{Type: SchedulerDown, Reason: fmt.Sprintf("the name %q is right, but that scheduler is not running", name), Detail: detail, Fix: fix}}
+}
+
+// whyNotHeld returns "" for a lease that is held. An empty namespace means any.
+func (s *Schedulers) whyNotHeld(name types.NamespacedName) (why string, found bool) {
 	for _, lease := range s.leases {
-		if lease.Name != profile.Lease.Name || profile.Lease.Namespace != "" && lease.Namespace != profile.Lease.Namespace {
+		if lease.Name != name.Name || name.Namespace != "" && lease.Namespace != name.Namespace {
 			continue
 		}
-		down, detail = true, fmt.Sprintf("Nobody holds the lease %s/%s.", lease.Namespace, lease.Name)
+		why = fmt.Sprintf("Nobody holds the lease %s/%s.", lease.Namespace, lease.Name)
 		if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil {
 			age := s.now.Sub(spec.RenewTime.Time)
 			if age <= clockSkew+time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
-				return nil
+				return "", true
 			}
-			detail += fmt.Sprintf(" It was last renewed at least %s ago.", age.Round(time.Second))
+			why += fmt.Sprintf(" It was last renewed at least %s ago.", age.Round(time.Second))
 		}
 	}
-	if !down {
-		return nil
+	return why, why != ""
+}
+
+// silence describes a pod that has waited long for a first answer, unless the
+// scheduler has answered a later one.
+func (s *Schedulers) silence(name string) string {
+	var lastAnswer time.Time
+	if pod := s.answered[name]; pod != nil {
+		lastAnswer = pod.CreationTimestamp.Time
 	}
-	fix := "Install it, or see why its pods are not ready: kubectl get pods -A -l " + snapshot.InstallSelector
-	if name == v1.DefaultSchedulerName {
-		fix = "Check kube-scheduler on the control plane."
+	for _, pod := range s.unanswered {
+		if age := s.now.Sub(pod.CreationTimestamp.Time); pod.Spec.SchedulerName == name && age > longSilence && pod.CreationTimestamp.After(lastAnswer) {
+			return fmt.Sprintf("It has not looked at the pod %s/%s in at least %s, nor at any later one.", pod.Namespace, pod.Name, age.Round(time.Second))
+		}
 	}
-	return []Cause{{
-		Type:   SchedulerDown,
-		Reason: fmt.Sprintf("the name %q is right, but that scheduler is not running", name),
-		Detail: detail,
-		Fix:    fix,
-	}}
+	return ""
 }

@@ -4,9 +4,13 @@ package dryrun
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
@@ -29,14 +33,19 @@ type Cluster struct {
 	// Notes say what could not be judged.
 	Notes []string
 
-	scheduler *Scheduler
-	removed   map[types.UID]bool
-	reaches   map[string][]*v1.Node
+	client      *fake.Clientset
+	scheduler   *Scheduler
+	limitRanges map[string][]*v1.LimitRange
+	removed     map[types.UID]bool
+	reaches     map[string][]*v1.Node
 }
 
 // New builds the scheduler, which lives as long as ctx. configPath may be empty.
 func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Cluster, error) {
-	c := &Cluster{Snapshot: snap, removed: map[types.UID]bool{}, reaches: map[string][]*v1.Node{}}
+	c := &Cluster{
+		Snapshot: snap, client: fake.NewSimpleClientset(),
+		limitRanges: map[string][]*v1.LimitRange{}, removed: map[types.UID]bool{}, reaches: map[string][]*v1.Node{},
+	}
 	if err := c.chooseProfiles(configPath); err != nil {
 		return nil, err
 	}
@@ -44,12 +53,15 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 		c.Note("All nodes count as empty, because %s.", why)
 	}
 
-	// Nodes and bound pods go straight into the cache, which spares a copy.
-	client := fake.NewSimpleClientset()
+	// The client would copy each object twice. So the numerous kinds go straight to
+	// where the scheduler reads them, and those that it never reads go nowhere.
 	var bound, nominated []*v1.Pod
 	for _, object := range snap.Objects {
 		switch object := object.(type) {
-		case *v1.Node, *v1.ConfigMap:
+		case *v1.Node, *appsv1.ReplicaSet, *v1.ConfigMap, *appsv1.Deployment, *batchv1.Job, *coordinationv1.Lease:
+			continue
+		case *v1.LimitRange:
+			c.limitRanges[object.Namespace] = append(c.limitRanges[object.Namespace], object)
 			continue
 		case *v1.Pod:
 			if IsFinished(object) || object.Spec.NodeName == "" && object.Status.NominatedNodeName == "" {
@@ -61,7 +73,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 			}
 			nominated = append(nominated, object)
 		}
-		if err := client.Tracker().Add(object); err != nil {
+		if err := c.client.Tracker().Add(object); err != nil {
 			return nil, err
 		}
 	}
@@ -73,12 +85,17 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 	// is the same node in every run.
 	oneWorker := []scheduler.Option{scheduler.WithParallelism(1)}
 	var err error
-	if c.scheduler, err = NewScheduler(ctx, client, oneWorker, profiles...); err != nil {
+	if c.scheduler, err = NewScheduler(ctx, c.client, oneWorker, profiles...); err != nil {
 		return nil, fmt.Errorf("building the scheduler with the %s config: %w", c.ConfigSource, err)
 	}
 	c.scheduler.StartInformers()
 	if err := c.scheduler.WaitForHandlersSync(ctx); err != nil {
 		return nil, err
+	}
+	for _, set := range snapshot.All[*appsv1.ReplicaSet](snap) {
+		if err := c.AddReplicaSet(set); err != nil {
+			return nil, err
+		}
 	}
 	for _, pod := range nominated {
 		info, _ := framework.NewPodInfo(pod) // A term that cannot be parsed is left out.
@@ -89,6 +106,12 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 		return nil, fmt.Errorf("two pods have the same UID: %w", err)
 	}
 	return c, nil
+}
+
+// AddReplicaSet shows the scheduler a ReplicaSet. The stock profile spreads a pod
+// by default only if it finds the pod's owner.
+func (c *Cluster) AddReplicaSet(set *appsv1.ReplicaSet) error {
+	return c.scheduler.informers.Apps().V1().ReplicaSets().Informer().GetStore().Add(set)
 }
 
 // IsFinished reports whether the pod has given its resources back.
@@ -118,6 +141,18 @@ func (c *Cluster) Remove(ctx context.Context, pod *v1.Pod) error {
 	}
 	c.removed[pod.UID] = true
 	return c.scheduler.Cache.RemovePod(klog.FromContext(ctx), pod)
+}
+
+// FitsWithout returns the nodes that an unbound pod would fit if the others, which
+// must be on nodes, were gone.
+func (c *Cluster) FitsWithout(ctx context.Context, profile string, pod *v1.Pod, others []*v1.Pod) ([]fwk.NodeInfo, error) {
+	for _, other := range others {
+		if err := c.scheduler.Cache.RemovePod(klog.FromContext(ctx), other); err != nil {
+			return nil, err
+		}
+	}
+	evaluation, err := c.Evaluate(ctx, profile, pod)
+	return evaluation.Fits, errors.Join(err, c.scheduler.Add(ctx, nil, others...))
 }
 
 // Fail makes a node unreachable. It stays in the cluster, as a lost node does,

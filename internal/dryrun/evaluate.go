@@ -3,18 +3,14 @@ package dryrun
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
-	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	"k8s.io/utils/ptr"
 )
 
 // Evaluation is what a profile makes of every node for one pod.
@@ -86,37 +82,4 @@ func (c *Cluster) Place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 		return nil, err
 	}
 	return bound, c.scheduler.Cache.AddPod(klog.FromContext(ctx), bound)
-}
-
-// reachProfile has only the filters that do not depend on other pods. Its name
-// is none that a pod could have.
-var reachProfile = configv1.KubeSchedulerProfile{
-	SchedulerName: ptr.To("(reach)"),
-	Plugins: &configv1.Plugins{Filter: configv1.PluginSet{
-		Enabled:  []configv1.Plugin{{Name: names.NodeUnschedulable}, {Name: names.TaintToleration}, {Name: names.NodeAffinity}},
-		Disabled: []configv1.Plugin{{Name: "*"}},
-	}},
-}
-
-// Reach returns the nodes that a pod could use if they had room, and a key that
-// is the same for all pods with those constraints.
-func (c *Cluster) Reach(ctx context.Context, pod *v1.Pod) (nodes []*v1.Node, key string, err error) {
-	plain := &v1.Pod{Spec: v1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}}
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
-		plain.Spec.Affinity = &v1.Affinity{NodeAffinity: affinity.NodeAffinity}
-	}
-	constraints, err := json.Marshal(plain.Spec)
-	key = string(constraints)
-	if nodes, known := c.reaches[key]; known || err != nil {
-		return nodes, key, err
-	}
-	infos, err := c.Nodes(ctx)
-	state := framework.NewCycleState()
-	for _, info := range infos {
-		if c.scheduler.Profiles[*reachProfile.SchedulerName].RunFilterPlugins(ctx, state, plain, info).IsSuccess() {
-			nodes = append(nodes, info.Node())
-		}
-	}
-	c.reaches[key] = nodes
-	return nodes, key, err
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
@@ -23,7 +24,8 @@ import (
 // decision at a time, on a cache that is filled by hand.
 type Scheduler struct {
 	*scheduler.Scheduler
-	Snapshot *cache.Snapshot
+	Snapshot  *cache.Snapshot
+	informers informers.SharedInformerFactory
 	// StartInformers lets the scheduler see what its client has.
 	StartInformers func()
 }
@@ -37,12 +39,12 @@ func NewScheduler(ctx context.Context, client kubernetes.Interface, options []sc
 	if err != nil {
 		return nil, err
 	}
-	informers := scheduler.NewInformerFactory(client, 0, nil)
-	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), StartInformers: func() {
-		informers.Start(ctx.Done())
-		informers.WaitForCacheSync(ctx.Done())
+	factory := scheduler.NewInformerFactory(client, 0, nil)
+	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), informers: factory, StartInformers: func() {
+		factory.Start(ctx.Done())
+		factory.WaitForCacheSync(ctx.Done())
 	}}
-	s.Scheduler, err = scheduler.New(ctx, client, informers, nil,
+	s.Scheduler, err = scheduler.New(ctx, client, factory, nil,
 		func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
 		append([]scheduler.Option{
 			scheduler.WithProfiles(complete.Profiles...),

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -17,8 +17,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
-// Report explains one pod. For a Deployment it lists all pods, and explains the
-// newest that has no node, or else the newest.
+// Report explains one pod. For a workload it lists all pods, and explains the newest
+// of those that have got least far.
 type Report struct {
 	Replicas []Pod `json:"replicas,omitempty"`
 	Pod      Pod   `json:"pod"`
@@ -43,20 +43,21 @@ type Pod struct {
 	Pool         string `json:"pool,omitempty"`
 	Recorded     string `json:"recorded,omitempty"`
 	DeletionCost string `json:"deletionCost,omitempty"`
+	// SchedulerSaid is what its own scheduler wrote when it last refused the pod.
+	SchedulerSaid string `json:"schedulerSaid,omitempty"`
 }
 
-// Explain takes "NAME", "pod/NAME" or "deployment/NAME". An empty namespace
-// means whichever one has that name.
-func Explain(ctx context.Context, cluster *dryrun.Cluster, namespace, target string) (*Report, error) {
-	pods, isDeployment, err := find(cluster.Snapshot, namespace, target)
+// Explain takes an empty namespace to mean whichever one has the target.
+func Explain(ctx context.Context, cluster *dryrun.Cluster, namespace string, target Target) (*Report, error) {
+	pods, err := target.pods(cluster.Snapshot, namespace)
 	if err != nil {
 		return nil, err
 	}
 	pod := slices.MinFunc(pods, func(a, b *v1.Pod) int {
-		return cmp.Or(min(len(a.Spec.NodeName), 1)-min(len(b.Spec.NodeName), 1), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
+		return cmp.Or(stage(a)-stage(b), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
 	})
 	report := &Report{Pod: describe(cluster, pod)}
-	if isDeployment {
+	if target.kind != "Pod" {
 		for _, replica := range pods {
 			report.Replicas = append(report.Replicas, describe(cluster, replica))
 		}
@@ -78,49 +79,25 @@ func Explain(ctx context.Context, cluster *dryrun.Cluster, namespace, target str
 	return report, err
 }
 
-func find(snap *snapshot.Snapshot, namespace, target string) (pods []*v1.Pod, isDeployment bool, err error) {
-	kind, name, hasKind := strings.Cut(target, "/")
-	if !hasKind {
-		kind, name = "pod", target
-	}
-	switch strings.TrimSuffix(strings.ToLower(kind), ".apps") {
-	case "pod", "pods", "po":
-	case "deployment", "deployments", "deploy":
-		isDeployment = true
-	default:
-		return nil, false, fmt.Errorf("cannot explain a %s; name one of its pods, or deployment/NAME", kind)
-	}
-	var namespaces []string
-	for _, pod := range snapshot.All[*v1.Pod](snap) {
-		matches := pod.Name == name
-		if isDeployment {
-			matches = dryrun.WorkloadOf(pod) == dryrun.Workload{Kind: "Deployment", Namespace: pod.Namespace, Name: name} && !placement.IsLeaving(pod)
-		}
-		if matches && !slices.Contains(namespaces, pod.Namespace) {
-			namespaces = append(namespaces, pod.Namespace)
-		}
-		if matches && (namespace == "" || pod.Namespace == namespace) {
-			pods = append(pods, pod)
-		}
-	}
+// stage is 0 for a pod that waits for a node, 1 for one that waits on its node,
+// and else 2.
+func stage(pod *v1.Pod) int {
 	switch {
-	case len(pods) > 0 && (namespace != "" || len(namespaces) == 1):
-		return pods, isDeployment, nil
-	case len(namespaces) > 0:
-		return nil, false, fmt.Errorf("%s/%s is in the namespace %s; choose with -n", kind, name, strings.Join(namespaces, " and in "))
+	case pod.Spec.NodeName == "" && !dryrun.IsFinished(pod):
+		return 0
+	case pod.Status.Phase == v1.PodPending:
+		return 1
 	}
-	for _, d := range snapshot.All[*appsv1.Deployment](snap) {
-		if isDeployment && d.Name == name && (namespace == "" || d.Namespace == namespace) {
-			return nil, false, fmt.Errorf("the Deployment %s has no pods to explain; if it should have, kubectl describe shows why they were not created", name)
-		}
-	}
-	return nil, false, fmt.Errorf("there is no %s named %q in any namespace", kind, name)
+	return 2
 }
 
 func describe(cluster *dryrun.Cluster, pod *v1.Pod) Pod {
 	p := Pod{
 		Namespace: pod.Namespace, Name: pod.Name, Scheduler: pod.Spec.SchedulerName, Phase: string(cmp.Or(pod.Status.Phase, v1.PodPending)),
 		Node: pod.Spec.NodeName, Recorded: pod.Annotations[placement.Annotation], DeletionCost: pod.Annotations[v1.PodDeletionCost],
+	}
+	if _, c := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse && c.Reason != v1.PodReasonSchedulingGated {
+		p.SchedulerSaid = c.Message
 	}
 	if node := snapshot.Get[*v1.Node](cluster.Snapshot, "", p.Node); node != nil {
 		policy := cluster.SpreadProfile(p.Scheduler).Policy

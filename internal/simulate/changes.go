@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,13 +10,17 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
@@ -31,81 +36,95 @@ type change struct {
 
 // readChanges returns the files' workloads, and the kinds of those that cannot
 // be simulated. What they depend on, such as claims, goes into snap.
-func readChanges(snap *snapshot.Snapshot, files []snapshot.File, namespace string) (changes []change, ignored []string, err error) {
-	var claims []*v1.PersistentVolumeClaim
-	var total int64
-	for _, file := range files {
-		items, err := file.Objects(snapshot.Strict)
+func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) (changes []change, ignored []string, err error) {
+	var items []snapshot.Item
+	for _, file := range options.Files {
+		more, err := file.Objects(snapshot.Strict)
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, item := range items {
-			if slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) && !slices.Contains(ignored, item.Kind) {
-				ignored = append(ignored, item.Kind)
+		items = append(items, more...)
+	}
+	var claims []*v1.PersistentVolumeClaim
+	var total int64
+	for _, item := range items {
+		if slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) && !slices.Contains(ignored, item.Kind) {
+			ignored = append(ignored, item.Kind)
+		}
+		if item.Object != nil {
+			item.PutIn(options.Namespace)
+		}
+		switch object := item.Object.(type) {
+		case *v1.Node, *v1.PersistentVolume, *storagev1.StorageClass:
+			snap.AddNew(object)
+		case *v1.LimitRange, *nodev1.RuntimeClass:
+			snap.Add(object)
+		case *v1.Namespace:
+			if old := snapshot.Get[*v1.Namespace](snap, "", object.Name); old != nil {
+				object.Labels = labels.Merge(old.Labels, object.Labels)
 			}
-			switch object := item.Object.(type) {
-			case *v1.Node, *v1.Namespace, *v1.PersistentVolume, *storagev1.StorageClass:
-				object.SetNamespace("")
-				snap.AddNew(object)
-			case *v1.PersistentVolumeClaim:
-				object.Namespace = cmp.Or(object.Namespace, namespace)
-				claims = append(claims, object)
-			case *appsv1.Deployment, *appsv1.StatefulSet, *batchv1.Job, *v1.Pod:
-				object.SetNamespace(cmp.Or(object.GetNamespace(), namespace))
-				object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
-				c, pods, err := newChange(snap, item)
-				if total += int64(pods); err == nil && total > maxPods {
-					err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
-				}
-				if err != nil {
-					return nil, nil, item.Wrap(fmt.Errorf("%s %s: %w", item.Kind, object.GetName(), err))
-				}
-				changes, claims = append(changes, c), append(claims, claimsOf(object)...)
+			snap.Add(object)
+		case *v1.PersistentVolumeClaim:
+			claims = append(claims, object)
+		case *appsv1.Deployment, *appsv1.StatefulSet, *batchv1.Job, *v1.Pod:
+			object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
+			c, pods, err := newChange(snap, item, options.SchedulerName)
+			if total += int64(pods); total > maxPods {
+				err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
 			}
+			if err = errors.Join(err, dryrun.Validate(ctx, object)); err != nil {
+				return nil, nil, c.wrap(err)
+			}
+			changes, claims = append(changes, c), append(claims, claimsOf(object)...)
 		}
 	}
-	if len(files) > 0 && len(changes) == 0 {
+	if len(options.Files) > 0 && len(changes) == 0 {
 		return nil, nil, errors.New("the files have no Deployment, StatefulSet, Job or Pod")
 	}
 	addClaims(snap, claims)
 	return changes, ignored, nil
 }
 
-// newChange also returns how many pods the workload wants.
-func newChange(snap *snapshot.Snapshot, item snapshot.Item) (c change, pods int32, err error) {
+func (c change) wrap(err error) error {
+	return c.Wrap(fmt.Errorf("%s %s: %w", c.Kind, c.Object.GetName(), err))
+}
+
+// newChange also returns how many pods the workload wants. A schedulerName goes
+// into the template, so that a running workload is rolled out under it.
+func newChange(snap *snapshot.Snapshot, item snapshot.Item, schedulerName string) (c change, pods int32, err error) {
 	c.Item = item
 	// As with kubectl apply, replicas that a manifest leaves out stay as they are.
 	switch object := item.Object.(type) {
 	case *appsv1.Deployment:
 		if old := snapshot.Get[*appsv1.Deployment](snap, object.Namespace, object.Name); old != nil {
 			c.before, object.Spec.Replicas = &old.Spec.Template, cmp.Or(object.Spec.Replicas, old.Spec.Replicas)
+			err = checkSelector(old.Spec.Selector, object.Spec.Selector)
 		}
+		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
 		snap.Add(object)
-		pods, err = *object.Spec.Replicas, errors.Join(checkSelector(object.Spec.Selector, &object.Spec.Template), checkStrategy(object))
+		return c, *object.Spec.Replicas, err
 	case *appsv1.StatefulSet:
 		if old := snapshot.Get[*appsv1.StatefulSet](snap, object.Namespace, object.Name); old != nil {
 			c.before, object.UID, object.Spec.Replicas = &old.Spec.Template, old.UID, cmp.Or(object.Spec.Replicas, old.Spec.Replicas)
+			err = checkSelector(old.Spec.Selector, object.Spec.Selector)
 		}
+		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
 		snap.Add(object)
-		pods, err = *object.Spec.Replicas, checkSelector(object.Spec.Selector, &object.Spec.Template)
+		return c, *object.Spec.Replicas, err
 	case *batchv1.Job:
+		// A Job that was saved from a cluster has its UID in its selector.
+		object.UID = cmp.Or(object.UID, uuid.NewUUID())
 		legacyscheme.Scheme.Default(object)
-		pods = jobPods(object)
-	default:
-		pods = 1
+		return c, jobPods(object), nil
 	}
-	if pods < 0 {
-		err = errors.Join(err, fmt.Errorf("it asks for %d pods; the number must not be negative", pods))
-	}
-	return c, pods, err
+	return c, 1, nil
 }
 
-func checkSelector(selector *metav1.LabelSelector, template *v1.PodTemplateSpec) error {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err == nil && !parsed.Matches(labels.Set(template.Labels)) {
-		return errors.New("spec.selector must be set, and must match the template's labels")
+func checkSelector(before, after *metav1.LabelSelector) error {
+	if before == nil || after == nil || equality.Semantic.DeepEqual(before, after) {
+		return nil
 	}
-	return err
+	return fmt.Errorf("spec.selector cannot be changed; keep %s, or give the workload a new name", metav1.FormatLabelSelector(before))
 }
 
 // claimsOf returns the claims that a StatefulSet's controller would make.

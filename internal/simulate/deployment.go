@@ -9,12 +9,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/kubernetes/pkg/api/legacyscheme"
-	"k8s.io/kubernetes/pkg/apis/apps"
-	appsvalidation "k8s.io/kubernetes/pkg/apis/apps/validation"
 	"k8s.io/kubernetes/pkg/controller"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
+	labelsutil "k8s.io/kubernetes/pkg/util/labels"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
@@ -46,6 +43,12 @@ func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1
 			result.Action = Unchanged
 		}
 	}
+	if d.Spec.Paused {
+		s.Note("%s is paused, and is shown as it would be once resumed.", result.Workload)
+	}
+	if err := s.AddReplicaSet(replicaSetOf(d, owner.Name, template)); err != nil {
+		return err
+	}
 	current, err := s.shrink(ctx, current, old, replicas)
 	if err != nil {
 		return err
@@ -68,7 +71,7 @@ func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1
 		if err := s.placeAll(ctx, current); err != nil {
 			return err
 		}
-		running := len(slices.DeleteFunc(slices.Clone(current), func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }))
+		running := len(slices.DeleteFunc(slices.Clone(current), hasNoNode))
 		keep := max(0, replicas-unavailable-running)
 		moving = len(old) > keep
 		if old, err = s.shrink(ctx, old, current, keep); err != nil {
@@ -83,6 +86,15 @@ func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1
 	result.Unplaced = replicas - len(result.Pods)
 	s.pods[result.Workload] = slices.Concat(old, current)
 	return nil
+}
+
+// replicaSetOf returns as much of a revision's ReplicaSet as the scheduler reads.
+func replicaSetOf(d *appsv1.Deployment, name string, template *v1.PodTemplateSpec) *appsv1.ReplicaSet {
+	const hash = appsv1.DefaultDeploymentUniqueLabelKey
+	return &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: name},
+		Spec:       appsv1.ReplicaSetSpec{Selector: labelsutil.CloneSelectorAndAddLabel(d.Spec.Selector, hash, template.Labels[hash])},
+	}
 }
 
 // podOfTemplate returns one of the pods that were made from template, or nil.
@@ -135,15 +147,4 @@ func sameTemplate(before, after *v1.PodTemplateSpec) bool {
 	after = after.DeepCopy()
 	after.Spec.DeprecatedServiceAccount = before.Spec.DeprecatedServiceAccount
 	return deploymentutil.EqualIgnoreHash(before, after)
-}
-
-func checkStrategy(d *appsv1.Deployment) error {
-	var strategy apps.DeploymentStrategy
-	if err := legacyscheme.Scheme.Convert(&d.Spec.Strategy, &strategy, nil); err != nil {
-		return err
-	}
-	if errs := appsvalidation.ValidateDeploymentStrategy(&strategy, field.NewPath("spec", "strategy")); len(errs) > 0 {
-		return errs.ToAggregate()
-	}
-	return nil
 }

@@ -85,6 +85,7 @@ func (s *simulation) recoverWorkload(ctx context.Context, workload dryrun.Worklo
 		return result, nil
 	}
 	pods := s.pods[workload]
+	s.noteLimitsOfRecovery(workload.Kind, s.retarget(pods[0]).Spec.SchedulerName)
 	for i, pod := range pods {
 		if lost.Has(pod.Spec.NodeName) {
 			pods[i] = dryrun.Unbound(pod)
@@ -98,4 +99,14 @@ func (s *simulation) recoverWorkload(ctx context.Context, workload dryrun.Worklo
 	}
 	err := s.finish(ctx, &result, pods)
 	return result, err
+}
+
+func (s *simulation) noteLimitsOfRecovery(kind, schedulerName string) {
+	if kind == "StatefulSet" {
+		s.Note("A StatefulSet's pod is made again only once its lost node is deleted or marked out of service.")
+	}
+	owners := map[string]string{"Deployment": "replicasets", "ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}[kind]
+	if profile, _ := s.Profile(schedulerName); !profile.Spreads && s.Snapshot.Lacks(owners) != "" {
+		s.Note("The stock scheduler's default spreading was left out, because %s.", s.Snapshot.Lacks(owners))
+	}
 }

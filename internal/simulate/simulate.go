@@ -90,7 +90,7 @@ type simulation struct {
 
 // Run adds the files' objects to snap, and returns the cluster as it ends up too.
 func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report, *dryrun.Cluster, error) {
-	changes, ignored, err := readChanges(snap, options.Files, options.Namespace)
+	changes, ignored, err := readChanges(ctx, snap, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,7 +121,7 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 	for _, change := range changes {
 		result, err := s.apply(ctx, change)
 		if err != nil {
-			return nil, nil, change.Wrap(fmt.Errorf("%s %s: %w", change.Kind, change.Object.GetName(), err))
+			return nil, nil, change.wrap(err)
 		}
 		report.Workloads = append(report.Workloads, result)
 	}
@@ -170,7 +170,7 @@ func (s *simulation) obstacles(pod *v1.Pod) []diagnose.Cause {
 
 // newPod makes a pod. One whose template names a node is there at once.
 func (s *simulation) newPod(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
-	pod, err := dryrun.NewPod(ctx, namespace, name, template, owner)
+	pod, err := s.NewPod(ctx, namespace, name, template, owner)
 	if err != nil || pod.Spec.NodeName == "" {
 		return pod, err
 	}
@@ -214,7 +214,7 @@ func (s *simulation) finish(ctx context.Context, result *Workload, pods []*v1.Po
 		}
 		result.Pods = append(result.Pods, p)
 	}
-	i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
+	i := slices.IndexFunc(pods, hasNoNode)
 	if i < 0 {
 		return nil
 	}
@@ -226,6 +226,8 @@ func (s *simulation) finish(ctx context.Context, result *Workload, pods []*v1.Po
 	result.Causes = append(s.schedulers.Unknown(pod.Spec.SchedulerName), causes...)
 	return err
 }
+
+func hasNoNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }
 
 func (s *simulation) remove(ctx context.Context, pods ...*v1.Pod) (err error) {
 	for _, pod := range pods {

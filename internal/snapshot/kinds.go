@@ -5,6 +5,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,6 +15,7 @@ import (
 	_ "k8s.io/kubernetes/pkg/apis/batch/install"
 	_ "k8s.io/kubernetes/pkg/apis/coordination/install"
 	_ "k8s.io/kubernetes/pkg/apis/core/install"
+	_ "k8s.io/kubernetes/pkg/apis/node/install"
 	_ "k8s.io/kubernetes/pkg/apis/resource/install"
 	_ "k8s.io/kubernetes/pkg/apis/storage/install"
 )
@@ -41,6 +43,8 @@ var kinds = []kind{
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("ConfigMap"), resource: "configmaps", selector: InstallSelector},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("PersistentVolume"), resource: "persistentvolumes", clusterScoped: true},
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), resource: "persistentvolumeclaims"},
+	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("LimitRange"), resource: "limitranges"},
+	{GroupVersionKind: nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), resource: "runtimeclasses", clusterScoped: true},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment"), resource: "deployments"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), resource: "replicasets"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), resource: "statefulsets"},

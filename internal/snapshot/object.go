@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -47,7 +48,8 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 		// A custom resource's group always has a dot.
 		return k.Kind == given.Kind && (k.Group == given.Group || !strings.Contains(given.Group, "."))
 	})
-	if i < 0 {
+	// Clusters still serve the beta versions of the device kinds.
+	if i < 0 || given.Group == resourcev1.GroupName && kinds[i].GroupVersionKind != given {
 		return []Item{item}, nil
 	}
 	if kinds[i].GroupVersionKind != given {

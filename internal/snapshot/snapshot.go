@@ -118,4 +118,4 @@ func FromFile(file File) (*Snapshot, error) {
 }
 
 // Command makes a snapshot that serves most purposes.
-const Command = "kubectl get nodes,pods,ns,deploy,rs,sts,leases,pv,pvc,sc,csinodes -A -o yaml"
+const Command = "kubectl get nodes,pods,ns,deploy,rs,sts,leases,pv,pvc,sc,csinodes,limits -A -o yaml"

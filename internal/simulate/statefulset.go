@@ -6,13 +6,15 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 )
 
 // statefulSet adds the missing pods. If the template has changed, it then replaces
@@ -28,15 +30,21 @@ func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *app
 	case len(existing) == 0:
 	case changed:
 		result.Action = Update
+		if why := s.Snapshot.Lacks("statefulsets"); why != "" {
+			s.Note("Every StatefulSet that has pods counts as changed, because %s.", why)
+		}
 	case len(existing) != len(names):
 		result.Action = Scale
 	default:
 		result.Action = Unchanged
 	}
 
+	revision := dryrun.NewHash(&set.Spec.Template)
 	pods := make([]*v1.Pod, len(names))
 	for i, name := range names {
-		pods[i] = existing[name]
+		if pods[i] = existing[name]; pods[i] != nil && !changed {
+			revision = pods[i].Labels[appsv1.StatefulSetRevisionLabel]
+		}
 		delete(existing, name)
 	}
 	for _, surplus := range existing {
@@ -45,8 +53,12 @@ func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *app
 		}
 	}
 	place := func(i int) (err error) {
-		if pods[i], err = s.newPod(ctx, set.Namespace, names[i], withClaims(set, names[i]), owner); err != nil {
+		if pods[i], err = s.newPod(ctx, set.Namespace, names[i], templateOf(set, names[i], revision), owner); err != nil {
 			return err
+		}
+		// By default the controller makes a pod only once all before it are ready.
+		if set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement && slices.ContainsFunc(pods[:i], hasNoNode) {
+			return nil
 		}
 		return s.placeAll(ctx, pods[i:i+1])
 	}
@@ -61,7 +73,7 @@ func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *app
 		}
 	}
 	for left, i := range slices.Backward(outdated) {
-		if slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }) {
+		if slices.ContainsFunc(pods, hasNoNode) {
 			result.OldPods = left + 1
 			break
 		}
@@ -89,8 +101,12 @@ func podNames(set *appsv1.StatefulSet) (names []string) {
 	return names
 }
 
-func withClaims(set *appsv1.StatefulSet, pod string) *v1.PodTemplateSpec {
+// templateOf returns the template with what the controller adds for one pod.
+func templateOf(set *appsv1.StatefulSet, pod, revision string) *v1.PodTemplateSpec {
 	template := set.Spec.Template.DeepCopy()
+	template.Labels = labels.Merge(template.Labels, labels.Set{
+		appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strings.TrimPrefix(pod, set.Name+"-"),
+	})
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		template.Spec.Volumes = append(
 			slices.DeleteFunc(template.Spec.Volumes, func(volume v1.Volume) bool { return volume.Name == claim.Name }),
@@ -99,50 +115,4 @@ func withClaims(set *appsv1.StatefulSet, pod string) *v1.PodTemplateSpec {
 			}})
 	}
 	return template
-}
-
-// jobPods returns how many pods a Job runs at once.
-func jobPods(job *batchv1.Job) int32 {
-	if ptr.Deref(job.Spec.Suspend, false) {
-		return 0
-	}
-	return min(*job.Spec.Parallelism, ptr.Deref(job.Spec.Completions, *job.Spec.Parallelism))
-}
-
-func (s *simulation) job(ctx context.Context, result *Workload, job *batchv1.Job) error {
-	job.UID = uuid.NewUUID()
-	template := job.Spec.Template.DeepCopy()
-	metav1.SetMetaDataLabel(&template.ObjectMeta, batchv1.JobNameLabel, job.Name)
-	var names []string
-	for i := range jobPods(job) {
-		names = append(names, fmt.Sprintf("%s-new-%d", job.Name, i))
-	}
-	return s.replace(ctx, result, names, template, metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job")))
-}
-
-func (s *simulation) barePod(ctx context.Context, result *Workload, pod *v1.Pod) error {
-	return s.replace(ctx, result, []string{pod.Name}, &v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, nil)
-}
-
-// replace is for kinds whose pods cannot be changed, only deleted and made again.
-func (s *simulation) replace(ctx context.Context, result *Workload, names []string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) error {
-	old := s.pods[result.Workload]
-	if len(old) > 0 {
-		result.Action = Update
-	}
-	if err := s.remove(ctx, old...); err != nil {
-		return err
-	}
-	var pods []*v1.Pod
-	for _, name := range names {
-		pod, err := s.newPod(ctx, result.Namespace, name, template, owner)
-		if err != nil {
-			return err
-		}
-		pods = append(pods, pod)
-	}
-	if err := s.placeAll(ctx, pods); err != nil {
-		return err
-	}
-	return s.finish(ctx, result, pods)
 }
