@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"runtime"
 	"slices"
@@ -133,14 +133,12 @@ func (d decoder) decodeWhole() ([]Item, error) {
 }
 
 func (d decoder) decodeJSON() ([]Item, error) {
-	objects, reached, err := d.jsonObjects(d.span)
+	objects, offset, err := d.jsonObjects(d.span)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("unexpected end of the JSON; the file may have been cut short")
+	}
 	if err != nil {
-		// The decoder's offsets count from the value that it was reading.
-		var syntax *json.SyntaxError
-		if len(objects) == 1 && errors.As(json.Unmarshal(d.of(d.span), &struct{}{}), &syntax) {
-			reached, err = d.start+int(syntax.Offset), syntax
-		}
-		return nil, d.at(min(reached, d.end)).Wrap(err)
+		return nil, d.at(offset).Wrap(err)
 	}
 	var all []Item
 	for _, object := range objects {
@@ -148,7 +146,13 @@ func (d decoder) decodeJSON() ([]Item, error) {
 		if !isList(list) {
 			pieces, list = []span{object.span}, metav1.TypeMeta{}
 		}
-		items, err := decodeEach(pieces, func(piece span) ([]Item, error) { return d.decodeObject(d.of(piece), piece, list) })
+		items, err := decodeEach(pieces, func(piece span) ([]Item, error) {
+			data, err := compact(d.of(piece))
+			if err != nil {
+				return nil, d.at(piece.start).Wrap(err)
+			}
+			return d.decodeObject(data, piece, list)
+		})
 		if err != nil {
 			return nil, err
 		}

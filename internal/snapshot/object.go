@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -70,30 +69,6 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 	}
 	trim(item.Object)
 	return []Item{item}, nil
-}
-
-// typeOf reads no further than it must, since the type mostly comes first.
-func typeOf(data []byte) (t metav1.TypeMeta) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	open, err := decoder.Token()
-	for open == json.Delim('{') && err == nil && decoder.More() && (t.APIVersion == "" || t.Kind == "") {
-		var key json.Token
-		if key, err = decoder.Token(); err == nil {
-			err = decodeTypeField(decoder, key, &t)
-		}
-	}
-	return t
-}
-
-// decodeTypeField reads the value that follows key, into t if it belongs there.
-func decodeTypeField(decoder *json.Decoder, key json.Token, t *metav1.TypeMeta) error {
-	switch key {
-	case "apiVersion":
-		return decoder.Decode(&t.APIVersion)
-	case "kind":
-		return decoder.Decode(&t.Kind)
-	}
-	return decoder.Decode(&json.RawMessage{})
 }
 
 func (d decoder) unmarshal(data []byte, kind schema.GroupVersionKind) (Object, error) {

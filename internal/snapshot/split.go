@@ -2,14 +2,12 @@ package snapshot
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"iter"
 	"slices"
 
 	yamlv3 "go.yaml.in/yaml/v3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The libraries' readers keep no positions, and hold a whole List as a tree of
@@ -144,50 +142,4 @@ func (f File) yamlItems(document span) (items []span, rest []byte) {
 		return nil, nil
 	}
 	return items, slices.Concat(f.Text[document.start:list.start], f.Text[list.end:document.end])
-}
-
-// A jsonObject is one top-level JSON object.
-type jsonObject struct {
-	span
-	metav1.TypeMeta
-	items []span
-}
-
-// jsonObjects reads a stream of JSON objects. With an error it returns the
-// offset that it had reached.
-func (f File) jsonObjects(document span) (objects []jsonObject, reached int, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(f.of(document)))
-	offset := func() int { return document.start + int(decoder.InputOffset()) }
-	var value json.RawMessage
-	for err == nil {
-		var token json.Token
-		if token, err = decoder.Token(); errors.Is(err, io.EOF) {
-			return objects, offset(), nil
-		} else if err == nil && token != json.Delim('{') {
-			err = errors.New("a JSON object must start here")
-		}
-		object := jsonObject{span: span{start: offset() - 1}}
-		for err == nil && decoder.More() {
-			switch token, err = decoder.Token(); {
-			case err != nil:
-			case token == "items" && bytes.HasPrefix(bytes.TrimLeft(f.Text[offset():], ": \t\r\n"), []byte("[")):
-				for _, err = decoder.Token(); err == nil && decoder.More(); {
-					if err = decoder.Decode(&value); err == nil {
-						object.items = append(object.items, span{offset() - len(value), offset()})
-					}
-				}
-				if err == nil {
-					_, err = decoder.Token()
-				}
-			default:
-				err = decodeTypeField(decoder, token, &object.TypeMeta)
-			}
-		}
-		if err == nil {
-			_, err = decoder.Token()
-		}
-		object.end = offset()
-		objects = append(objects, object)
-	}
-	return objects, offset(), err
 }

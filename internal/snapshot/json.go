@@ -1,0 +1,108 @@
+package snapshot
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// asKubectl lets through what encoding/json does.
+var asKubectl = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true)}
+
+// A scanner finds its way through JSON several times faster than encoding/json,
+// which matters because only one core can do so.
+type scanner struct {
+	*jsontext.Decoder
+	// start is where its text starts in the file.
+	start int
+}
+
+func newScanner(text []byte, start int) scanner {
+	// From a bytes.Buffer, the decoder reads without copying.
+	return scanner{jsontext.NewDecoder(bytes.NewBuffer(text), asKubectl...), start}
+}
+
+func (s scanner) offset() int { return s.start + int(s.InputOffset()) }
+
+// A jsonObject is where an object is, and where its items are if it has any.
+type jsonObject struct {
+	span
+	metav1.TypeMeta
+	items []span
+}
+
+// jsonObjects reads a stream of objects. With an error it returns its offset.
+func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err error) {
+	s := newScanner(f.of(document), document.start)
+	for {
+		object, err := s.object(func(metav1.TypeMeta) bool { return false })
+		var syntax *jsontext.SyntacticError
+		switch {
+		case errors.As(err, &syntax):
+			return nil, s.start + int(syntax.ByteOffset), syntax.Err
+		case errors.Is(err, io.EOF):
+			return objects, 0, nil
+		case err != nil:
+			return nil, s.offset(), err
+		}
+		objects = append(objects, object)
+	}
+}
+
+// typeOf reads no further than it must, since the type mostly comes first.
+func typeOf(data []byte) metav1.TypeMeta {
+	object, _ := newScanner(data, 0).object(func(t metav1.TypeMeta) bool { return t.APIVersion != "" && t.Kind != "" })
+	return object.TypeMeta
+}
+
+// object reads the next object, or as much of it as is enough.
+func (s scanner) object(enough func(metav1.TypeMeta) bool) (object jsonObject, err error) {
+	token, err := s.ReadToken()
+	if err == nil && token.Kind() != '{' {
+		err = errors.New("a JSON object must start here")
+	}
+	object.start = s.offset() - 1
+	for err == nil && !enough(object.TypeMeta) {
+		if token, err = s.ReadToken(); err != nil || token.Kind() == '}' {
+			break
+		}
+		switch name, kind := token.String(), s.PeekKind(); {
+		case name == "apiVersion" && kind == '"':
+			object.APIVersion, err = s.text()
+		case name == "kind" && kind == '"':
+			object.Kind, err = s.text()
+		case name == "items" && kind == '[':
+			object.items, err = s.elements()
+		default:
+			_, err = s.ReadValue()
+		}
+	}
+	object.end = s.offset()
+	return object, err
+}
+
+func (s scanner) text() (string, error) {
+	token, err := s.ReadToken()
+	return token.String(), err
+}
+
+func (s scanner) elements() (elements []span, err error) {
+	for _, err = s.ReadToken(); err == nil && s.PeekKind() != ']'; {
+		var value jsontext.Value
+		value, err = s.ReadValue()
+		elements = append(elements, span{s.offset() - len(value), s.offset()})
+	}
+	if err == nil {
+		_, err = s.ReadToken()
+	}
+	return elements, err
+}
+
+// compact drops the indentation, which is over half of what kubectl prints, and
+// which the decoder would pass over twice.
+func compact(data []byte) ([]byte, error) {
+	return jsontext.AppendFormat(nil, data, asKubectl...)
+}
