@@ -1,12 +1,18 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"runtime"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -55,43 +61,93 @@ func largeCluster(nodes, pods int) cluster {
 	return c
 }
 
+// withHardRules makes a large cluster the worst case for audit: each Deployment has
+// a required rule and a Pending pod, and each tenant a node selector of its own.
+func withHardRules(c cluster) cluster {
+	edit := func(podLabels map[string]string, spec *v1.PodSpec) {
+		webPerHost(spec)
+		spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels["app"] = podLabels["app"]
+		spec.NodeSelector = map[string]string{"team": podLabels[generate.TenantLabel]}
+	}
+	nodes := map[string]*v1.Node{}
+	for _, object := range c {
+		switch object := object.(type) {
+		case *v1.Node:
+			nodes[object.Name] = object
+		case *appsv1.Deployment:
+			edit(object.Spec.Template.Labels, &object.Spec.Template.Spec)
+		case *v1.Pod:
+			edit(object.Labels, &object.Spec)
+			nodes[object.Spec.NodeName].Labels["team"] = object.Labels[generate.TenantLabel]
+			if strings.HasSuffix(object.Name, "-0") {
+				object.Spec.NodeName, object.Status = "", v1.PodStatus{}
+			}
+		}
+	}
+	return c
+}
+
 // BenchmarkSnapshot times whole commands against only decoding their snapshot.
 func BenchmarkSnapshot(b *testing.B) {
-	for _, format := range []string{"json", "yaml"} {
+	for _, shape := range []string{"json", "yaml", "json-hard-rules"} {
 		for _, nodes := range []int{1250, 2500, 5000} {
-			b.Run(fmt.Sprintf("%s/%d-nodes", format, nodes), func(b *testing.B) { benchmarkSnapshot(b, format, nodes) })
+			b.Run(fmt.Sprintf("%s/%d-nodes", shape, nodes), func(b *testing.B) {
+				c := largeCluster(nodes, 10*nodes)
+				format, hard := strings.CutSuffix(shape, "-hard-rules")
+				if hard {
+					c = withHardRules(c)
+				}
+				text := c.encode(b, format)
+				benchmarkSnapshot(b, file(b, text), len(text), 10*nodes)
+			})
 		}
 	}
 }
 
-func benchmarkSnapshot(b *testing.B, format string, nodes int) {
-	text := largeCluster(nodes, 10*nodes).encode(b, format)
-	path, megabytes := file(b, text), float64(len(text))/1e6
+func benchmarkSnapshot(b *testing.B, path string, size, pods int) {
 	var decoding time.Duration
 	for _, args := range [][]string{{"decode"}, {"audit", "-A"}, {"explain", "app0-0"}} {
 		b.Run(args[0], func(b *testing.B) {
-			runtime.GC()
+			var memory float64
 			for b.Loop() {
-				runOn(b, path, args)
+				child := exec.CommandContext(b.Context(), os.Args[0])
+				child.Env = append(os.Environ(), childArgs+"="+strings.Join(append(args, "--snapshot", path), "\n"))
+				out, err := child.Output()
+				must(b, err)
+				memory, err = strconv.ParseFloat(string(out), 64)
+				must(b, err)
 			}
 			each := b.Elapsed() / time.Duration(b.N)
 			if args[0] == "decode" {
 				decoding = each
 			}
 			b.ReportMetric(float64(each)/float64(decoding), "×decode")
-			b.ReportMetric(float64(each.Microseconds())/float64(10*nodes), "µs/pod")
-			b.ReportMetric(megabytes, "MB")
+			b.ReportMetric(float64(each.Microseconds())/float64(pods), "µs/pod")
+			b.ReportMetric(float64(size)/1e6, "file-MB")
+			b.ReportMetric(memory/(1<<30), "peak-GiB")
 		})
 	}
 }
 
-func runOn(b *testing.B, path string, args []string) {
+// childArgs names the variable that makes the test binary run one command. In a
+// process of its own, the command's memory is not mixed with the generator's.
+const childArgs = "SPREADPACK_BENCHMARK_ARGS"
+
+// runChild prints how many bytes the runtime has ever taken from the system.
+func runChild(args []string) int {
 	if args[0] == "decode" {
-		file, err := snapshot.ReadFile(path, nil)
-		must(b, err)
-		_, err = snapshot.FromFile(file)
-		must(b, err)
-	} else if Run(b.Context(), genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}, append(args, "--snapshot="+path)) == exitError {
-		b.Fatalf("%v failed", args)
+		file, err := snapshot.ReadFile(args[len(args)-1], nil)
+		if err == nil {
+			_, err = snapshot.FromFile(file)
+		}
+		if err != nil {
+			return exitError
+		}
+	} else if Run(context.Background(), genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}, args) == exitError {
+		return exitError
 	}
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	fmt.Print(memory.Sys)
+	return exitWell
 }

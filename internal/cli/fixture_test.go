@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
@@ -25,7 +24,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	klog.SetLogger(klog.Logger{})
+	SetUpProcess()
+	if args := os.Getenv(childArgs); args != "" {
+		os.Exit(runChild(strings.Split(args, "\n")))
+	}
 	m.Run()
 }
 
