@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds the kubectl plugin's archives, and a krew manifest for them.
+# Builds the kubectl plugin's archives, their checksums and a krew manifest for them.
 # Usage: LDFLAGS=... build-dist.sh DIR VERSION URL OS/ARCH...
 set -eu
 dir=$1 version=$2 url=$3
@@ -21,6 +21,9 @@ spec:
   description: |
     Says why a pod is on its node or why it is Pending, how well workloads
     are spread over zones, and where new pods would land. It only reads.
+  caveats: |
+    For shell completion, put a link to kubectl-spreadpack on your PATH, under
+    the name kubectl_complete-spreadpack.
   platforms:
 YAML
 
@@ -28,17 +31,20 @@ for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	name=kubectl-spreadpack_${version}_${os}_$arch
 	binary=kubectl-spreadpack$(GOOS=$os go env GOEXE)
+	archive=$name.tar.gz
+	if [ "$os" = windows ]; then archive=$name.zip; fi
 	GOOS=$os GOARCH=$arch hack/with-progress.sh "the kubectl plugin for $platform" \
-		go build -ldflags "$LDFLAGS" -o "$dir/$name/$binary" ./cmd/kubectl-spreadpack
+		go build -trimpath -ldflags "$LDFLAGS" -o "$dir/$name/$binary" ./cmd/kubectl-spreadpack
 	cp LICENSE "$dir/$name/"
-	# Windows has had tar since Windows 10, and krew unpacks it everywhere.
-	tar -czf "$dir/$name.tar.gz" -C "$dir/$name" "$binary" LICENSE
+	go run ./hack/archive "$dir/$archive" "$dir/$name"
 	rm -r "${dir:?}/$name"
+	sum=$(sha256 "$dir/$archive")
+	echo "$sum  $archive" >>"$dir/checksums.txt"
 	cat >>"$manifest" <<YAML
     - selector:
         matchLabels: {os: $os, arch: $arch}
-      uri: $url/$name.tar.gz
-      sha256: "$(sha256 "$dir/$name.tar.gz")"
+      uri: $url/$archive
+      sha256: "$sum"
       bin: $binary
 YAML
 done
