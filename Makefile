@@ -29,6 +29,7 @@ help: ## List the targets
 .PHONY: build scheduler
 build: scheduler ## Build bin/spreadpack-scheduler and bin/kubectl-spreadpack
 	@$(BUILD) "the kubectl plugin" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/kubectl-spreadpack
+	@ln -sf kubectl-spreadpack bin/kubectl_complete-spreadpack
 scheduler:
 	@$(BUILD) "the scheduler" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/spreadpack-scheduler
 

@@ -18,7 +18,7 @@ import (
 const (
 	maxZones        = 12
 	maxNodesPerZone = 10
-	maxNamesPerNode = 10
+	namesWidth      = 60
 	gaugeWidth      = 10
 )
 
@@ -103,8 +103,8 @@ func (n Node) gauge() string {
 func (n Node) names() string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(n.Replicas)) {
-		if len(names) == maxNamesPerNode {
-			names = append(names, fmt.Sprintf("+%d more", len(n.Replicas)-maxNamesPerNode))
+		if len(names) > 0 && len(strings.Join(names, " "))+len(name) > namesWidth {
+			names = append(names, fmt.Sprintf("+%d more", len(n.Replicas)-len(names)))
 			break
 		}
 		if count := n.Replicas[name]; count > 1 {

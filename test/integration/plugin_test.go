@@ -127,6 +127,35 @@ func TestThePluginTellsAMisspeltSchedulerFromAStoppedOne(t *testing.T) {
 	})
 }
 
+func TestThePluginCompletesNamesFromTheCluster(t *testing.T) {
+	s := newScene(t, sandbox.Grid(abc, nil, 1, 4)...)
+	s.deploy(s.app("web", 1, 100))
+	process, err := s.Run(root+"/bin/kubectl_complete-spreadpack", "explain", "--kubeconfig="+s.Kubeconfig, "--namespace="+s.namespace, "")
+	s.must(err)
+	s.expectText(s.expectExit(process, 0), s.layout().Pods[0].Name+"\ndeployment/web\n")
+}
+
+// The tainted node is a domain that stays empty, so each other one takes one pod.
+func TestThePluginForeseesADeadlockBehindASpreadRule(t *testing.T) {
+	nodes := sandbox.Grid(abc, nil, 1, 4)
+	nodes[2].Spec.Taints = []v1.Taint{{Key: "control-plane", Effect: v1.TaintEffectNoSchedule}}
+	s := newScene(t, nodes...)
+	web := s.app("web", 2, 100)
+	web.Spec.Template.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{
+		{MaxSkew: 1, TopologyKey: v1.LabelHostname, WhenUnsatisfiable: v1.DoNotSchedule, LabelSelector: web.Spec.Selector},
+	}
+	s.deploy(web)
+	s.expectText(s.kubectl(1, "audit"), "RolloutDeadlock", "0 in "+nodes[2].Name+" (tainted, but counted)", "Raise maxUnavailable to 1")
+
+	s.must(s.Restart(s.ctx, web))
+	s.awaitStuck(2, 1)
+	s.expectText(s.kubectl(1, "explain", "deployment", "web"), "It would fit without the old pods", "Its scheduler last said: 0/3 nodes")
+
+	s.update(rolling(web, "1", "1"))
+	s.settle()
+	s.expectText(s.kubectl(0, "audit"), "No findings")
+}
+
 func TestThePluginNeedsOnlyToListNodesAndPods(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, []string{"main"}, 1, 4)...)
 	s.deploy(s.app("web", 3, 100))
