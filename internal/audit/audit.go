@@ -120,6 +120,10 @@ func (a *auditor) find(kind string, subject fmt.Stringer, message, fix string) {
 	a.Findings = append(a.Findings, Finding{kind, subject.String(), message, fix})
 }
 
+func (a *auditor) advise(kind string, subject fmt.Stringer, message, fix string) {
+	a.Advice = append(a.Advice, Finding{kind, subject.String(), message, fix})
+}
+
 // checkNodeLabels looks only at nodes that ordinary pods can use, since control
 // plane nodes often have no pool.
 func (a *auditor) checkNodeLabels(ctx context.Context) error {

@@ -110,9 +110,9 @@ func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress f
 	}
 	for _, s := range a.suspects[tries:] {
 		if s.spare == 0 {
-			a.Advice = append(a.Advice, Finding{"RolloutNotTried", s.workload().String(),
+			a.advise("RolloutNotTried", s.workload(),
 				"Its hard rules seem to leave no room for a new revision, but there were too many such Deployments to try each.",
-				"Audit its namespace alone, or pass its manifest to simulate."})
+				"Audit its namespace alone, or pass its manifest to simulate.")
 		}
 	}
 	return nil

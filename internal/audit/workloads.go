@@ -98,14 +98,19 @@ func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile dryrun.Profile
 	if claim := a.claimWith(v1.ReadWriteOnce, pods); claim != nil {
 		fix = "They share the claim " + claim.Name + ", which only one node can mount. Give each its own, as a StatefulSet does."
 	}
+	report := a.find
+	if affinity := newestOf(pods).Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		// It has asked to be where other pods are, and no scheduler can change that.
+		report, fix = a.advise, "Its required pod affinity ties it to other pods. Spread those, or make the rule preferred."
+	}
 	switch {
 	case w.Replicas > 1 && w.Nodes.Covered == 1 && w.Nodes.Reachable > 1:
-		a.find("OnOneNode", w, fmt.Sprintf("All %d replicas are on one node, of the %d that they could use.", w.Replicas, w.Nodes.Reachable), fix)
+		report("OnOneNode", w, fmt.Sprintf("All %d replicas are on one node, of the %d that they could use.", w.Replicas, w.Nodes.Reachable), fix)
 	case w.Replicas > 1 && w.Zones.Reachable > 1 && w.Zones.Covered < min(w.Replicas, w.Zones.Reachable):
-		a.find("ShortOfZones", w, fmt.Sprintf("Its %d replicas are in %d of %d zones; losing the worst leaves %d.",
+		report("ShortOfZones", w, fmt.Sprintf("Its %d replicas are in %d of %d zones; losing the worst leaves %d.",
 			w.Replicas, w.Zones.Covered, w.Zones.Reachable, w.Zones.LeftAfterWorst), fix)
 	case w.Replicas > 1 && w.Pools.Reachable > 1 && w.Pools.Covered == 1:
-		a.Advice = append(a.Advice, Finding{"InOnePool", w.String(), fmt.Sprintf("All %d replicas are in one of %d pools.", w.Replicas, w.Pools.Reachable), fix})
+		a.advise("InOnePool", w, fmt.Sprintf("All %d replicas are in one of %d pools.", w.Replicas, w.Pools.Reachable), fix)
 	}
 }
 
@@ -119,6 +124,6 @@ func (a *auditor) checkScheduler(w Workload) {
 		a.find(cause.Type, w, fmt.Sprintf("Its new pods stay Pending: %s. %s", cause.Reason, cause.Detail), cause.Fix)
 	}
 	if w.Pending > 0 && len(causes) == 0 {
-		a.Advice = append(a.Advice, Finding{"Pending", w.String(), "It has " + diagnose.Count(w.Pending, "pod") + " with no node.", "kubectl spreadpack explain says why."})
+		a.advise("Pending", w, "It has "+diagnose.Count(w.Pending, "pod")+" with no node.", "kubectl spreadpack explain says why.")
 	}
 }

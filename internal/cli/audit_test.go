@@ -89,6 +89,7 @@ func TestAuditFindings(t *testing.T) {
 		"none if all are usable": {cluster: two.running(spreadOverHosts, "a1", "b1")},
 		"one by a claim":         {cluster: volume(v1.ReadWriteOncePod).running(deployment("web", 1, 100, withClaim), "b1"), findings: []string{"RolloutDeadlock"}},
 		"a shared zonal volume":  {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2")},
+		"tied to another pod":    {cluster: threeZones().running(deployment("web", 2, 100, besideCache), "a1", "a2"), advice: []string{"ShortOfZones", "LooselyPacked"}},
 		"none with Recreate":     {cluster: two.running(recreated, "a1", "b1")},
 		"none per revision":      {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
 		"redundant rules":        {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},

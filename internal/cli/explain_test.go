@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/explain"
@@ -52,6 +55,7 @@ func withClaim(spec *v1.PodSpec) {
 func TestExplainAPendingPod(t *testing.T) {
 	tainted := generate.Node("gpu", "", "")
 	tainted.Spec.Taints = []v1.Taint{{Key: "gpu", Value: "yes", Effect: v1.TaintEffectNoSchedule}}
+	tainted.Status.Allocatable[v1.ResourceCPU] = resource.MustParse("32")
 	pending := func(c cluster, milliCPU int64, edits ...func(*v1.PodSpec)) cluster {
 		return c.running(deployment("web", 1, milliCPU, edits...), "")
 	}
@@ -70,9 +74,9 @@ func TestExplainAPendingPod(t *testing.T) {
 			[]string{"It has 1 scheduling gate: example.com/quota", "It fits 6 nodes now"},
 		},
 		"a volume in a full zone": {
-			pending(threeZones().with(zonalVolume("b")...).running(deployment("db", 2, 3700), "b1", "b2"), 500, withClaim),
+			pending(threeZones().with(zonalVolume("b")...).running(deployment("db", 3, 3700), "a1", "b1", "b2"), 500, withClaim),
 			[]string{
-				"2 nodes: Insufficient cpu It asks for 500m cpu. The most that is free is 300m", "remove pods from b1, b2",
+				"2 nodes: Insufficient cpu It asks for 500m cpu. The most that is free is 300m", "remove pods from b1, b2,",
 				"4 nodes: didn't match PersistentVolume's node affinity", "the volume disk, which needs a node with topology.kubernetes.io/zone In [b]",
 			},
 		},
@@ -82,11 +86,21 @@ func TestExplainAPendingPod(t *testing.T) {
 		},
 		"a second replica on one node": {
 			cluster{generate.Node("only", "", "")}.running(deployment("web", 2, 100, webPerHost), "only", ""),
-			[]string{"allows one replica per kubernetes.io/hostname", "by web-0. This replica can never fit"},
+			[]string{"allows one replica per kubernetes.io/hostname", "by web-0. This replica can never fit", "with a maxUnavailable of 2 or more"},
 		},
 		"a misspelt scheduler": {
 			pending(threeZones(), 100, scheduledBy("spredpack")),
 			[]string{`No scheduler is named "spredpack"`, `Did you mean "spreadpack"?`, "!not running"},
+		},
+		"a name with a suffix": {pending(threeZones(), 100, scheduledBy("spreadpack-scheduler")), []string{`Did you mean "spreadpack"?`}},
+		"the program's name":   {pending(threeZones(), 100, scheduledBy("kube-scheduler")), []string{`Did you mean "default-scheduler"?`}},
+		"too large for the nodes that it may use": {
+			pending(threeZones().with(tainted), 6000),
+			[]string{"too large for these nodes: the largest has 4", "Lower the request to 4 or less", "!remove pods"},
+		},
+		"a taint on a node that is ruled out anyway": {
+			pending(cluster{tainted}, 100, func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{"disk": "ssd"} }),
+			[]string{"It needs a node with disk=ssd", "!toleration"},
 		},
 		"a scheduler that is far off": {pending(threeZones(), 100, scheduledBy("volcano")), []string{"Install that scheduler", "!Did you mean"}},
 		"another scheduler": {
@@ -116,6 +130,41 @@ func TestExplainAPendingPod(t *testing.T) {
 			expectText(t, tc.cluster.run(t, exitFindings, "explain", "deployment/web"), append(tc.want, "has no node")...)
 		})
 	}
+}
+
+func TestExplainARollout(t *testing.T) {
+	rollingOut := func(replicas, unavailable int32, old, next []string) cluster {
+		d := strategy(deployment("web", replicas, 100, webPerHost), 1, unavailable)
+		c := hosts("x", "y", "z")[:len(old)+len(next)-1].running(d, old...)
+		for i, node := range next {
+			pod := generate.On(node, generate.Pod(fmt.Sprint("next-", i), "web", "2", "shop", 100))
+			webPerHost(&pod.Spec)
+			c = append(c, pod)
+		}
+		return c
+	}
+	expectText(t, rollingOut(3, 1, []string{"x", "y"}, []string{"z", ""}).run(t, exitFindings, "explain", "next-1"),
+		"No old pod is removed while the new pod next-0 is not ready", "!cannot finish")
+	expectText(t, rollingOut(2, 0, []string{"x"}, []string{""}).run(t, exitFindings, "explain", "next-0"),
+		"the rollout cannot finish", "replica 2 can never fit", "lower the replicas to 1")
+}
+
+func TestExplainASnapshotWrittenByHand(t *testing.T) {
+	pod := func(name, revision, node, spec string) string {
+		return fmt.Sprintf(`{apiVersion: v1, kind: Pod, spec: {nodeName: %q, %s}, metadata: {name: %s, labels: {app: web, pod-template-hash: %s},
+  ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web-%[4]s, controller: true}]}}`, node, spec, name, revision)
+	}
+	snapshot := file(t, []byte(strings.Join([]string{
+		`{apiVersion: v1, kind: Node, metadata: {name: one}, status: {allocatable: {cpu: 1}}}`,
+		`{apiVersion: v1, kind: Node, metadata: {name: bare}}`,
+		pod("old", "a", "one", `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {}}]}}`),
+		pod("lost", "a", "gone", ""),
+		pod("new", "b", "", ""),
+	}, "\n---\n")))
+
+	expectText(t, cluster{}.run(t, exitFindings, "explain", "new", "--snapshot="+snapshot), "The old pod old has a required anti-affinity rule", "Raise maxUnavailable",
+		"no status.allocatable, such as bare", "not known, such as lost on gone")
+	expectText(t, cluster{}.run(t, exitFindings, "simulate", "--without-node=one", "--snapshot="+snapshot), "0 of 3 survive")
 }
 
 func TestExplainAPodWhoseSchedulerHasNoLease(t *testing.T) {
@@ -166,5 +215,5 @@ func TestExplainFindsItsTarget(t *testing.T) {
 	expectText(t, threeZones().with(statefulPods("a1", "")...).run(t, exitFindings, "explain", "sts/db"), "db-0 Running a1", "db-1 has no node")
 	expectText(t, c.run(t, exitError, "explain", "wbe"), `no pod named "wbe"`)
 	expectText(t, c.run(t, exitError, "explain", "deploy/idle"), "has no pods")
-	expectText(t, c.run(t, exitError, "explain", "service/web"), "cannot explain a service")
+	expectText(t, c.run(t, exitError, "explain", "service/web"), `cannot explain the kind "service"`)
 }

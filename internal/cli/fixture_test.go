@@ -15,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/utils/ptr"
@@ -80,6 +81,28 @@ func deployment(name string, replicas int32, milliCPU int64, edits ...func(*v1.P
 		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
 		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name, generate.TenantLabel: "shop"}}, Spec: spec},
 	}}
+}
+
+func hosts(names ...string) (c cluster) {
+	for _, name := range names {
+		c = append(c, generate.Node(name, "", ""))
+	}
+	return c
+}
+
+func strategy(d *appsv1.Deployment, surge, unavailable int32) *appsv1.Deployment {
+	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromInt32(surge)), MaxUnavailable: ptr.To(intstr.FromInt32(unavailable))}
+	return d
+}
+
+func statefulSet(d *appsv1.Deployment) *appsv1.StatefulSet {
+	return &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
+}
+
+func besideCache(spec *v1.PodSpec) {
+	spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{
+		TopologyKey: v1.LabelTopologyZone, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "cache"}},
+	}}}}
 }
 
 func scheduledBy(name string) func(*v1.PodSpec) {
@@ -160,7 +183,7 @@ func (c cluster) run(t *testing.T, wantCode int, args ...string) string {
 	if wantCode == exitError {
 		streams.ErrOut = &out
 	}
-	if code := Run(t.Context(), streams, append(args, "--snapshot=-")); code != wantCode {
+	if code := Run(t.Context(), streams, append([]string{"--snapshot=-"}, args...)); code != wantCode {
 		t.Errorf("exit code %d, want %d:\n%s%s", code, wantCode, &out, streams.ErrOut)
 	}
 	return out.String()

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"encoding/json"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,16 +47,6 @@ func TestSimulateEachKind(t *testing.T) {
 }
 
 func TestSimulateAChangedDeployment(t *testing.T) {
-	hosts := func(names ...string) (c cluster) {
-		for _, name := range names {
-			c = append(c, generate.Node(name, "", ""))
-		}
-		return c
-	}
-	strategy := func(d *appsv1.Deployment, surge, unavailable int32) *appsv1.Deployment {
-		d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromInt32(surge)), MaxUnavailable: ptr.To(intstr.FromInt32(unavailable))}
-		return d
-	}
 	strict := hosts("x", "y").running(deployment("web", 2, 100, webPerHost), "x", "y")
 	recreated, unsized := deployment("web", 2, 100, webPerHost, newImage), deployment("web", 0, 100, webPerHost)
 	recreated.Spec.Strategy.Type, unsized.Spec.Replicas = appsv1.RecreateDeploymentStrategyType, nil
@@ -72,7 +64,7 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"scaled down":       {spread, deployment("web", 1, 100), exitWell, []string{"scale 1 of 1"}},
 		"rolled in place":   {spread, deployment("web", 3, 100, newImage), exitWell, []string{"update 3 of 3 a, b, c a1, b1, c1"}},
 		"no room to surge": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 3000, newImage), exitFindings,
-			[]string{"would deadlock, with 1 old pod left and 1 new one not placed", "Insufficient cpu", "It would fit without the old pods web-0.", "Raise maxUnavailable to 1"}},
+			[]string{"would deadlock, with 1 old pod left and 1 new one not placed", "Insufficient cpu", "It would fit without the old pod web-0.", "Raise maxUnavailable to 1"}},
 		"too large even then": {hosts("x").running(deployment("web", 1, 3000), "x"), deployment("web", 1, 5000), exitFindings,
 			[]string{"too large for any node", "!maxUnavailable"}},
 		"its own rule": {strict, deployment("web", 2, 100, webPerHost, newImage), exitFindings,
@@ -81,8 +73,13 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"with Recreate": {strict, recreated, exitWell, []string{"update 2 of 2"}},
 		"the old pods' rule": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 1), exitFindings,
 			[]string{"3 old pods left and 4 new ones", "The old pods web-0, web-1, web-2 have a required anti-affinity rule", "Raise maxUnavailable to 2"}},
-		"a second replica": {hosts("x"), deployment("web", 2, 100, webPerHost), exitFindings, []string{"create 1 of 2", "can never fit"}},
-		"a misspelt name":  {spread, deployment("api", 1, 100, scheduledBy("spreadpak")), exitFindings, []string{`Did you mean "spreadpack"`}},
+		"grown and changed at once": {hosts("x", "y", "z").running(deployment("web", 2, 100, webPerHost), "x", "y"), deployment("web", 3, 100), exitFindings,
+			[]string{"3 old pods left and 3 new ones", "web-old-2", "rollout restart afterwards"}},
+		"the way out": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 2), exitWell,
+			[]string{"update 4 of 4", "would end with all its replicas on one node"}},
+		"a stopped scheduler": {hosts("x").with(lease("other", noon)), deployment("web", 1, 100), exitWell, []string{`The scheduler "spreadpack" is not running`}},
+		"a second replica":    {hosts("x"), deployment("web", 2, 100, webPerHost), exitFindings, []string{"create 1 of 2", "can never fit"}},
+		"a misspelt name":     {spread, deployment("api", 1, 100, scheduledBy("spreadpak")), exitFindings, []string{`Did you mean "spreadpack"`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectText(t, tc.cluster.run(t, tc.code, "simulate", manifest(t, tc.next)), tc.want...)
@@ -92,8 +89,9 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 
 func TestSimulateAChangedStatefulSet(t *testing.T) {
 	set := func(milliCPU int64, strategy appsv1.StatefulSetUpdateStrategy) *appsv1.StatefulSet {
-		d := deployment("db", 3, milliCPU)
-		return &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template, UpdateStrategy: strategy}}
+		set := statefulSet(deployment("db", 3, milliCPU))
+		set.Spec.UpdateStrategy = strategy
+		return set
 	}
 	var rolling appsv1.StatefulSetUpdateStrategy
 	c := threeZones().with(set(100, rolling)).with(statefulPods("a1", "b1", "c1")...)
@@ -108,8 +106,7 @@ func TestSimulateAChangedStatefulSet(t *testing.T) {
 }
 
 func TestSimulateAStatefulSetStopsAtAPodWithNoNode(t *testing.T) {
-	d := deployment("db", 3, 100)
-	set := &appsv1.StatefulSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}
+	set := statefulSet(deployment("db", 3, 100))
 	guard := generate.On("x", generate.Pod("guard", "guard", "1", "", 100))
 	webPerHost(&guard.Spec)
 	guard.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{appsv1.PodIndexLabel: "1"}
@@ -118,6 +115,53 @@ func TestSimulateAStatefulSetStopsAtAPodWithNoNode(t *testing.T) {
 	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 1 of 3")
 	set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
 	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 2 of 3")
+}
+
+func TestSimulateAStatefulSetKeepsAPodThatNeverStarted(t *testing.T) {
+	stuck := statefulPods("")
+	stuck[0].(*v1.Pod).Spec.NodeSelector = map[string]string{"disk": "none"}
+	c, corrected := threeZones().with(stuck...), statefulSet(deployment("db", 1, 100))
+	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, corrected)), "update 0 of 1", "db-0 is of an older revision", "delete the pod")
+
+	corrected.Status.UpdateRevision = "2"
+	expectText(t, c.with(corrected).run(t, exitFindings, "explain", "db-0"), "db-0 is of an older revision")
+	corrected.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+	expectText(t, c.with(corrected).run(t, exitWell, "simulate", manifest(t, corrected)), "update 1 of 1")
+}
+
+func TestSimulateMergesAsKubectlApplyDoes(t *testing.T) {
+	applied := func(live, last *appsv1.Deployment) *appsv1.Deployment {
+		data, err := json.Marshal(last)
+		must(t, err)
+		live.Annotations = map[string]string{v1.LastAppliedConfigAnnotation: string(data)}
+		return live
+	}
+	onX := func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{v1.LabelHostname: "x"} }
+	next := manifest(t, deployment("web", 1, 3000, newImage))
+	simulate := func(live *appsv1.Deployment, code int) string {
+		return hosts("x", "y").running(live, "x").run(t, code, "simulate", next)
+	}
+
+	expectText(t, simulate(applied(deployment("web", 1, 3000, onX), deployment("web", 1, 3000)), exitFindings), "would deadlock", "!whole spec")
+	expectText(t, simulate(applied(deployment("web", 1, 3000, onX), deployment("web", 1, 3000, onX)), exitWell), "update 1 of 1", "!whole spec")
+	expectText(t, simulate(deployment("web", 1, 3000, onX), exitWell), "update 1 of 1", "is taken as its whole spec")
+	expectText(t, simulate(deployment("web", 1, 3000), exitWell), "update 1 of 1", "!whole spec")
+}
+
+func TestSimulateDoesNotDependOnTheOrderOfDocuments(t *testing.T) {
+	expectText(t, threeZones().run(t, exitWell, "simulate", manifest(t, deployment("web", 2, 100, besideCache), deployment("cache", 1, 100))), "web create 2 of 2")
+	full := hosts("x").running(deployment("blue", 1, 3000), "x")
+	expectText(t, full.run(t, exitWell, "simulate", manifest(t, deployment("green", 1, 3000), deployment("blue", 0, 3000))), "green create 1 of 1")
+}
+
+func TestSimulateTwoReleasesInARow(t *testing.T) {
+	out := hosts("x", "y").run(t, exitFindings, "simulate", manifest(t, deployment("web", 2, 100, webPerHost)), manifest(t, deployment("web", 2, 100, webPerHost, newImage)))
+	expectText(t, out, "web create 2 of 2", "web update 0 of 2", "would deadlock")
+}
+
+func TestSimulateLeavesOwnedPodsToTheirWorkload(t *testing.T) {
+	all := cluster{}.running(deployment("web", 1, 100), "a1")
+	expectText(t, threeZones().with(all...).run(t, exitWell, "simulate", manifest(t, all...)), "unchanged 1 of 1", "!Pod default")
 }
 
 func TestSimulateAVolumeThatComesWithTheManifest(t *testing.T) {
@@ -144,6 +188,8 @@ func TestSimulateTriesEachLostPodThatDiffers(t *testing.T) {
 	c := threeZones().running(deployment("kafka", 2, 100), "a1", "a2")
 	c[len(c)-2].(*v1.Pod).Spec.NodeSelector = map[string]string{v1.LabelTopologyZone: "a"}
 	expectText(t, c.run(t, exitFindings, "simulate", "--without-zone=a"), "0 of 2 survive 1 of 2", "Unreachable: a1, a2", "!toleration")
+	c[2].(*v1.Node).Spec.Taints = []v1.Taint{{Key: "gpu", Effect: v1.TaintEffectNoSchedule}}
+	expectText(t, c.run(t, exitFindings, "simulate", "--without-node=a1"), "Unreachable: a1. Not tolerated: gpu:NoSchedule (1 node).")
 }
 
 func TestSimulateAnotherScheduler(t *testing.T) {
@@ -195,6 +241,9 @@ func TestSimulateAddsWhatAdmissionWould(t *testing.T) {
 		})
 	}
 	expectText(t, threeZones().with(class).run(t, exitError, "simulate", manifest(t, inClass("mv"))), `RuntimeClass "mv" not found`)
+	urgent := manifest(t, deployment("web", 1, 100, func(spec *v1.PodSpec) { spec.PriorityClassName = "urgent" }))
+	expectText(t, threeZones().run(t, exitWell, "simulate", urgent), "the snapshot has no priorityclasses")
+	expectText(t, threeZones().with(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "low"}}).run(t, exitError, "simulate", urgent), `no PriorityClass "urgent"`)
 }
 
 func TestSimulateGivesTheSameAnswerEachTime(t *testing.T) {

@@ -43,17 +43,28 @@ func (r refusal) podAffinity() (detail, fix string) {
 	}
 	switch {
 	case len(old) > 0 && theirs:
-		return fmt.Sprintf("The old pods %s have a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.", List(old), key), "Add a node."
+		return fmt.Sprintf("The old %s a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.",
+			podNames(old)+choose(len(old), " has", " have"), key), "Add a node."
 	case len(old) > 0:
-		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old pods %s.", key, List(old)), "Add a node, or make the rule preferred."
+		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old %s.", key, podNames(old)), "Add a node, or make the rule preferred."
 	case len(siblings) > 0 && len(siblings) == len(all) && !theirs:
 		return fmt.Sprintf("Its required anti-affinity rule allows one replica per %s, and each is taken, by %s. This replica can never fit on these nodes.", key, List(siblings)),
-			fmt.Sprintf("Add a node with another %s, lower the replicas, or drop the rule and let SpreadPack spread them.", key)
+			fmt.Sprintf("Add a node with another %s, or lower the replicas.%s", key, r.howToDropTheRule(len(siblings)))
 	case theirs:
-		return fmt.Sprintf("%s repel it with a required anti-affinity rule on %s.", List(all), key), "Add a node, or change that rule or this pod's labels."
+		return fmt.Sprintf("%s %s it with a required anti-affinity rule on %s.", List(all), choose(len(all), "repels", "repel"), key), "Add a node, or change that rule or this pod's labels."
 	default:
 		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from %s.", key, List(all)), "Add a node, or make the rule preferred."
 	}
+}
+
+// howToDropTheRule warns of the deadlock that dropping it leads into.
+func (r refusal) howToDropTheRule(running int) string {
+	d := deploymentOf(r.cluster, r.pod)
+	if d == nil {
+		return ""
+	}
+	return fmt.Sprintf(" Or drop the rule and let SpreadPack spread them, with a maxUnavailable of %d or more: the running pods keep the rule until they are replaced.",
+		max(1, int(*d.Spec.Replicas)-running+1))
 }
 
 // blockers finds the pods behind the filter's verdict, which names none: those

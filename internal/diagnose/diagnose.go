@@ -52,7 +52,7 @@ func Pending(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod) ([]Cause
 		return nil, nil, err
 	}
 	refusals, err := group(ctx, cluster, pod, evaluation.Refused, rollout)
-	return append(causes, refusals...), nil, err
+	return slices.Concat(causes, outdated(cluster, pod), refusals), nil, err
 }
 
 // Gates returns the cause that a pod's scheduling gates are, if it has any.
@@ -143,27 +143,12 @@ func (r refusal) describe(ctx context.Context, plugin string) (detail, fix strin
 	return "On " + r.names() + ".", ""
 }
 
-func (r refusal) names() string {
+func (r refusal) names() string { return nodeNames(r.nodes) }
+
+func nodeNames(nodes []fwk.NodeInfo) string {
 	var all []string
-	for _, node := range r.nodes {
+	for _, node := range nodes {
 		all = append(all, node.Node().Name)
 	}
 	return List(all)
-}
-
-// List joins the first few items, and counts the rest.
-func List(items []string) string {
-	const shown = 5
-	if len(items) <= shown {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
-}
-
-// Count returns "1 node" or "2 nodes".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

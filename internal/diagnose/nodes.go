@@ -28,25 +28,41 @@ func (r refusal) resources() (detail, fix string) {
 		return "At the limit of pods: " + r.names() + ".", "Add a node, or raise the kubelet's maxPods."
 	}
 	request := resourcehelper.PodRequests(r.pod, resourcehelper.PodResourcesOptions{})[v1.ResourceName(name)]
-	var largest, mostFree resource.Quantity
-	for _, node := range r.all {
-		if size := amount(node.GetAllocatable(), name); size.Cmp(largest) > 0 {
-			largest = size
-		}
+	isTooSmall := func(node fwk.NodeInfo) bool { return request.Cmp(amount(node.GetAllocatable(), name)) > 0 }
+	largeEnough := slices.DeleteFunc(slices.Clone(r.nodes), isTooSmall)
+	if len(largeEnough) == 0 {
+		return r.tooLarge(name, request, isTooSmall)
 	}
-	if request.Cmp(largest) > 0 {
-		return fmt.Sprintf("It asks for %s %s, and is too large for any node: the largest has %s.", request.String(), name, largest.String()),
-			fmt.Sprintf("Lower the request to %s or less, or add a larger node.", largest.String())
-	}
-	roomiest := r.nodes[0]
-	for _, node := range r.nodes {
+	var mostFree resource.Quantity
+	roomiest := largeEnough[0]
+	for _, node := range largeEnough {
 		free := amount(node.GetAllocatable(), name)
 		if free.Sub(amount(node.GetRequested(), name)); free.Cmp(mostFree) > 0 {
 			mostFree, roomiest = free, node
 		}
 	}
 	return fmt.Sprintf("It asks for %s %s. The most that is free is %s, on %s.", request.String(), name, mostFree.String(), roomiest.Node().Name),
-		"Lower the request, or make room: remove pods from " + r.names() + ", or add a node like them."
+		"Lower the request, or make room: remove pods from " + nodeNames(largeEnough) + ", or add a node like them."
+}
+
+func (r refusal) tooLarge(name string, request resource.Quantity, isTooSmall func(fwk.NodeInfo) bool) (detail, fix string) {
+	var largest resource.Quantity
+	for _, node := range r.nodes {
+		if size := amount(node.GetAllocatable(), name); size.Cmp(largest) > 0 {
+			largest = size
+		}
+	}
+	which := "these nodes: the largest"
+	if len(r.nodes) == len(r.all) {
+		which = "any node: the largest"
+	} else if len(slices.DeleteFunc(slices.Clone(r.all), isTooSmall)) == 0 {
+		which = "any node: the largest of these"
+	}
+	fix = fmt.Sprintf("Lower the request to %s or less, or add a larger node.", largest.String())
+	if largest.IsZero() {
+		fix = fmt.Sprintf("Add a node that has %s.", name)
+	}
+	return fmt.Sprintf("It asks for %s %s, and is too large for %s has %s.", request.String(), name, which, largest.String()), fix
 }
 
 func amount(r fwk.Resource, name string) resource.Quantity {
@@ -64,18 +80,26 @@ func amount(r fwk.Resource, name string) resource.Quantity {
 
 func (r refusal) taints(ctx context.Context) (detail, fix string) {
 	counts := map[string]int{}
+	var unreachable []fwk.NodeInfo
 	for _, node := range r.nodes {
-		taint, _ := r.untolerated(ctx, node.Node())
-		counts[taint.ToString()]++
+		if slices.ContainsFunc(node.Node().Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeUnreachable }) {
+			unreachable = append(unreachable, node)
+		} else {
+			taint, _ := r.untolerated(ctx, node.Node())
+			counts[taint.ToString()]++
+		}
 	}
-	if counts[v1.TaintNodeUnreachable+":"+string(v1.TaintEffectNoSchedule)] == len(r.nodes) {
-		return "Unreachable: " + r.names() + ".", ""
+	if len(unreachable) > 0 {
+		detail = "Unreachable: " + nodeNames(unreachable) + "."
+	}
+	if len(counts) == 0 {
+		return detail, ""
 	}
 	var taints []string
 	for _, taint := range slices.Sorted(maps.Keys(counts)) {
 		taints = append(taints, fmt.Sprintf("%s (%s)", taint, Count(counts[taint], "node")))
 	}
-	return "Not tolerated: " + List(taints) + ".", "Add a toleration if the pod belongs there, or remove the taint."
+	return strings.TrimSpace(detail + " Not tolerated: " + List(taints) + "."), "Add a toleration if the pod belongs there, or remove that taint."
 }
 
 func (r refusal) untolerated(ctx context.Context, node *v1.Node) (v1.Taint, bool) {

@@ -11,7 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -24,8 +27,9 @@ type rollout struct {
 	// freed is the nodes that the pod would fit without the blockers.
 	freed    sets.Set[string]
 	blockers []*v1.Pod
-	// verdict says whether the blockers will leave. If not, there is a fix.
+	// verdict says whether the blockers will leave.
 	verdict, fix string
+	deadlock     bool
 }
 
 func isOlderRevision(other, pod *v1.Pod) bool {
@@ -47,6 +51,7 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 	}
 	var leaving, old []*v1.Pod
 	var running int32
+	var unready []string
 	for _, node := range nodes {
 		for _, info := range node.GetPods() {
 			switch other := info.GetPod(); {
@@ -56,6 +61,8 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 			default:
 				if running++; isOlderRevision(other, pod) {
 					old = append(old, other)
+				} else if !podutil.IsPodReady(other) {
+					unready = append(unready, other.Name)
 				}
 			}
 		}
@@ -67,8 +74,11 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 		fits, err = cluster.FitsWithout(ctx, profile, pod, leaving)
 	}
 	if len(old) > 0 && len(fits) == 0 && err == nil {
+		r = whyOldPodsStay(cluster, pod, running, unready)
+		if err := r.addShortage(ctx, cluster, pod); err != nil {
+			return r, err
+		}
 		r.blockers = old
-		r.verdict, r.fix = whyOldPodsStay(cluster, workload, running)
 		fits, err = cluster.FitsWithout(ctx, profile, pod, slices.Concat(leaving, old))
 	}
 	r.freed = sets.New[string]()
@@ -78,22 +88,79 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 	return r, err
 }
 
-func whyOldPodsStay(cluster *dryrun.Cluster, workload dryrun.Workload, running int32) (verdict, fix string) {
-	d := snapshot.Get[*appsv1.Deployment](cluster.Snapshot, workload.Namespace, workload.Name)
+func deploymentOf(cluster *dryrun.Cluster, pod *v1.Pod) *appsv1.Deployment {
+	if w := dryrun.WorkloadOf(pod); w.Kind == "Deployment" {
+		return snapshot.Get[*appsv1.Deployment](cluster.Snapshot, w.Namespace, w.Name)
+	}
+	return nil
+}
+
+// whyOldPodsStay takes how many of the Deployment's pods have a node, and the new
+// ones among them that are not ready.
+func whyOldPodsStay(cluster *dryrun.Cluster, pod *v1.Pod, running int32, unready []string) rollout {
+	d := deploymentOf(cluster, pod)
 	if d == nil {
 		if why := cluster.Snapshot.Lacks("deployments"); why != "" {
 			cluster.Note("Rollout settings are not known, because %s.", why)
 		}
-		return "If maxUnavailable lets no more old pods go, the rollout cannot finish.", "Raise maxUnavailable, add a node, or delete an old pod."
+		return rollout{deadlock: true,
+			verdict: "If maxUnavailable lets no more old pods go, the rollout cannot finish.",
+			fix:     "Raise maxUnavailable, add a node, or delete an old pod."}
 	}
 	unavailable := deploymentutil.MaxUnavailable(*d)
-	keep := *d.Spec.Replicas - unavailable
-	if !deploymentutil.IsRollingUpdate(d) || running > keep {
-		return "They are on their way out, and the rollout goes on once they have gone.", ""
+	switch keep := *d.Spec.Replicas - unavailable; {
+	case !deploymentutil.IsRollingUpdate(d) || running-int32(len(unready)) > keep:
+		return rollout{verdict: "The rollout goes on once the old pods have gone, and they are free to."}
+	case running > keep:
+		slices.Sort(unready)
+		return rollout{
+			verdict: "No old pod is removed while the new " + podNames(unready) + choose(len(unready), " is", " are") + " not ready.",
+			fix:     "If that lasts, kubectl describe pod " + unready[0] + " shows why."}
+	default:
+		return rollout{deadlock: true,
+			verdict: fmt.Sprintf("With maxUnavailable at %d, %d of %d replicas must stay available, and %d %s running. So no old pod is removed, and the rollout cannot finish.",
+				unavailable, keep, *d.Spec.Replicas, running, choose(int(running), "is", "are")),
+			fix: fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", *d.Spec.Replicas-running+1)}
 	}
-	return fmt.Sprintf("With maxUnavailable at %d, %d of %d replicas must stay available, and %d are running. So no old pod is removed, and the rollout cannot finish.",
-			unavailable, keep, *d.Spec.Replicas, running),
-		fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", *d.Spec.Replicas-running+1)
+}
+
+// addShortage says if the new revision could not finish even with no old pod left,
+// because its own rule needs more domains than there are.
+func (r *rollout) addShortage(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod) error {
+	d := deploymentOf(cluster, pod)
+	if d == nil || !r.deadlock {
+		return nil
+	}
+	nodes, _, err := cluster.Reach(ctx, pod)
+	info, _ := framework.NewPodInfo(pod) // The filter has reported any term that cannot be parsed.
+	for _, term := range info.GetRequiredAntiAffinityTerms() {
+		domains := sets.New[string]()
+		for _, node := range nodes {
+			domains.Insert(node.Labels[term.TopologyKey])
+		}
+		if n := domains.Len(); term.Matches(pod, nil) && !domains.Has("") && n < int(*d.Spec.Replicas) {
+			r.verdict += fmt.Sprintf(" Besides, its rule allows one replica per %s, and its nodes have %d, so replica %d can never fit.", term.TopologyKey, n, n+1)
+			r.fix = fmt.Sprintf("Add nodes. Or lower the replicas to %d, and set maxUnavailable to at least 1.", n)
+			break
+		}
+	}
+	return err
+}
+
+// outdated returns a cause if the pod's StatefulSet has a newer template, which its
+// controller will not give to a pod that has never started.
+func outdated(cluster *dryrun.Cluster, pod *v1.Pod) []Cause {
+	w, revision := dryrun.WorkloadOf(pod), pod.Labels[appsv1.StatefulSetRevisionLabel]
+	set := snapshot.Get[*appsv1.StatefulSet](cluster.Snapshot, w.Namespace, w.Name)
+	if w.Kind != "StatefulSet" || set == nil || set.Status.UpdateRevision == "" || set.Status.UpdateRevision == revision {
+		return nil
+	}
+	return []Cause{{
+		Type:   "OldRevision",
+		Reason: "the pod " + pod.Name + " is of an older revision than its StatefulSet's template",
+		Detail: "The controller does not replace a pod while it waits for it to start.",
+		Fix:    "Once the template is right, delete the pod.",
+	}}
 }
 
 // blame adds the rollout to a cause, if it is what keeps the pod from any of nodes.
@@ -109,7 +176,10 @@ func (r rollout) blame(cause *Cause, nodes []fwk.NodeInfo) {
 			blockers = append(blockers, pod.Name)
 		}
 		slices.Sort(blockers)
-		parts = append(parts, "It would fit without the old pods "+List(blockers)+".")
+		parts = append(parts, "It would fit without the old "+podNames(blockers)+".")
 	}
-	cause.Detail, cause.Fix, cause.Deadlock = strings.TrimSpace(strings.Join(append(parts, r.verdict), " ")), r.fix, r.fix != ""
+	cause.Detail, cause.Fix, cause.Deadlock = strings.TrimSpace(strings.Join(append(parts, r.verdict), " ")), r.fix, r.deadlock
+	if r.deadlock && cause.Reason == interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch {
+		cause.Fix += " The new pods will gather on the first node that is freed, so run kubectl rollout restart afterwards."
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agnivade/levenshtein"
@@ -103,11 +104,21 @@ func (s *Schedulers) Unknown(name string) []Cause {
 		Detail: "Known schedulers: " + List(sets.List(served)) + ".",
 		Fix:    "Install that scheduler, or change schedulerName in the pod's template.",
 	}
-	distance := func(other string) int { return levenshtein.ComputeDistance(name, other) }
+	distance := func(other string) int {
+		return min(levenshtein.ComputeDistance(name, other), levenshtein.ComputeDistance(stem(name), stem(other)))
+	}
 	if near := slices.MinFunc(sets.List(served), func(a, b string) int { return cmp.Compare(distance(a), distance(b)) }); distance(near) <= 3 {
 		cause.Fix = fmt.Sprintf("Did you mean %q? Correct schedulerName in the pod's template; a pod's own cannot be changed.", near)
 	}
 	return []Cause{cause}
+}
+
+// stem is the part of a scheduler's name that tells it from others.
+func stem(name string) string {
+	if name = strings.TrimSuffix(strings.ToLower(name), "-scheduler"); name == "kube" {
+		return "default"
+	}
+	return name
 }
 
 // Unserved is Unknown, or else a cause if the scheduler is not running.

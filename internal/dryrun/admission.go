@@ -10,6 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -65,7 +66,7 @@ func create(ctx context.Context, strategy rest.RESTCreateStrategy, internal runt
 
 // NewPod returns the pod that the API server would store for a template: with its
 // defaults, its matchLabelKeys resolved, and what its namespace's LimitRanges,
-// its RuntimeClass and the namespace opt-in add.
+// its runtime and priority classes and the namespace opt-in add.
 func (c *Cluster) NewPod(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
 	template = template.DeepCopy()
 	pod := &v1.Pod{
@@ -81,7 +82,8 @@ func (c *Cluster) NewPod(ctx context.Context, namespace, name string, template *
 	if err := legacyscheme.Scheme.Convert(pod, internal, nil); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.applyLimitRanges(internal), c.applyRuntimeClass(ctx, internal), create(ctx, podregistry.Strategy, internal)); err != nil {
+	if err := errors.Join(c.applyLimitRanges(internal), c.applyRuntimeClass(ctx, internal), c.applyPriorityClass(internal),
+		create(ctx, podregistry.Strategy, internal)); err != nil {
 		return nil, fmt.Errorf("the API server would refuse its pods: %w", err)
 	}
 	pod = &v1.Pod{}
@@ -113,6 +115,20 @@ func (c *Cluster) applyLimitRanges(pod *core.Pod) (err error) {
 		}
 	}
 	return err
+}
+
+func (c *Cluster) applyPriorityClass(pod *core.Pod) error {
+	name := pod.Spec.PriorityClassName
+	switch class, why := snapshot.Get[*schedulingv1.PriorityClass](c.Snapshot, "", name), c.Snapshot.Lacks("priorityclasses"); {
+	case name == "":
+	case class != nil:
+		pod.Spec.Priority = &class.Value
+	case why != "":
+		c.Note("Priority classes were taken to exist, because %s.", why)
+	default:
+		return fmt.Errorf("there is no PriorityClass %q; create it, or correct priorityClassName", name)
+	}
+	return nil
 }
 
 func (c *Cluster) applyRuntimeClass(ctx context.Context, pod *core.Pod) error {

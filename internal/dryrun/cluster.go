@@ -49,9 +49,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 	if err := c.chooseProfiles(configPath); err != nil {
 		return nil, err
 	}
-	if why := snap.Lacks("pods"); why != "" {
-		c.Note("All nodes count as empty, because %s.", why)
-	}
+	c.noteGaps()
 
 	// The client would copy each object twice. So the numerous kinds go straight to
 	// where the scheduler reads them, and those that it never reads go nowhere.
@@ -106,6 +104,25 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 		return nil, fmt.Errorf("two pods have the same UID: %w", err)
 	}
 	return c, nil
+}
+
+// noteGaps says what the snapshot lacks that bears on every answer.
+func (c *Cluster) noteGaps() {
+	if why := c.Snapshot.Lacks("pods"); why != "" {
+		c.Note("All nodes count as empty, because %s.", why)
+	}
+	nodes, pods := snapshot.All[*v1.Node](c.Snapshot), snapshot.All[*v1.Pod](c.Snapshot)
+	if i := slices.IndexFunc(nodes, func(node *v1.Node) bool { return len(node.Status.Allocatable) == 0 }); i >= 0 {
+		c.Note("Nodes with no status.allocatable, such as %s, have room for nothing.", nodes[i].Name)
+	}
+	if i := slices.IndexFunc(pods, c.IsOrphan); i >= 0 {
+		c.Note("Pods on nodes that are not known, such as %s on %s, count as having none.", pods[i].Name, pods[i].Spec.NodeName)
+	}
+}
+
+// IsOrphan reports whether a running pod's node is not in the snapshot.
+func (c *Cluster) IsOrphan(pod *v1.Pod) bool {
+	return pod.Spec.NodeName != "" && !IsFinished(pod) && snapshot.Get[*v1.Node](c.Snapshot, "", pod.Spec.NodeName) == nil
 }
 
 // AddReplicaSet shows the scheduler a ReplicaSet. The stock profile spreads a pod

@@ -20,7 +20,7 @@ type Evaluation struct {
 	Refused []Refusal
 }
 
-// Refusal is a node, and the first filter's reason against it.
+// Refusal is a node, and one filter's reason against it.
 type Refusal struct {
 	Node   fwk.NodeInfo
 	Status *fwk.Status
@@ -47,6 +47,9 @@ func (c *Cluster) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Ev
 		} else {
 			e.Refused = append(e.Refused, Refusal{node, status})
 		}
+	}
+	if preStatus.IsSuccess() {
+		c.preferLasting(ctx, pod, e.Refused)
 	}
 	if len(e.Fits) < 2 {
 		return e, nil

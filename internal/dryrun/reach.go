@@ -14,13 +14,13 @@ import (
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
-// reachProfile has only the filters that do not depend on other pods. Its name
-// is none that a pod could have.
+// reachProfile has only the filters that do not depend on other pods, with those
+// that are hardest to change first. Its name is none that a pod could have.
 var reachProfile = configv1.KubeSchedulerProfile{
 	SchedulerName: ptr.To("(reach)"),
 	Plugins: &configv1.Plugins{
 		PreFilter: only(names.NodeAffinity, names.VolumeBinding, names.VolumeZone),
-		Filter:    only(names.NodeAffinity, names.NodeUnschedulable, names.TaintToleration, names.VolumeBinding, names.VolumeZone),
+		Filter:    only(names.NodeAffinity, names.VolumeBinding, names.VolumeZone, names.NodeUnschedulable, names.TaintToleration),
 	},
 }
 
@@ -30,6 +30,21 @@ func only(plugins ...string) configv1.PluginSet {
 		set.Enabled = append(set.Enabled, configv1.Plugin{Name: name})
 	}
 	return set
+}
+
+// preferLasting gives each refusal the most lasting of its reasons. A cycle stops
+// at the first filter that fails, and so would have the user make room on a node
+// that the pod's volume rules out anyway.
+func (c *Cluster) preferLasting(ctx context.Context, pod *v1.Pod, refusals []Refusal) {
+	profile, state := c.scheduler.Profiles[*reachProfile.SchedulerName], framework.NewCycleState()
+	if _, status, _ := profile.RunPreFilterPlugins(ctx, state, pod); !status.IsSuccess() {
+		return
+	}
+	for i, refusal := range refusals {
+		if status := profile.RunFilterPlugins(ctx, state, pod, refusal.Node); status.IsRejected() {
+			refusals[i].Status = status
+		}
+	}
 }
 
 // Reach returns the nodes that a pod could use if they had room, and a key that

@@ -33,7 +33,7 @@ func ParseTarget(text string) (Target, error) {
 	spelling, _, _ := strings.Cut(strings.ToLower(given), ".")
 	kind := cmp.Or(spellings[spelling], spellings[strings.TrimSuffix(spelling, "s")])
 	if kind == "" {
-		return Target{}, fmt.Errorf("cannot explain a %s; name a pod, deployment, statefulset, daemonset or job", given)
+		return Target{}, fmt.Errorf("cannot explain the kind %q; name a pod, deployment, statefulset, daemonset or job, and give its namespace with -n", given)
 	}
 	return Target{kind, name}, nil
 }

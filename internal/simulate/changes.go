@@ -11,14 +11,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
-	storageutil "k8s.io/kubernetes/pkg/apis/storage/util"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
@@ -30,8 +29,10 @@ const maxPods = 150_000
 // A change is a workload of the files, with defaults applied.
 type change struct {
 	snapshot.Item
-	// before is the pod template of the same workload in the cluster, if any.
-	before *v1.PodTemplateSpec
+	// before is the same Deployment or StatefulSet in the cluster, if any.
+	before snapshot.Object
+	// dropsLiveFields is whether kubectl apply would come to another result.
+	dropsLiveFields bool
 }
 
 // readChanges returns the files' workloads, and the kinds of those that cannot
@@ -57,7 +58,7 @@ func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) 
 		switch object := item.Object.(type) {
 		case *v1.Node, *v1.PersistentVolume, *storagev1.StorageClass:
 			snap.AddNew(object)
-		case *v1.LimitRange, *nodev1.RuntimeClass:
+		case *v1.LimitRange, *nodev1.RuntimeClass, *schedulingv1.PriorityClass:
 			snap.Add(object)
 		case *v1.Namespace:
 			if old := snapshot.Get[*v1.Namespace](snap, "", object.Name); old != nil {
@@ -72,17 +73,33 @@ func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) 
 			if total += int64(pods); total > maxPods {
 				err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
 			}
-			if err = errors.Join(err, dryrun.Validate(ctx, object)); err != nil {
+			if err = errors.Join(err, dryrun.Validate(ctx, c.Object)); err != nil {
 				return nil, nil, c.wrap(err)
 			}
-			changes, claims = append(changes, c), append(claims, claimsOf(object)...)
+			changes, claims = append(changes, c), append(claims, claimsOf(c.Object)...)
 		}
 	}
 	if len(options.Files) > 0 && len(changes) == 0 {
 		return nil, nil, errors.New("the files have no Deployment, StatefulSet, Job or Pod")
 	}
 	addClaims(snap, claims)
-	return changes, ignored, nil
+	return withoutOwnedPods(changes), ignored, nil
+}
+
+// withoutOwnedPods drops the pods that "kubectl get all" prints beside their workloads.
+func withoutOwnedPods(changes []change) []change {
+	workloads := sets.New[dryrun.Workload]()
+	for _, c := range changes {
+		workloads.Insert(c.workload())
+	}
+	return slices.DeleteFunc(changes, func(c change) bool {
+		pod, isPod := c.Object.(*v1.Pod)
+		return isPod && metav1.GetControllerOfNoCopy(pod) != nil && workloads.Has(dryrun.WorkloadOf(pod))
+	})
+}
+
+func (c change) workload() dryrun.Workload {
+	return dryrun.Workload{Kind: c.Kind, Namespace: c.Object.GetNamespace(), Name: c.Object.GetName()}
 }
 
 func (c change) wrap(err error) error {
@@ -93,22 +110,23 @@ func (c change) wrap(err error) error {
 // into the template, so that a running workload is rolled out under it.
 func newChange(snap *snapshot.Snapshot, item snapshot.Item, schedulerName string) (c change, pods int32, err error) {
 	c.Item = item
-	// As with kubectl apply, replicas that a manifest leaves out stay as they are.
 	switch object := item.Object.(type) {
 	case *appsv1.Deployment:
 		if old := snapshot.Get[*appsv1.Deployment](snap, object.Namespace, object.Name); old != nil {
-			c.before, object.Spec.Replicas = &old.Spec.Template, cmp.Or(object.Spec.Replicas, old.Spec.Replicas)
-			err = checkSelector(old.Spec.Selector, object.Spec.Selector)
+			c.before = old
+			object, c.dropsLiveFields, err = updateDeployment(old, object, item.JSON)
 		}
 		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
+		c.Object = object
 		snap.Add(object)
 		return c, *object.Spec.Replicas, err
 	case *appsv1.StatefulSet:
 		if old := snapshot.Get[*appsv1.StatefulSet](snap, object.Namespace, object.Name); old != nil {
-			c.before, object.UID, object.Spec.Replicas = &old.Spec.Template, old.UID, cmp.Or(object.Spec.Replicas, old.Spec.Replicas)
-			err = checkSelector(old.Spec.Selector, object.Spec.Selector)
+			c.before = old
+			object, c.dropsLiveFields, err = updateStatefulSet(old, object, item.JSON)
 		}
 		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
+		c.Object = object
 		snap.Add(object)
 		return c, *object.Spec.Replicas, err
 	case *batchv1.Job:
@@ -118,46 +136,4 @@ func newChange(snap *snapshot.Snapshot, item snapshot.Item, schedulerName string
 		return c, jobPods(object), nil
 	}
 	return c, 1, nil
-}
-
-func checkSelector(before, after *metav1.LabelSelector) error {
-	if before == nil || after == nil || equality.Semantic.DeepEqual(before, after) {
-		return nil
-	}
-	return fmt.Errorf("spec.selector cannot be changed; keep %s, or give the workload a new name", metav1.FormatLabelSelector(before))
-}
-
-// claimsOf returns the claims that a StatefulSet's controller would make.
-func claimsOf(object snapshot.Object) (claims []*v1.PersistentVolumeClaim) {
-	set, isSet := object.(*appsv1.StatefulSet)
-	if !isSet {
-		return nil
-	}
-	for _, pod := range podNames(set) {
-		for _, template := range set.Spec.VolumeClaimTemplates {
-			claims = append(claims, &v1.PersistentVolumeClaim{
-				ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: template.Name + "-" + pod},
-				Spec:       *template.Spec.DeepCopy(),
-			})
-		}
-	}
-	return claims
-}
-
-// addClaims gives new claims the default class, as admission would.
-func addClaims(snap *snapshot.Snapshot, claims []*v1.PersistentVolumeClaim) {
-	var defaultClass *string
-	for _, class := range snapshot.All[*storagev1.StorageClass](snap) {
-		if storageutil.IsDefaultAnnotation(class.ObjectMeta) {
-			defaultClass = &class.Name
-		}
-	}
-	for _, claim := range claims {
-		claim.Spec.StorageClassName = cmp.Or(claim.Spec.StorageClassName, defaultClass)
-		if claim.Spec.VolumeName != "" {
-			// The volume controller would have bound it by then.
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnBindCompleted, "yes")
-		}
-		snap.AddNew(claim)
-	}
 }

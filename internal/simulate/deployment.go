@@ -17,102 +17,119 @@ import (
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
+const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
+
+// A revision is what makes the pods of one ReplicaSet.
+type revision struct {
+	template *v1.PodTemplateSpec
+	owner    *metav1.OwnerReference
+}
+
 // deployment follows the Deployment controller's rules, with every pod that gets
-// a node turning ready at once.
-func (s *simulation) deployment(ctx context.Context, result *Workload, d *appsv1.Deployment, before *v1.PodTemplateSpec) error {
-	old := slices.Clone(s.pods[result.Workload])
-	var current []*v1.Pod
-	template, owner := dryrun.NextRevision(d)
-	replicas := int(*d.Spec.Replicas)
-	switch sample := s.podOfTemplate(old, before); {
+// a node turning ready at once. before is nil if the cluster's is not known.
+func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.Deployment) (err error) {
+	old, replicas := slices.Clone(s.pods[p.Workload.Workload]), int(*d.Spec.Replicas)
+	var next revision
+	next.template, next.owner = dryrun.NextRevision(d)
+	switch live, found := s.revisionOf(old, before); {
 	case len(old) == 0:
-	case sample == nil || !sameTemplate(before, &d.Spec.Template):
-		result.Action = Update
-		if why := s.Snapshot.Lacks("deployments"); why != "" {
-			s.Note("Every Deployment that has pods counts as changed, because %s.", why)
+	case found && sameTemplate(&before.Spec.Template, &d.Spec.Template):
+		next, p.pods = live, slices.DeleteFunc(slices.Clone(old), live.lacks)
+		old = slices.DeleteFunc(old, func(pod *v1.Pod) bool { return !live.lacks(pod) })
+		if p.Action = Scale; len(old) > 0 {
+			p.Action = Update
+		} else if len(p.pods) == replicas {
+			p.Action = Unchanged
 		}
 	default:
-		owner = metav1.GetControllerOf(sample)
-		template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = sample.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-		isCurrent := func(pod *v1.Pod) bool { return metav1.GetControllerOf(pod).UID == owner.UID }
-		current = slices.DeleteFunc(slices.Clone(old), func(pod *v1.Pod) bool { return !isCurrent(pod) })
-		old = slices.DeleteFunc(old, isCurrent)
-		if result.Action = Scale; len(old) > 0 {
-			result.Action = Update
-		} else if len(current) == replicas {
-			result.Action = Unchanged
+		p.Action = Update
+		if why := s.Snapshot.Lacks("deployments"); why != "" && before == nil {
+			s.Note("Every Deployment that has pods counts as changed, because %s.", why)
+		}
+		// The controller first scales the old revision to the new size, and only
+		// then rolls. Those pods can take the room that the surge needs.
+		if found && *before.Spec.Replicas != *d.Spec.Replicas && !slices.ContainsFunc(old, live.lacks) {
+			if old, err = s.resize(ctx, d, live, "old", old, replicas); err != nil {
+				return err
+			}
 		}
 	}
 	if d.Spec.Paused {
-		s.Note("%s is paused, and is shown as it would be once resumed.", result.Workload)
+		s.Note("%s is paused, and is shown as it would be once resumed.", p.Workload.Workload)
 	}
-	if err := s.AddReplicaSet(replicaSetOf(d, owner.Name, template)); err != nil {
-		return err
-	}
-	current, err := s.shrink(ctx, current, old, replicas)
-	if err != nil {
-		return err
+	if !deploymentutil.IsRollingUpdate(d) {
+		old, err = s.shrink(ctx, old, nil, 0)
 	}
 
 	surge, unavailable := int(deploymentutil.MaxSurge(*d)), int(deploymentutil.MaxUnavailable(*d))
-	if !deploymentutil.IsRollingUpdate(d) {
-		if old, err = s.shrink(ctx, old, nil, 0); err != nil {
-			return err
-		}
-	}
-	for moving := true; moving; {
-		for len(current) < min(replicas, replicas+surge-len(old)) {
-			pod, err := s.newPod(ctx, d.Namespace, fmt.Sprintf("%s-new-%d", d.Name, len(current)), template, owner)
-			if err != nil {
+	p.advance = func() (err error) {
+		for moving := true; moving; {
+			size := min(replicas, max(len(p.pods), replicas+surge-len(old)))
+			if p.pods, err = s.resize(ctx, d, next, "new", p.pods, size); err != nil {
 				return err
 			}
-			current = append(current, pod)
+			running := len(slices.DeleteFunc(slices.Clone(p.pods), hasNoNode))
+			keep := max(0, replicas-unavailable-running)
+			moving = len(old) > keep
+			if old, err = s.shrink(ctx, old, p.pods, keep); err != nil {
+				return err
+			}
 		}
-		if err := s.placeAll(ctx, current); err != nil {
-			return err
-		}
-		running := len(slices.DeleteFunc(slices.Clone(current), hasNoNode))
-		keep := max(0, replicas-unavailable-running)
-		moving = len(old) > keep
-		if old, err = s.shrink(ctx, old, current, keep); err != nil {
-			return err
-		}
+		p.OldPods, p.uncreated, s.pods[p.Workload.Workload] = len(old), replicas-len(p.pods), slices.Concat(old, p.pods)
+		return nil
 	}
+	return err
+}
 
-	result.OldPods = len(old)
-	if err := s.finish(ctx, result, current); err != nil {
-		return err
+func (r revision) lacks(pod *v1.Pod) bool {
+	return metav1.GetControllerOfNoCopy(pod).UID != r.owner.UID
+}
+
+// resize gives a revision that many pods, and places those that it can.
+func (s *simulation) resize(ctx context.Context, d *appsv1.Deployment, r revision, label string, pods []*v1.Pod, size int) ([]*v1.Pod, error) {
+	if err := s.AddReplicaSet(replicaSetOf(d, r)); err != nil {
+		return nil, err
 	}
-	result.Unplaced = replicas - len(result.Pods)
-	s.pods[result.Workload] = slices.Concat(old, current)
-	return nil
+	for len(pods) < size {
+		pod, err := s.newPod(ctx, d.Namespace, fmt.Sprintf("%s-%s-%d", d.Name, label, len(pods)), r.template, r.owner)
+		if err != nil {
+			return nil, err
+		}
+		pods = append(pods, pod)
+	}
+	pods, err := s.shrink(ctx, pods, nil, size)
+	if err != nil {
+		return nil, err
+	}
+	return pods, s.placeAll(ctx, pods)
 }
 
 // replicaSetOf returns as much of a revision's ReplicaSet as the scheduler reads.
-func replicaSetOf(d *appsv1.Deployment, name string, template *v1.PodTemplateSpec) *appsv1.ReplicaSet {
-	const hash = appsv1.DefaultDeploymentUniqueLabelKey
+func replicaSetOf(d *appsv1.Deployment, r revision) *appsv1.ReplicaSet {
 	return &appsv1.ReplicaSet{
-		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: name},
-		Spec:       appsv1.ReplicaSetSpec{Selector: labelsutil.CloneSelectorAndAddLabel(d.Spec.Selector, hash, template.Labels[hash])},
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: r.owner.Name},
+		Spec:       appsv1.ReplicaSetSpec{Selector: labelsutil.CloneSelectorAndAddLabel(d.Spec.Selector, hashLabel, r.template.Labels[hashLabel])},
 	}
 }
 
-// podOfTemplate returns one of the pods that were made from template, or nil.
-func (s *simulation) podOfTemplate(pods []*v1.Pod, template *v1.PodTemplateSpec) *v1.Pod {
-	if len(pods) == 0 || template == nil {
-		return nil
+// revisionOf returns the revision of d's template, if any of the pods is of it.
+func (s *simulation) revisionOf(pods []*v1.Pod, d *appsv1.Deployment) (r revision, found bool) {
+	if d == nil {
+		return r, false
 	}
 	for _, pod := range pods {
 		set := snapshot.Get[*appsv1.ReplicaSet](s.Snapshot, pod.Namespace, metav1.GetControllerOf(pod).Name)
 		if set == nil {
 			// Without its ReplicaSets, the newest pod is the best guess.
-			return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+			pod = slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 		}
-		if deploymentutil.EqualIgnoreHash(&set.Spec.Template, template) {
-			return pod
+		if set == nil || deploymentutil.EqualIgnoreHash(&set.Spec.Template, &d.Spec.Template) {
+			r = revision{d.Spec.Template.DeepCopy(), metav1.GetControllerOf(pod)}
+			metav1.SetMetaDataLabel(&r.template.ObjectMeta, hashLabel, pod.Labels[hashLabel])
+			return r, true
 		}
 	}
-	return nil
+	return r, false
 }
 
 // shrink removes pods down to keep, in the ReplicaSet controller's own order.
@@ -136,9 +153,6 @@ func (s *simulation) shrink(ctx context.Context, pods, related []*v1.Pod, keep i
 // manifest and which applying one keeps.
 func sameTemplate(before, after *v1.PodTemplateSpec) bool {
 	const restartedAt = "kubectl.kubernetes.io/restartedAt"
-	if before == nil {
-		return false
-	}
 	if _, given := after.Annotations[restartedAt]; !given {
 		before = before.DeepCopy()
 		delete(before.Annotations, restartedAt)

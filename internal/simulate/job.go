@@ -20,7 +20,7 @@ func jobPods(job *batchv1.Job) int32 {
 	return min(*job.Spec.Parallelism, ptr.Deref(job.Spec.Completions, *job.Spec.Parallelism))
 }
 
-func (s *simulation) job(ctx context.Context, result *Workload, job *batchv1.Job) error {
+func (s *simulation) job(ctx context.Context, p *play, job *batchv1.Job) error {
 	template := job.Spec.Template.DeepCopy()
 	// Rules that keep a Job's pods apart select them by one of these.
 	template.Labels = labels.Merge(template.Labels, labels.Set{batchv1.JobNameLabel: job.Name, batch.LegacyJobNameLabel: job.Name})
@@ -28,32 +28,30 @@ func (s *simulation) job(ctx context.Context, result *Workload, job *batchv1.Job
 	for i := range jobPods(job) {
 		names = append(names, fmt.Sprintf("%s-new-%d", job.Name, i))
 	}
-	return s.replace(ctx, result, names, template, metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job")))
+	return s.replace(ctx, p, names, template, metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job")))
 }
 
-func (s *simulation) barePod(ctx context.Context, result *Workload, pod *v1.Pod) error {
-	return s.replace(ctx, result, []string{pod.Name}, &v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, nil)
+func (s *simulation) barePod(ctx context.Context, p *play, pod *v1.Pod) error {
+	return s.replace(ctx, p, []string{pod.Name}, &v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, nil)
 }
 
 // replace is for kinds whose pods cannot be changed, only deleted and made again.
-func (s *simulation) replace(ctx context.Context, result *Workload, names []string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) error {
-	old := s.pods[result.Workload]
+func (s *simulation) replace(ctx context.Context, p *play, names []string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) error {
+	old := s.pods[p.Workload.Workload]
 	if len(old) > 0 {
-		result.Action = Update
+		p.Action = Update
 	}
 	if err := s.remove(ctx, old...); err != nil {
 		return err
 	}
-	var pods []*v1.Pod
 	for _, name := range names {
-		pod, err := s.newPod(ctx, result.Namespace, name, template, owner)
+		pod, err := s.newPod(ctx, p.Namespace, name, template, owner)
 		if err != nil {
 			return err
 		}
-		pods = append(pods, pod)
+		p.pods = append(p.pods, pod)
 	}
-	if err := s.placeAll(ctx, pods); err != nil {
-		return err
-	}
-	return s.finish(ctx, result, pods)
+	s.pods[p.Workload.Workload] = p.pods
+	p.advance = func() error { return s.placeAll(ctx, p.pods) }
+	return nil
 }

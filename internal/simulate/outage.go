@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -40,17 +41,17 @@ func (s *simulation) loseNodes(ctx context.Context) ([]Workload, error) {
 		}
 	}
 
-	results := []Workload{}
+	var plays []*play
 	for _, workload := range slices.SortedFunc(maps.Keys(priorities), func(a, b dryrun.Workload) int {
 		return cmp.Or(cmp.Compare(priorities[b], priorities[a]), cmp.Compare(a.String(), b.String()))
 	}) {
-		result, err := s.recoverWorkload(ctx, workload, lost)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", workload, err)
+		p := s.recovery(ctx, workload, lost)
+		if err := s.try(p); err != nil {
+			return nil, err
 		}
-		results = append(results, result)
+		plays = append(plays, p)
 	}
-	return results, nil
+	return s.settle(ctx, plays)
 }
 
 func (s *simulation) lostNodes() (sets.Set[string], error) {
@@ -76,37 +77,38 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 	return lost, nil
 }
 
-func (s *simulation) recoverWorkload(ctx context.Context, workload dryrun.Workload, lost sets.Set[string]) (Workload, error) {
-	result := Workload{Workload: workload, Action: Recover, Survivors: new(int)}
+func (s *simulation) recovery(ctx context.Context, workload dryrun.Workload, lost sets.Set[string]) *play {
+	p := &play{Workload: Workload{Workload: workload, Action: Recover, Survivors: new(int)}}
+	p.wrap = func(err error) error { return fmt.Errorf("%s: %w", workload, err) }
+	p.advance = func() error { return s.placeAll(ctx, p.pods) }
 	if workload.Kind == "Pod" {
 		delete(s.pods, workload)
-		result.Pods, result.Unplaced = []Pod{}, 1
-		result.Causes = []diagnose.Cause{{Type: "NoController", Reason: "it has no controller to make it again", Fix: "Run it from a Deployment, StatefulSet or Job."}}
-		return result, nil
+		p.uncreated = 1
+		p.Causes = []diagnose.Cause{{Type: "NoController", Reason: "it has no controller to make it again", Fix: "Run it from a Deployment, StatefulSet or Job."}}
+		return p
 	}
-	pods := s.pods[workload]
-	s.noteLimitsOfRecovery(workload.Kind, s.retarget(pods[0]).Spec.SchedulerName)
-	for i, pod := range pods {
-		if lost.Has(pod.Spec.NodeName) {
-			pods[i] = dryrun.Unbound(pod)
-			pods[i].UID = uuid.NewUUID()
-		} else if pod.Spec.NodeName != "" {
-			*result.Survivors++
+	p.pods = s.pods[workload]
+	s.noteLimitsOfRecovery(workload, p.pods)
+	for i, pod := range p.pods {
+		if lost.Has(pod.Spec.NodeName) || s.IsOrphan(pod) {
+			p.pods[i] = dryrun.Unbound(pod)
+			p.pods[i].UID = uuid.NewUUID()
+		} else if !hasNoNode(pod) {
+			*p.Survivors++
 		}
 	}
-	if err := s.placeAll(ctx, pods); err != nil {
-		return result, err
-	}
-	err := s.finish(ctx, &result, pods)
-	return result, err
+	return p
 }
 
-func (s *simulation) noteLimitsOfRecovery(kind, schedulerName string) {
-	if kind == "StatefulSet" {
+func (s *simulation) noteLimitsOfRecovery(w dryrun.Workload, pods []*v1.Pod) {
+	if d := snapshot.Get[*appsv1.Deployment](s.Snapshot, w.Namespace, w.Name); d != nil && w.Kind == "Deployment" && len(pods) > int(*d.Spec.Replicas) {
+		s.Note("%s is in a rollout, and its surge pods count too.", w)
+	}
+	if w.Kind == "StatefulSet" {
 		s.Note("A StatefulSet's pod is made again only once its lost node is deleted or marked out of service.")
 	}
-	owners := map[string]string{"Deployment": "replicasets", "ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}[kind]
-	if profile, _ := s.Profile(schedulerName); !profile.Spreads && s.Snapshot.Lacks(owners) != "" {
+	owners := map[string]string{"Deployment": "replicasets", "ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}[w.Kind]
+	if profile, _ := s.Profile(s.retarget(pods[0]).Spec.SchedulerName); !profile.Spreads && s.Snapshot.Lacks(owners) != "" {
 		s.Note("The stock scheduler's default spreading was left out, because %s.", s.Snapshot.Lacks(owners))
 	}
 }

@@ -3,16 +3,11 @@ package simulate
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/dryrun"
@@ -32,60 +27,16 @@ type Options struct {
 	Progress      func(string)
 }
 
-// Report has one entry for each workload that is touched, in order.
-type Report struct {
-	Workloads []Workload `json:"workloads"`
-}
-
-// Action is what happens to a workload.
-type Action string
-
-// The values of Action.
-const (
-	Create    Action = "create"
-	Update    Action = "update"
-	Scale     Action = "scale"
-	Unchanged Action = "unchanged"
-	Recover   Action = "recover"
-)
-
-// Workload is how one workload ends up.
-type Workload struct {
-	dryrun.Workload
-	Action Action `json:"action"`
-	// Survivors is how many pods were outside the lost zones and nodes.
-	Survivors *int  `json:"survivors,omitempty"`
-	Pods      []Pod `json:"pods"`
-	// Unplaced is how many of the wanted pods would have no node.
-	Unplaced int `json:"unplaced"`
-	// OldPods is how many pods of older revisions a deadlock leaves running.
-	OldPods int              `json:"oldPods,omitempty"`
-	Causes  []diagnose.Cause `json:"causes,omitempty"`
-}
-
-// Pod is a pod with a node.
-type Pod struct {
-	Name string `json:"name"`
-	Node string `json:"node"`
-	Zone string `json:"zone,omitempty"`
-	Pool string `json:"pool,omitempty"`
-}
-
-// Unplaced returns how many pods would have no node.
-func (r *Report) Unplaced() (n int) {
-	for _, workload := range r.Workloads {
-		n += workload.Unplaced
-	}
-	return n
-}
-
 type simulation struct {
 	Options
 	*dryrun.Cluster
 	schedulers *diagnose.Schedulers
 	// pods is each workload's pods as they are now, without those that are leaving.
-	pods   map[dryrun.Workload][]*v1.Pod
-	placed int
+	pods map[dryrun.Workload][]*v1.Pod
+	// moves counts the pods that were placed or removed.
+	moves int
+	// used is the schedulers that have been asked.
+	used sets.Set[string]
 }
 
 // Run adds the files' objects to snap, and returns the cluster as it ends up too.
@@ -104,7 +55,7 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 	if len(ignored) > 0 {
 		cluster.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
 	}
-	s := &simulation{Options: options, Cluster: cluster, schedulers: diagnose.FindSchedulers(cluster), pods: map[dryrun.Workload][]*v1.Pod{}}
+	s := &simulation{Options: options, Cluster: cluster, schedulers: diagnose.FindSchedulers(cluster), pods: map[dryrun.Workload][]*v1.Pod{}, used: sets.New[string]()}
 	// Terminating pods go at once: they only delay the end that is simulated.
 	for _, pod := range snapshot.All[*v1.Pod](snap) {
 		if workload := dryrun.WorkloadOf(pod); !placement.IsLeaving(pod) {
@@ -114,124 +65,64 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 		}
 	}
 
-	report := &Report{}
-	if report.Workloads, err = s.loseNodes(ctx); err != nil {
+	recovered, err := s.loseNodes(ctx)
+	if err != nil {
 		return nil, nil, err
 	}
-	for _, change := range changes {
-		result, err := s.apply(ctx, change)
-		if err != nil {
-			return nil, nil, change.wrap(err)
-		}
-		report.Workloads = append(report.Workloads, result)
+	changed, err := s.applyAll(ctx, changes)
+	if err != nil {
+		return nil, nil, err
 	}
-	return report, cluster, nil
+	for _, name := range sets.List(s.used) {
+		if snap.Lacks("leases") == "" && len(s.schedulers.Unserved(name)) > 0 {
+			s.Note("The scheduler %q is not running. Its pods are shown where it would place them.", name)
+		}
+	}
+	return &Report{Workloads: append(recovered, changed...)}, cluster, nil
 }
 
-func (s *simulation) apply(ctx context.Context, c change) (Workload, error) {
-	result := Workload{Workload: dryrun.Workload{Kind: c.Kind, Namespace: c.Object.GetNamespace(), Name: c.Object.GetName()}, Action: Create}
-	var err error
+func (s *simulation) applyAll(ctx context.Context, changes []change) ([]Workload, error) {
+	var plays []*play
+	playing := sets.New[dryrun.Workload]()
+	for i, c := range changes {
+		// A second manifest of one workload is a later release.
+		if playing.Has(c.workload()) {
+			first, err := s.settle(ctx, plays)
+			if err != nil {
+				return nil, err
+			}
+			rest, err := s.applyAll(ctx, changes[i:])
+			return append(first, rest...), err
+		}
+		p, err := s.start(ctx, c)
+		if err != nil {
+			return nil, c.wrap(err)
+		}
+		if err := s.try(p); err != nil {
+			return nil, err
+		}
+		plays = append(plays, p)
+		playing.Insert(c.workload())
+	}
+	return s.settle(ctx, plays)
+}
+
+func (s *simulation) start(ctx context.Context, c change) (p *play, err error) {
+	p = &play{Workload: Workload{Workload: c.workload(), Action: Create}, wrap: c.wrap}
+	if c.dropsLiveFields {
+		s.Note("The manifest of %s is taken as its whole spec, as by Helm. It leaves out live fields that kubectl apply would keep.", c.workload())
+	}
 	switch object := c.Object.(type) {
 	case *appsv1.Deployment:
-		err = s.deployment(ctx, &result, object, c.before)
+		before, _ := c.before.(*appsv1.Deployment)
+		err = s.deployment(ctx, p, object, before)
 	case *appsv1.StatefulSet:
-		err = s.statefulSet(ctx, &result, object, c.before)
+		before, _ := c.before.(*appsv1.StatefulSet)
+		err = s.statefulSet(ctx, p, object, before)
 	case *batchv1.Job:
-		err = s.job(ctx, &result, object)
+		err = s.job(ctx, p, object)
 	case *v1.Pod:
-		err = s.barePod(ctx, &result, object)
+		err = s.barePod(ctx, p, object)
 	}
-	return result, err
-}
-
-// place returns the pod with a node, or nil.
-func (s *simulation) place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
-	if pod = s.retarget(pod); len(s.obstacles(pod)) > 0 {
-		return nil, nil
-	}
-	s.placed++
-	s.Progress(fmt.Sprintf("Placing pod %d", s.placed))
-	return s.Place(ctx, pod)
-}
-
-func (s *simulation) retarget(pod *v1.Pod) *v1.Pod {
-	if s.SchedulerName != "" {
-		pod = pod.DeepCopy()
-		pod.Spec.SchedulerName = s.SchedulerName
-	}
-	return pod
-}
-
-// obstacles returns what keeps a pod from ever reaching the filters. A scheduler
-// that is known but not installed yet is none: trying it out is the point.
-func (s *simulation) obstacles(pod *v1.Pod) []diagnose.Cause {
-	return append(s.schedulers.Unknown(pod.Spec.SchedulerName), diagnose.Gates(pod)...)
-}
-
-// newPod makes a pod. One whose template names a node is there at once.
-func (s *simulation) newPod(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
-	pod, err := s.NewPod(ctx, namespace, name, template, owner)
-	if err != nil || pod.Spec.NodeName == "" {
-		return pod, err
-	}
-	s.Note("Pods that name their node skip the scheduler, and were not checked.")
-	return s.Place(ctx, pod)
-}
-
-// placeAll gives the pods that have no node one, as far as it can.
-func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) error {
-	var refused *v1.Pod
-	for i, pod := range pods {
-		// A failed cycle is slow, and a twin's would end the same way.
-		if pod.Spec.NodeName != "" || refused != nil && maps.Equal(pod.Labels, refused.Labels) && equality.Semantic.DeepEqual(pod.Spec, refused.Spec) {
-			continue
-		}
-		bound, err := s.place(ctx, pod)
-		if err != nil {
-			return err
-		}
-		if bound != nil {
-			pods[i] = bound
-		} else {
-			refused = pod
-		}
-	}
-	return nil
-}
-
-// finish records a workload's wanted pods, and why any of them has no node.
-func (s *simulation) finish(ctx context.Context, result *Workload, pods []*v1.Pod) error {
-	s.pods[result.Workload], result.Pods = pods, []Pod{}
-	for _, pod := range pods {
-		if pod.Spec.NodeName == "" {
-			result.Unplaced++
-			continue
-		}
-		p := Pod{Name: pod.Name, Node: pod.Spec.NodeName}
-		if node := snapshot.Get[*v1.Node](s.Snapshot, "", p.Node); node != nil {
-			policy := s.SpreadProfile(pod.Spec.SchedulerName).Policy
-			p.Zone, p.Pool = policy.Zone(node), policy.Pool(node)
-		}
-		result.Pods = append(result.Pods, p)
-	}
-	i := slices.IndexFunc(pods, hasNoNode)
-	if i < 0 {
-		return nil
-	}
-	pod := s.retarget(pods[i])
-	if pod.Spec.PriorityClassName != "" {
-		s.Note("Preemption is not simulated, so a pod with a high priority may be placed after all.")
-	}
-	causes, _, err := diagnose.Pending(ctx, s.Cluster, pod)
-	result.Causes = append(s.schedulers.Unknown(pod.Spec.SchedulerName), causes...)
-	return err
-}
-
-func hasNoNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }
-
-func (s *simulation) remove(ctx context.Context, pods ...*v1.Pod) (err error) {
-	for _, pod := range pods {
-		err = errors.Join(err, s.Remove(ctx, pod))
-	}
-	return err
+	return p, err
 }

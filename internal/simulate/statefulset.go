@@ -1,9 +1,11 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -17,71 +19,81 @@ import (
 	"github.com/spreadpack/spreadpack/internal/dryrun"
 )
 
-// statefulSet adds the missing pods. If the template has changed, it then replaces
-// the others from the last to the first, for as long as all have a node.
-func (s *simulation) statefulSet(ctx context.Context, result *Workload, set *appsv1.StatefulSet, before *v1.PodTemplateSpec) error {
-	owner := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))
-	existing := map[string]*v1.Pod{}
-	for _, pod := range s.pods[result.Workload] {
-		existing[pod.Name], owner = pod, metav1.GetControllerOf(pod)
+// statefulSet adds the missing pods. It then replaces those of older revisions from
+// the last to the first, for as long as all have a node. before is nil if the
+// cluster's is not known.
+func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *appsv1.StatefulSet) error {
+	owner, names := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet")), podNames(set)
+	existing, hash := map[string]*v1.Pod{}, dryrun.NewHash(&set.Spec.Template)
+	changed := before == nil || !sameTemplate(&before.Spec.Template, &set.Spec.Template)
+	for _, pod := range s.pods[p.Workload.Workload] {
+		if existing[pod.Name], owner = pod, metav1.GetControllerOf(pod); !changed {
+			hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
+		}
 	}
-	names, changed := podNames(set), !sameTemplate(before, &set.Spec.Template)
+	set.Status.UpdateRevision = hash
+	isOutdated := func(pod *v1.Pod) bool { return pod != nil && pod.Labels[appsv1.StatefulSetRevisionLabel] != hash }
 	switch {
 	case len(existing) == 0:
-	case changed:
-		result.Action = Update
-		if why := s.Snapshot.Lacks("statefulsets"); why != "" {
+	case slices.ContainsFunc(s.pods[p.Workload.Workload], isOutdated):
+		p.Action = Update
+		if why := s.Snapshot.Lacks("statefulsets"); why != "" && before == nil {
 			s.Note("Every StatefulSet that has pods counts as changed, because %s.", why)
 		}
 	case len(existing) != len(names):
-		result.Action = Scale
+		p.Action = Scale
 	default:
-		result.Action = Unchanged
+		p.Action = Unchanged
 	}
 
-	revision := dryrun.NewHash(&set.Spec.Template)
-	pods := make([]*v1.Pod, len(names))
+	p.pods = make([]*v1.Pod, len(names))
+	create := func(i int) (err error) {
+		p.pods[i], err = s.newPod(ctx, set.Namespace, names[i], templateOf(set, names[i], hash), owner)
+		return err
+	}
+	// By default the controller does nothing while an earlier pod is not ready: it
+	// makes no later one, and does not even replace that pod.
+	ordered := set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement
 	for i, name := range names {
-		if pods[i] = existing[name]; pods[i] != nil && !changed {
-			revision = pods[i].Labels[appsv1.StatefulSetRevisionLabel]
+		pod := existing[name]
+		if p.pods[i] = pod; pod == nil || !ordered && hasNoNode(pod) && isOutdated(pod) && i >= firstToUpdate(set) {
+			if err := create(i); err != nil {
+				return err
+			}
 		}
 		delete(existing, name)
 	}
-	for _, surplus := range existing {
-		if err := s.Remove(ctx, surplus); err != nil {
-			return err
-		}
-	}
-	place := func(i int) (err error) {
-		if pods[i], err = s.newPod(ctx, set.Namespace, names[i], templateOf(set, names[i], revision), owner); err != nil {
-			return err
-		}
-		// By default the controller makes a pod only once all before it are ready.
-		if set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement && slices.ContainsFunc(pods[:i], hasNoNode) {
-			return nil
-		}
-		return s.placeAll(ctx, pods[i:i+1])
-	}
-	var outdated []int
-	for i, pod := range pods {
-		if pod == nil || pod.Spec.NodeName == "" {
-			if err := place(i); err != nil {
+	s.pods[p.Workload.Workload] = p.pods
+
+	p.advance = func() error {
+		for i := range p.pods {
+			if err := s.placeAll(ctx, p.pods[i:i+1]); err != nil {
 				return err
 			}
-		} else if changed && i >= firstToUpdate(set) {
-			outdated = append(outdated, i)
+			if ordered && hasNoNode(p.pods[i]) {
+				break
+			}
 		}
+		blocked := slices.ContainsFunc(p.pods, hasNoNode)
+		p.OldPods = 0
+		for i, pod := range slices.Backward(p.pods) {
+			switch {
+			case i < firstToUpdate(set) || !isOutdated(pod) || hasNoNode(pod):
+			case blocked:
+				p.OldPods++
+			default:
+				if err := errors.Join(s.remove(ctx, pod), create(i)); err != nil {
+					return err
+				}
+				if err := s.placeAll(ctx, p.pods[i:i+1]); err != nil {
+					return err
+				}
+				blocked = hasNoNode(p.pods[i])
+			}
+		}
+		return nil
 	}
-	for left, i := range slices.Backward(outdated) {
-		if slices.ContainsFunc(pods, hasNoNode) {
-			result.OldPods = left + 1
-			break
-		}
-		if err := errors.Join(s.Remove(ctx, pods[i]), place(i)); err != nil {
-			return err
-		}
-	}
-	return s.finish(ctx, result, pods)
+	return s.remove(ctx, slices.Collect(maps.Values(existing))...)
 }
 
 // firstToUpdate returns the position of the first pod that an update replaces.
@@ -102,10 +114,10 @@ func podNames(set *appsv1.StatefulSet) (names []string) {
 }
 
 // templateOf returns the template with what the controller adds for one pod.
-func templateOf(set *appsv1.StatefulSet, pod, revision string) *v1.PodTemplateSpec {
+func templateOf(set *appsv1.StatefulSet, pod, hash string) *v1.PodTemplateSpec {
 	template := set.Spec.Template.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{
-		appsv1.StatefulSetRevisionLabel: revision, appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strings.TrimPrefix(pod, set.Name+"-"),
+		appsv1.StatefulSetRevisionLabel: hash, appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strings.TrimPrefix(pod, set.Name+"-"),
 	})
 	for _, claim := range set.Spec.VolumeClaimTemplates {
 		template.Spec.Volumes = append(

@@ -36,6 +36,8 @@ type Item struct {
 	Kind string
 	// Object is nil for a kind that does not bear on scheduling.
 	Object Object
+	// JSON is the object's text, if the file was read with Strict.
+	JSON []byte
 
 	clusterScoped bool
 	file          *File

@@ -129,6 +129,7 @@ func TestBrokenFilesAreLocated(t *testing.T) {
 		"the first of many": {strings.Repeat(podJSON+"\n---\n", 500) + strings.Repeat("name: web\n---\n", 500), "document 501, line 1001"},
 		"joined files":      {listYAML + listYAML, `line 41: a second "kind" in one document`},
 		"an old version":    {"apiVersion: extensions/v1beta1\nkind: Deployment", "must be apps/v1, not extensions/v1beta1"},
+		"a misspelt kind":   {"apiVersion: apps/v1\nkind: deploymnet", `no kind "deploymnet"; did you mean Deployment?`},
 		"no kind":           {"name: web", "line 1: this is no Kubernetes object"},
 		"a table":           {"NAME   STATUS\nn1     Ready", "this is no Kubernetes object"},
 		"no name":           {"apiVersion: v1\nkind: Pod", "metadata.name is missing"},

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -47,6 +48,9 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 		// A custom resource's group always has a dot.
 		return k.Kind == given.Kind && (k.Group == given.Group || !strings.Contains(given.Group, "."))
 	})
+	if meant := misspeltKind(given); i < 0 && meant != "" {
+		return nil, item.Wrap(fmt.Errorf("there is no kind %q; did you mean %s?", given.Kind, meant))
+	}
 	// Clusters still serve the beta versions of the device kinds.
 	if i < 0 || given.Group == resourcev1.GroupName && kinds[i].GroupVersionKind != given {
 		return []Item{item}, nil
@@ -67,8 +71,24 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 	if item.Object.GetName() == "" && item.Object.GetGenerateName() == "" {
 		return nil, item.Wrap(fmt.Errorf("%s: metadata.name is missing", t.Kind))
 	}
-	trim(item.Object)
+	if trim(item.Object); d.strictness == Strict {
+		item.JSON = data
+	}
 	return []Item{item}, nil
+}
+
+// misspeltKind returns the kind that was meant, which must not be passed over as
+// if it were unrelated.
+func misspeltKind(given schema.GroupVersionKind) string {
+	if strings.Contains(given.Group, ".") || legacyscheme.Scheme.Recognizes(given) {
+		return ""
+	}
+	for _, k := range kinds {
+		if levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {
+			return k.Kind
+		}
+	}
+	return ""
 }
 
 func (d decoder) unmarshal(data []byte, kind schema.GroupVersionKind) (Object, error) {
@@ -88,9 +108,15 @@ type unknownField struct{ error }
 // trim drops what is large and has no bearing on scheduling.
 func trim(object Object) {
 	object.SetManagedFields(nil)
-	delete(object.GetAnnotations(), v1.LastAppliedConfigAnnotation)
-	// A Deployment keeps ten past revisions, which can outweigh its pods.
-	if set, ok := object.(*appsv1.ReplicaSet); ok && ptr.Deref(set.Spec.Replicas, 1) == 0 {
-		set.Spec.Template = v1.PodTemplateSpec{}
+	switch object := object.(type) {
+	case *appsv1.Deployment, *appsv1.StatefulSet:
+		// A simulated apply needs the last one.
+		return
+	case *appsv1.ReplicaSet:
+		// A Deployment keeps ten past revisions, which can outweigh its pods.
+		if ptr.Deref(object.Spec.Replicas, 1) == 0 {
+			object.Spec.Template = v1.PodTemplateSpec{}
+		}
 	}
+	delete(object.GetAnnotations(), v1.LastAppliedConfigAnnotation)
 }

@@ -2,10 +2,12 @@
 package snapshot
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,10 +42,7 @@ func newSnapshot() *Snapshot {
 // Add puts an object in, in place of any of the same kind and name.
 func (s *Snapshot) Add(object Object) {
 	legacyscheme.Scheme.Default(object)
-	// A file that was written by hand has neither a UID nor a real version.
-	if object.GetUID() == "" {
-		object.SetUID(types.UID(object.GetNamespace() + "/" + object.GetName()))
-	}
+	fillIn(object)
 	if _, isPod := object.(*v1.Pod); isPod {
 		object.SetResourceVersion("")
 	} else if object.GetResourceVersion() == "" {
@@ -57,6 +56,28 @@ func (s *Snapshot) Add(object Object) {
 	s.positions[k] = len(s.Objects)
 	s.Objects = append(s.Objects, object)
 }
+
+// fillIn gives an object that was written by hand what every real one has.
+func fillIn(object Object) {
+	uid := func(name string) types.UID { return types.UID(object.GetNamespace() + "/" + name) }
+	owners := object.GetOwnerReferences()
+	for i := range owners {
+		owners[i].UID = cmp.Or(owners[i].UID, uid(owners[i].Name))
+	}
+	if object.GetUID() != "" {
+		return
+	}
+	object.SetUID(uid(object.GetName()))
+	if node, ok := object.(*v1.Node); ok {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, v1.LabelHostname, cmp.Or(node.Labels[v1.LabelHostname], node.Name))
+		if _, given := node.Status.Allocatable[v1.ResourcePods]; !given && node.Status.Allocatable != nil {
+			node.Status.Allocatable[v1.ResourcePods] = resource.MustParse(kubeletMaxPods)
+		}
+	}
+}
+
+// kubeletMaxPods is the kubelet's default.
+const kubeletMaxPods = "110"
 
 // AddNew is Add, unless the snapshot already has the object.
 func (s *Snapshot) AddNew(object Object) {
@@ -89,7 +110,7 @@ func Get[T Object](s *Snapshot, namespace, name string) (object T) {
 
 // Lacks returns why the snapshot says nothing of a resource, such as "leases",
 // or "" if it does.
-func (s *Snapshot) Lacks(resource string) string { return s.lacks[resource] }
+func (s *Snapshot) Lacks(plural string) string { return s.lacks[plural] }
 
 // FromFile reads the output of kubectl get, in YAML or JSON.
 func FromFile(file File) (*Snapshot, error) {
@@ -118,4 +139,4 @@ func FromFile(file File) (*Snapshot, error) {
 }
 
 // Command makes a snapshot that serves most purposes.
-const Command = "kubectl get nodes,pods,ns,deploy,rs,sts,leases,pv,pvc,sc,csinodes,limits -A -o yaml"
+const Command = "kubectl get nodes,pods,ns,deploy,rs,sts,leases,pv,pvc,sc,csinodes,limits,pc -A -o yaml"
