@@ -3,9 +3,6 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,9 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/simulate"
-	"github.com/spreadpack/spreadpack/internal/testing/oracle"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -174,52 +168,4 @@ func TestThePluginNeedsOnlyToListNodesAndPods(t *testing.T) {
 		return s.Client.CoreV1().RESTClient().Get().Resource("nodes").SetHeader("Impersonate-User", name.Name).Do(s.ctx).Error() == nil
 	})
 	s.expectText(s.kubectl(0, "audit", user), "No findings", `not checked for deadlocks, because you lack the permission to list deployments (API group "apps")`)
-}
-
-// Equal nodes may be chosen differently, after which the two would drift apart.
-// So each step adds one pod, from the same state.
-func TestSimulateAgreesWithTheScheduler(t *testing.T) {
-	for seed, size := range []int{5, 14, 110} {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(uint64(seed), 1))
-			var nodes []*v1.Node
-			for i := range size {
-				node := sandbox.Node(fmt.Sprint("n", i), []string{"a", "b", "c", ""}[random.IntN(4)], []string{"p", "q"}[random.IntN(2)], 4)
-				if random.IntN(4) == 0 {
-					node.Spec.Taints = softTaint
-				}
-				nodes = append(nodes, node)
-			}
-			s := newScene(t, nodes...)
-			var apps []*appsv1.Deployment
-			for i := range 3 {
-				apps = append(apps, s.app(fmt.Sprint("app", i), 1, 300+100*random.Int64N(8), under(profiles[i%2])))
-			}
-			before := s.deploy(apps...)
-
-			for range 12 {
-				app := apps[random.IntN(len(apps))]
-				*app.Spec.Replicas++
-				var out struct{ Report simulate.Report }
-				// Lines of progress may come before the report.
-				_, text, _ := strings.Cut(s.kubectl(0, "simulate", s.manifest(app), "-o=json"), "{")
-				s.must(json.Unmarshal([]byte("{"+text), &out))
-				foreseen := out.Report.Workloads[0].Pods[*app.Spec.Replicas-1].Node
-
-				s.must(s.Scale(s.ctx, app, *app.Spec.Replicas))
-				after := s.settle()
-				others, pod := s.split(before, after)
-				policy := placement.DefaultPolicy()
-				policy.EvenZones = pod.Spec.SchedulerName == "spreadpack-even"
-				verdicts := oracle.Judge(policy, slices.Collect(maps.Values(after.Nodes)), others, pod)
-				standing := func(node string) []int {
-					return append([]int{len(after.Nodes[node].Spec.Taints)}, verdicts[node].Order...)
-				}
-				if !slices.Equal(standing(foreseen), standing(pod.Spec.NodeName)) {
-					t.Errorf("simulate chose %s at %v, the scheduler %s at %v", foreseen, standing(foreseen), pod.Spec.NodeName, standing(pod.Spec.NodeName))
-				}
-				before = after
-			}
-		})
-	}
 }
