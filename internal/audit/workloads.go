@@ -83,23 +83,23 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 }
 
 func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile dryrun.Profile) {
-	ownerKind := dryrun.WorkloadOf(newestOf(pods)).Kind
-	// A Job's pods are not there to stand in for one another.
-	if ownerKind == "Job" {
+	newest := newestOf(pods)
+	// Pods that run to an end, as a Job's do, do not stand in for one another.
+	if newest.Spec.RestartPolicy != v1.RestartPolicyAlways {
 		return
 	}
 	fix := "Set schedulerName: " + a.SpreadProfile("").Name + " in the pod template."
 	if profile.Spreads {
 		fix = "Make sure that the others have room, then run kubectl rollout restart."
 	}
-	if ownerKind == "StatefulSet" {
+	if dryrun.WorkloadOf(newest).Kind == "StatefulSet" {
 		fix += " A pod with a zonal volume moves only once its claim is deleted."
 	}
 	if claim := a.claimWith(v1.ReadWriteOnce, pods); claim != nil {
 		fix = "They share the claim " + claim.Name + ", which only one node can mount. Give each its own, as a StatefulSet does."
 	}
 	report := a.find
-	if affinity := newestOf(pods).Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+	if affinity := newest.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
 		// It has asked to be where other pods are, and no scheduler can change that.
 		report, fix = a.advise, "Its required pod affinity ties it to other pods. Spread those, or make the rule preferred."
 	}

@@ -72,29 +72,31 @@ func TestAuditFindings(t *testing.T) {
 		cluster          cluster
 		findings, advice []string
 	}{
-		"short of zones":         {cluster: threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1"), findings: []string{"ShortOfZones"}},
-		"on one node":            {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}},
-		"on the only node":       {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1")},
-		"some labels missing":    {cluster: threeZones().with(generate.Node("x", "", "")), findings: []string{"NoZoneLabel", "NoPoolLabel"}},
-		"no labels at all":       {cluster: cluster{generate.Node("x", "", "")}, advice: []string{"NoZoneLabel", "NoPoolLabel"}},
-		"no tenant":              {cluster: threeZones().running(noTenant, "a1"), findings: []string{"NoTenantLabel"}},
-		"a misspelt scheduler":   {cluster: threeZones().running(deployment("web", 1, 100, scheduledBy("spredpack")), ""), findings: []string{"UnknownScheduler"}},
-		"a stopped scheduler":    {cluster: two[1:].with(lease("other", noon)).running(deployment("web", 1, 100), "a1"), findings: []string{"SchedulerDown"}},
-		"a deadlock ahead":       {cluster: two.running(deployment("web", 2, 100, webPerHost), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"one behind a label":     {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
-		"a node's fast clock":    {cluster: two.with(nodeLease("a1", noon), nodeLease("b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
-		"one by host port":       {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"one by a full node":     {cluster: two.with(generate.Node("b2", "b", "main")).running(deployment("web", 2, 100, webPerHost), "a1", "b1").running(deployment("db", 1, 4000), "b2"), findings: []string{"RolloutDeadlock"}},
-		"one by a spread rule":   {cluster: two.with(controlPlane).running(spreadOverHosts, "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"none if all are usable": {cluster: two.running(spreadOverHosts, "a1", "b1")},
-		"one by a claim":         {cluster: volume(v1.ReadWriteOncePod).running(deployment("web", 1, 100, withClaim), "b1"), findings: []string{"RolloutDeadlock"}},
-		"a shared zonal volume":  {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2")},
-		"tied to another pod":    {cluster: threeZones().running(deployment("web", 2, 100, besideCache), "a1", "a2"), advice: []string{"ShortOfZones", "LooselyPacked"}},
-		"none with Recreate":     {cluster: two.running(recreated, "a1", "b1")},
-		"none per revision":      {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
-		"redundant rules":        {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},
-		"needed by stock":        {cluster: threeZones().running(deployment("web", 1, 100, softSpread, scheduledBy("default-scheduler")), "a1")},
-		"loosely packed":         {cluster: threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2"), advice: []string{"LooselyPacked"}},
+		"short of zones":              {cluster: threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1"), findings: []string{"ShortOfZones"}},
+		"on one node":                 {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}},
+		"on the only node":            {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1")},
+		"some labels missing":         {cluster: threeZones().with(generate.Node("x", "", "")), findings: []string{"NoZoneLabel", "NoPoolLabel"}},
+		"no labels at all":            {cluster: cluster{generate.Node("x", "", "")}, advice: []string{"NoZoneLabel", "NoPoolLabel"}},
+		"no tenant":                   {cluster: threeZones().running(noTenant, "a1"), findings: []string{"NoTenantLabel"}},
+		"a misspelt scheduler":        {cluster: threeZones().running(deployment("web", 1, 100, scheduledBy("spredpack")), ""), findings: []string{"UnknownScheduler"}},
+		"a stopped scheduler":         {cluster: two[1:].with(lease("other", noon)).running(deployment("web", 1, 100), "a1"), findings: []string{"SchedulerDown"}},
+		"a deadlock ahead":            {cluster: two.running(deployment("web", 2, 100, webPerHost), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"one behind a label":          {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
+		"a node's fast clock":         {cluster: two.with(leaseIn(v1.NamespaceNodeLease, "a1", noon), leaseIn(v1.NamespaceNodeLease, "b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
+		"one by host port":            {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"one by a full node":          {cluster: two.with(generate.Node("b2", "b", "main")).running(deployment("web", 2, 100, webPerHost), "a1", "b1").running(deployment("db", 1, 4000), "b2"), findings: []string{"RolloutDeadlock"}},
+		"one by a spread rule":        {cluster: two.with(controlPlane).running(spreadOverHosts, "a1", "b1"), findings: []string{"RolloutDeadlock"}},
+		"none if all are usable":      {cluster: two.running(spreadOverHosts, "a1", "b1")},
+		"one by a claim":              {cluster: volume(v1.ReadWriteOncePod).running(deployment("web", 1, 100, withClaim), "b1"), findings: []string{"RolloutDeadlock"}},
+		"a shared zonal volume":       {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2")},
+		"tied to another pod":         {cluster: threeZones().running(deployment("web", 2, 100, besideCache), "a1", "a2"), advice: []string{"ShortOfZones", "LooselyPacked"}},
+		"an application's fast clock": {cluster: two.with(leaseIn("shop", "web", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
+		"pods that run to an end":     {cluster: two.running(deployment("web", 2, 100, func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever }), "a1", "a1")},
+		"none with Recreate":          {cluster: two.running(recreated, "a1", "b1")},
+		"none per revision":           {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
+		"redundant rules":             {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},
+		"needed by stock":             {cluster: threeZones().running(deployment("web", 1, 100, softSpread, scheduledBy("default-scheduler")), "a1")},
+		"loosely packed":              {cluster: threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2"), advice: []string{"LooselyPacked"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := decode[*audit.Report](t, tc.cluster.run(t, min(len(tc.findings), exitFindings), "audit", "-A", "-o", "json"))
@@ -129,9 +131,9 @@ func TestAuditSaysWhichRolloutsItDidNotTry(t *testing.T) {
 	}
 }
 
-func nodeLease(node string, renewed time.Time) *coordinationv1.Lease {
-	l := lease(node, renewed)
-	l.Namespace = v1.NamespaceNodeLease
+func leaseIn(namespace, name string, renewed time.Time) *coordinationv1.Lease {
+	l := lease(name, renewed)
+	l.Namespace = namespace
 	return l
 }
 

@@ -92,6 +92,12 @@ func TestExplainAPendingPod(t *testing.T) {
 			pending(threeZones(), 100, scheduledBy("spredpack")),
 			[]string{`No scheduler is named "spredpack"`, `Did you mean "spreadpack"?`, "!not running"},
 		},
+		"a rule that cannot be parsed": {
+			pending(threeZones(), 100, webPerHost, func(spec *v1.PodSpec) {
+				spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "a", Operator: "Is"}}
+			}),
+			[]string{`"Is" is not a valid`, "Correct the pod's affinity rules"},
+		},
 		"a name with a suffix": {pending(threeZones(), 100, scheduledBy("spreadpack-scheduler")), []string{`Did you mean "spreadpack"?`}},
 		"the program's name":   {pending(threeZones(), 100, scheduledBy("kube-scheduler")), []string{`Did you mean "default-scheduler"?`}},
 		"too large for the nodes that it may use": {

@@ -90,7 +90,7 @@ func printSimulation(p *printer, r *simulate.Report) {
 		}
 		rows = append(rows, []string{w.String(), change, fmt.Sprintf("%d of %d", len(w.Pods), len(w.Pods)+w.Unplaced),
 			tally(w.Pods, func(pod simulate.Pod) string { return pod.Zone }), tally(w.Pods, func(pod simulate.Pod) string { return pod.Node })})
-		if w.Unplaced > 0 {
+		if w.Unplaced > 0 && !w.Superseded {
 			stuck = append(stuck, w)
 		}
 	}

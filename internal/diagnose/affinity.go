@@ -18,7 +18,10 @@ import (
 )
 
 func (r refusal) podAffinity() (detail, fix string) {
-	info, _ := framework.NewPodInfo(r.pod) // The filter has reported any term that cannot be parsed.
+	info, err := framework.NewPodInfo(r.pod)
+	if err != nil {
+		return "", "Correct the pod's affinity rules."
+	}
 	if r.reason == interpodaffinity.ErrReasonAffinityRulesNotMatch {
 		var needs []string
 		for _, term := range info.GetRequiredAffinityTerms() {

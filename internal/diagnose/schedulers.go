@@ -10,6 +10,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -51,27 +52,9 @@ type Schedulers struct {
 // FindSchedulers gathers the evidence.
 func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
 	s := &Schedulers{cluster: cluster, leases: snapshot.All[*coordinationv1.Lease](cluster.Snapshot), answered: map[string]*v1.Pod{}}
-	see := func(t time.Time) {
-		if t.After(s.now) {
-			s.now = t
-		}
-	}
-	var nodeClocks []time.Time
-	for _, lease := range s.leases {
-		switch {
-		case lease.Spec.RenewTime == nil:
-		case lease.Namespace == v1.NamespaceNodeLease:
-			nodeClocks = append(nodeClocks, lease.Spec.RenewTime.Time)
-		default:
-			see(lease.Spec.RenewTime.Time)
-		}
-	}
-	// Among many nodes, some clock is wrong.
-	if slices.SortFunc(nodeClocks, time.Time.Compare); len(nodeClocks) > 0 {
-		see(nodeClocks[(len(nodeClocks)-1)/2])
-	}
+	s.now = clockOf(s.leases)
 	for _, pod := range snapshot.All[*v1.Pod](cluster.Snapshot) {
-		see(pod.CreationTimestamp.Time)
+		s.now = later(s.now, pod.CreationTimestamp.Time)
 		_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 		switch newest := s.answered[pod.Spec.SchedulerName]; {
 		case condition == nil:
@@ -85,6 +68,38 @@ func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
 		}
 	}
 	return s
+}
+
+// clockOf returns the time by the leases. Each is stamped by its holder's clock,
+// and among many nodes or applications some clock is wrong.
+func clockOf(leases []*coordinationv1.Lease) time.Time {
+	var nodes []time.Time
+	var trusted, others time.Time
+	for _, lease := range leases {
+		switch {
+		case lease.Spec.RenewTime == nil:
+		case lease.Namespace == v1.NamespaceNodeLease:
+			nodes = append(nodes, lease.Spec.RenewTime.Time)
+		case lease.Namespace == metav1.NamespaceSystem:
+			trusted = later(trusted, lease.Spec.RenewTime.Time)
+		default:
+			others = later(others, lease.Spec.RenewTime.Time)
+		}
+	}
+	if slices.SortFunc(nodes, time.Time.Compare); len(nodes) > 0 {
+		trusted = later(trusted, nodes[(len(nodes)-1)/2])
+	}
+	if trusted.IsZero() {
+		return others
+	}
+	return trusted
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 // Unknown returns a cause if name is no profile, and no other scheduler shows

@@ -62,7 +62,7 @@ func (c *Cluster) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	}
 	claim := snapshot.Get[*v1.PersistentVolumeClaim](c.Snapshot, pod.Namespace, name)
 	switch {
-	case claim == nil && volume.Ephemeral != nil:
+	case volume.Ephemeral != nil && (claim == nil || c.isSimulated(pod) && ephemeral.VolumeIsForPod(pod, claim) != nil):
 		return "their claims are made only once the pod exists"
 	case claim == nil:
 		return c.Snapshot.Lacks("persistentvolumeclaims")
@@ -71,16 +71,41 @@ func (c *Cluster) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	case claim.Spec.VolumeName != "":
 		return c.Snapshot.Lacks("persistentvolumes")
 	}
+	if c.provisioned[claim.UID] {
+		return "their shared claims get a volume only once a first pod has a node"
+	}
 	// A claim that does not exist yet may be bound before the scheduler is asked.
 	isNew, className := claim.CreationTimestamp.IsZero(), volumehelper.GetPersistentVolumeClaimClass(claim)
 	class := snapshot.Get[*storagev1.StorageClass](c.Snapshot, "", className)
 	switch {
 	case c.Snapshot.Lacks("storageclasses") != "" && class == nil:
 		return c.Snapshot.Lacks("storageclasses")
-	case isNew && (className == "" || class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate):
+	case isNew && (className == "" && c.mayHaveClasslessVolume() || class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate):
 		return "their claims get a volume before the pod is scheduled"
 	}
 	return ""
+}
+
+func (c *Cluster) isSimulated(pod *v1.Pod) bool {
+	twin := c.Snapshot.Twin(pod)
+	return twin == nil || twin.GetUID() != pod.UID
+}
+
+func (c *Cluster) mayHaveClasslessVolume() bool {
+	return c.Snapshot.Lacks("persistentvolumes") != "" || slices.ContainsFunc(snapshot.All[*v1.PersistentVolume](c.Snapshot), func(volume *v1.PersistentVolume) bool {
+		return volumehelper.GetPersistentVolumeClass(volume) == "" && volume.Status.Phase != v1.VolumeBound
+	})
+}
+
+// provision stands in for a provisioner, for a placed pod's claims that several
+// nodes may mount. The scheduler holds an unbound claim to its first pod's node.
+func (c *Cluster) provision(pod *v1.Pod) {
+	for _, volume := range pod.Spec.Volumes {
+		claim := snapshot.Get[*v1.PersistentVolumeClaim](c.Snapshot, pod.Namespace, ClaimName(pod, &volume))
+		if claim != nil && (slices.Contains(claim.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, v1.ReadOnlyMany)) {
+			c.provisioned[claim.UID] = true
+		}
+	}
 }
 
 func selectsNamespaces(pod *v1.Pod) bool {

@@ -37,6 +37,7 @@ type Cluster struct {
 	scheduler   *Scheduler
 	limitRanges map[string][]*v1.LimitRange
 	removed     map[types.UID]bool
+	provisioned map[types.UID]bool
 	reaches     map[string][]*v1.Node
 }
 
@@ -44,7 +45,8 @@ type Cluster struct {
 func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Cluster, error) {
 	c := &Cluster{
 		Snapshot: snap, client: fake.NewSimpleClientset(),
-		limitRanges: map[string][]*v1.LimitRange{}, removed: map[types.UID]bool{}, reaches: map[string][]*v1.Node{},
+		limitRanges: map[string][]*v1.LimitRange{}, reaches: map[string][]*v1.Node{},
+		removed: map[types.UID]bool{}, provisioned: map[types.UID]bool{},
 	}
 	if err := c.chooseProfiles(configPath); err != nil {
 		return nil, err

@@ -84,5 +84,6 @@ func (c *Cluster) Place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.provision(bound)
 	return bound, c.scheduler.Cache.AddPod(klog.FromContext(ctx), bound)
 }

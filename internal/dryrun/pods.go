@@ -40,6 +40,18 @@ func Unbound(pod *v1.Pod) *v1.Pod {
 	return pod
 }
 
+// Pinned is Unbound for a pod whose template names its node, so that it can go
+// nowhere else.
+func Pinned(pod *v1.Pod) *v1.Pod {
+	unbound := Unbound(pod)
+	unbound.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
+		NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{pod.Spec.NodeName}},
+		}}},
+	}}}
+	return unbound
+}
+
 // Workload names what a user thinks of as a pod's owner.
 type Workload struct {
 	Kind      string `json:"kind"`

@@ -1,11 +1,13 @@
 package simulate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -14,7 +16,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -49,20 +50,20 @@ func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) 
 	var claims []*v1.PersistentVolumeClaim
 	var total int64
 	for _, item := range items {
-		if slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) && !slices.Contains(ignored, item.Kind) {
+		if makesOtherPods(item) && !slices.Contains(ignored, item.Kind) {
 			ignored = append(ignored, item.Kind)
 		}
-		if item.Object != nil {
-			item.PutIn(options.Namespace)
+		// Helm creates a chart's tests only for helm test.
+		if item.Object == nil || strings.HasPrefix(item.Object.GetAnnotations()["helm.sh/hook"], "test") {
+			continue
 		}
+		item.PutIn(options.Namespace)
 		switch object := item.Object.(type) {
-		case *v1.Node, *v1.PersistentVolume, *storagev1.StorageClass:
-			snap.AddNew(object)
-		case *v1.LimitRange, *nodev1.RuntimeClass, *schedulingv1.PriorityClass:
-			snap.Add(object)
-		case *v1.Namespace:
-			if old := snapshot.Get[*v1.Namespace](snap, "", object.Name); old != nil {
-				object.Labels = labels.Merge(old.Labels, object.Labels)
+		case *v1.Node, *v1.Namespace, *v1.LimitRange, *v1.PersistentVolume, *storagev1.StorageClass, *nodev1.RuntimeClass, *schedulingv1.PriorityClass:
+			if live := snap.Twin(object); live != nil {
+				if err := merge(live, item.JSON, object); err != nil {
+					return nil, nil, change{Item: item}.wrap(err)
+				}
 			}
 			snap.Add(object)
 		case *v1.PersistentVolumeClaim:
@@ -76,14 +77,20 @@ func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) 
 			if err = errors.Join(err, dryrun.Validate(ctx, c.Object)); err != nil {
 				return nil, nil, c.wrap(err)
 			}
-			changes, claims = append(changes, c), append(claims, claimsOf(c.Object)...)
+			changes, claims = append(changes, c), append(claims, claimsOf(snap, c.Object)...)
 		}
 	}
-	if len(options.Files) > 0 && len(changes) == 0 {
+	if len(changes)+len(options.WithoutZones)+len(options.WithoutNodes) == 0 {
 		return nil, nil, errors.New("the files have no Deployment, StatefulSet, Job or Pod")
 	}
 	addClaims(snap, claims)
 	return withoutOwnedPods(changes), ignored, nil
+}
+
+// makesOtherPods reports whether the item makes pods, but is of no simulated kind.
+func makesOtherPods(item snapshot.Item) bool {
+	return slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) ||
+		item.Object == nil && bytes.Contains(item.JSON, []byte(`"containers":[`))
 }
 
 // withoutOwnedPods drops the pods that "kubectl get all" prints beside their workloads.

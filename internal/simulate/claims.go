@@ -14,12 +14,16 @@ import (
 )
 
 // claimsOf returns the claims that a StatefulSet's controller would make.
-func claimsOf(object snapshot.Object) (claims []*v1.PersistentVolumeClaim) {
+func claimsOf(snap *snapshot.Snapshot, object snapshot.Object) (claims []*v1.PersistentVolumeClaim) {
 	set, isSet := object.(*appsv1.StatefulSet)
 	if !isSet {
 		return nil
 	}
 	for _, pod := range podNames(set) {
+		// A pod that exists has its claims, even if they cannot be seen.
+		if snapshot.Get[*v1.Pod](snap, set.Namespace, pod) != nil {
+			continue
+		}
 		for _, template := range set.Spec.VolumeClaimTemplates {
 			claims = append(claims, &v1.PersistentVolumeClaim{
 				ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Name: template.Name + "-" + pod},
@@ -44,6 +48,8 @@ func addClaims(snap *snapshot.Snapshot, claims []*v1.PersistentVolumeClaim) {
 			// The volume controller would have bound it by then.
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnBindCompleted, "yes")
 		}
-		snap.AddNew(claim)
+		if snap.Twin(claim) == nil {
+			snap.Add(claim)
+		}
 	}
 }

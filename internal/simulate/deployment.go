@@ -31,11 +31,17 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 	old, replicas := slices.Clone(s.pods[p.Workload.Workload]), int(*d.Spec.Replicas)
 	var next revision
 	next.template, next.owner = dryrun.NextRevision(d)
-	switch live, found := s.revisionOf(old, before); {
+	live, found := s.revisionOf(old, before, true)
+	// A rollback goes on with the ReplicaSet that has its template.
+	existing, exists := s.revisionOf(old, d, false)
+	if found && sameTemplate(&before.Spec.Template, &d.Spec.Template) {
+		existing, exists = live, true
+	}
+	switch {
 	case len(old) == 0:
-	case found && sameTemplate(&before.Spec.Template, &d.Spec.Template):
-		next, p.pods = live, slices.DeleteFunc(slices.Clone(old), live.lacks)
-		old = slices.DeleteFunc(old, func(pod *v1.Pod) bool { return !live.lacks(pod) })
+	case exists:
+		next, p.pods = existing, slices.DeleteFunc(slices.Clone(old), existing.lacks)
+		old = slices.DeleteFunc(old, func(pod *v1.Pod) bool { return !existing.lacks(pod) })
 		if p.Action = Scale; len(old) > 0 {
 			p.Action = Update
 		} else if len(p.pods) == replicas {
@@ -48,7 +54,7 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 		}
 		// The controller first scales the old revision to the new size, and only
 		// then rolls. Those pods can take the room that the surge needs.
-		if found && *before.Spec.Replicas != *d.Spec.Replicas && !slices.ContainsFunc(old, live.lacks) {
+		if found && len(live.template.Spec.Containers) > 0 && *before.Spec.Replicas != *d.Spec.Replicas && !slices.ContainsFunc(old, live.lacks) {
 			if old, err = s.resize(ctx, d, live, "old", old, replicas); err != nil {
 				return err
 			}
@@ -113,14 +119,17 @@ func replicaSetOf(d *appsv1.Deployment, r revision) *appsv1.ReplicaSet {
 }
 
 // revisionOf returns the revision of d's template, if any of the pods is of it.
-func (s *simulation) revisionOf(pods []*v1.Pod, d *appsv1.Deployment) (r revision, found bool) {
+// Without their ReplicaSets, a live template is taken to be the newest pod's.
+func (s *simulation) revisionOf(pods []*v1.Pod, d *appsv1.Deployment, isLive bool) (r revision, found bool) {
 	if d == nil {
 		return r, false
 	}
 	for _, pod := range pods {
 		set := snapshot.Get[*appsv1.ReplicaSet](s.Snapshot, pod.Namespace, metav1.GetControllerOf(pod).Name)
+		if set == nil && !isLive {
+			continue
+		}
 		if set == nil {
-			// Without its ReplicaSets, the newest pod is the best guess.
 			pod = slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 		}
 		if set == nil || deploymentutil.EqualIgnoreHash(&set.Spec.Template, &d.Spec.Template) {

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
@@ -42,12 +44,12 @@ func updateStatefulSet(live, given *appsv1.StatefulSet, manifest []byte) (update
 	case wasApplied(live) && err != nil:
 		return given, false, err
 	case wasApplied(live):
-		return merged, false, checkSelector(live.Spec.Selector, merged.Spec.Selector)
+		return merged, false, checkFixedFields(&live.Spec, &merged.Spec)
 	}
 	given.UID, given.Spec.Replicas = live.UID, cmp.Or(given.Spec.Replicas, live.Spec.Replicas)
 	legacyscheme.Scheme.Default(given)
 	differs = !sameTemplate(&merged.Spec.Template, &given.Spec.Template) || !equality.Semantic.DeepEqual(merged.Spec.UpdateStrategy, given.Spec.UpdateStrategy)
-	return given, differs && err == nil, checkSelector(live.Spec.Selector, given.Spec.Selector)
+	return given, differs && err == nil, checkFixedFields(&live.Spec, &given.Spec)
 }
 
 func lastApplied(live snapshot.Object) []byte {
@@ -78,7 +80,7 @@ func merge(live snapshot.Object, manifest []byte, merged snapshot.Object) error 
 		return fmt.Errorf("it cannot be merged into the live object: %w", err)
 	}
 	merged.SetNamespace(live.GetNamespace())
-	merged.SetAnnotations(map[string]string{v1.LastAppliedConfigAnnotation: string(manifest)})
+	merged.SetAnnotations(labels.Merge(merged.GetAnnotations(), labels.Set{v1.LastAppliedConfigAnnotation: string(manifest)}))
 	legacyscheme.Scheme.Default(merged)
 	return nil
 }
@@ -88,4 +90,23 @@ func checkSelector(before, after *metav1.LabelSelector) error {
 		return nil
 	}
 	return fmt.Errorf("spec.selector cannot be changed; keep %s, or give the workload a new name", metav1.FormatLabelSelector(before))
+}
+
+// checkFixedFields compares less than the API server does, since a live claim
+// template has a status and a type that no manifest repeats.
+func checkFixedFields(before, after *appsv1.StatefulSetSpec) error {
+	var changed string
+	switch {
+	case before.ServiceName != after.ServiceName:
+		changed = "serviceName"
+	case before.PodManagementPolicy != after.PodManagementPolicy:
+		changed = "podManagementPolicy"
+	case !slices.EqualFunc(before.VolumeClaimTemplates, after.VolumeClaimTemplates, func(a, b v1.PersistentVolumeClaim) bool {
+		return a.Name == b.Name && equality.Semantic.DeepEqual(a.Spec, b.Spec)
+	}):
+		changed = "volumeClaimTemplates"
+	default:
+		return checkSelector(before.Selector, after.Selector)
+	}
+	return fmt.Errorf("spec.%s cannot be changed; keep it, or first delete the StatefulSet with --cascade=orphan", changed)
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/dryrun"
 )
 
 // place returns the pod with a node, or nil.
@@ -41,11 +42,15 @@ func (s *simulation) obstacles(pod *v1.Pod) []diagnose.Cause {
 	return append(s.schedulers.Unknown(pod.Spec.SchedulerName), diagnose.Gates(pod)...)
 }
 
-// newPod makes a pod. One whose template names a node is there at once.
+// newPod makes a pod. One whose template names a node is there at once, if the
+// node is.
 func (s *simulation) newPod(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
 	pod, err := s.NewPod(ctx, namespace, name, template, owner)
 	if err != nil || pod.Spec.NodeName == "" {
 		return pod, err
+	}
+	if s.lost.Has(pod.Spec.NodeName) || s.IsOrphan(pod) {
+		return dryrun.Pinned(pod), nil
 	}
 	s.Note("Pods that name their node skip the scheduler, and were not checked.")
 	return s.Place(ctx, pod)

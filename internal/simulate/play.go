@@ -44,7 +44,7 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 	for before := -1; before != s.moves; {
 		before = s.moves
 		for _, p := range plays {
-			if p.triedAt == s.moves || !p.isStuck() {
+			if p.Superseded || p.triedAt == s.moves || !p.isStuck() {
 				continue
 			}
 			if err := s.try(p); err != nil {
@@ -54,8 +54,10 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 	}
 	results := []Workload{}
 	for _, p := range plays {
-		if err := s.finish(ctx, p); err != nil {
-			return nil, p.wrap(err)
+		if !p.Superseded {
+			if err := s.finish(ctx, p); err != nil {
+				return nil, p.wrap(err)
+			}
 		}
 		results = append(results, p.Workload)
 	}

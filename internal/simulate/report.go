@@ -34,6 +34,8 @@ type Workload struct {
 	// OldPods is how many pods of older revisions a deadlock leaves running.
 	OldPods int              `json:"oldPods,omitempty"`
 	Causes  []diagnose.Cause `json:"causes,omitempty"`
+	// Superseded marks a recovery that a manifest follows, whose entry has the last word.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 // Pod is a pod with a node.
@@ -47,7 +49,9 @@ type Pod struct {
 // Unplaced returns how many pods would have no node.
 func (r *Report) Unplaced() (n int) {
 	for _, workload := range r.Workloads {
-		n += workload.Unplaced
+		if !workload.Superseded {
+			n += workload.Unplaced
+		}
 	}
 	return n
 }

@@ -3,6 +3,7 @@ package simulate
 
 import (
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -37,6 +38,7 @@ type simulation struct {
 	moves int
 	// used is the schedulers that have been asked.
 	used sets.Set[string]
+	lost sets.Set[string]
 }
 
 // Run adds the files' objects to snap, and returns the cluster as it ends up too.
@@ -56,20 +58,14 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 		cluster.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
 	}
 	s := &simulation{Options: options, Cluster: cluster, schedulers: diagnose.FindSchedulers(cluster), pods: map[dryrun.Workload][]*v1.Pod{}, used: sets.New[string]()}
-	// Terminating pods go at once: they only delay the end that is simulated.
-	for _, pod := range snapshot.All[*v1.Pod](snap) {
-		if workload := dryrun.WorkloadOf(pod); !placement.IsLeaving(pod) {
-			s.pods[workload] = append(s.pods[workload], pod)
-		} else if err := cluster.Remove(ctx, pod); err != nil {
-			return nil, nil, err
-		}
+	if err := s.gatherPods(ctx); err != nil {
+		return nil, nil, err
 	}
-
-	recovered, err := s.loseNodes(ctx)
+	recoveries, err := s.loseNodes(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	changed, err := s.applyAll(ctx, changes)
+	workloads, err := s.applyAll(ctx, recoveries, changes)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,12 +74,30 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 			s.Note("The scheduler %q is not running. Its pods are shown where it would place them.", name)
 		}
 	}
-	return &Report{Workloads: append(recovered, changed...)}, cluster, nil
+	return &Report{Workloads: workloads}, cluster, nil
 }
 
-func (s *simulation) applyAll(ctx context.Context, changes []change) ([]Workload, error) {
-	var plays []*play
-	playing := sets.New[dryrun.Workload]()
+// gatherPods lets terminating pods go at once, since they only delay the end that
+// is simulated. A pod whose node has gone will be made again.
+func (s *simulation) gatherPods(ctx context.Context) error {
+	for _, pod := range snapshot.All[*v1.Pod](s.Snapshot) {
+		if placement.IsLeaving(pod) || s.IsOrphan(pod) {
+			if err := s.Remove(ctx, pod); err != nil {
+				return err
+			}
+		}
+		if workload := dryrun.WorkloadOf(pod); !placement.IsLeaving(pod) && s.IsOrphan(pod) {
+			s.pods[workload] = append(s.pods[workload], s.replacement(pod))
+		} else if !placement.IsLeaving(pod) {
+			s.pods[workload] = append(s.pods[workload], pod)
+		}
+	}
+	return nil
+}
+
+// applyAll plays the changes beside the recoveries, which they may make room for.
+func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes []change) ([]Workload, error) {
+	plays, playing := recoveries, sets.New[dryrun.Workload]()
 	for i, c := range changes {
 		// A second manifest of one workload is a later release.
 		if playing.Has(c.workload()) {
@@ -91,8 +105,14 @@ func (s *simulation) applyAll(ctx context.Context, changes []change) ([]Workload
 			if err != nil {
 				return nil, err
 			}
-			rest, err := s.applyAll(ctx, changes[i:])
+			rest, err := s.applyAll(ctx, nil, changes[i:])
 			return append(first, rest...), err
+		}
+		if i := slices.IndexFunc(recoveries, func(p *play) bool { return p.Workload.Workload == c.workload() }); i >= 0 {
+			if err := s.finish(ctx, recoveries[i]); err != nil {
+				return nil, recoveries[i].wrap(err)
+			}
+			recoveries[i].Superseded = true
 		}
 		p, err := s.start(ctx, c)
 		if err != nil {
@@ -109,6 +129,10 @@ func (s *simulation) applyAll(ctx context.Context, changes []change) ([]Workload
 
 func (s *simulation) start(ctx context.Context, c change) (p *play, err error) {
 	p = &play{Workload: Workload{Workload: c.workload(), Action: Create}, wrap: c.wrap}
+	// Causes are worded from the snapshot, which has had the last release so far.
+	if c.Kind == "Deployment" || c.Kind == "StatefulSet" {
+		s.Snapshot.Add(c.Object)
+	}
 	if c.dropsLiveFields {
 		s.Note("The manifest of %s is taken as its whole spec, as by Helm. It leaves out live fields that kubectl apply would keep.", c.workload())
 	}

@@ -24,7 +24,7 @@ import (
 // cluster's is not known.
 func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *appsv1.StatefulSet) error {
 	owner, names := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet")), podNames(set)
-	existing, hash := map[string]*v1.Pod{}, dryrun.NewHash(&set.Spec.Template)
+	existing, hash := map[string]*v1.Pod{}, set.Name+"-"+dryrun.NewHash(&set.Spec.Template)
 	changed := before == nil || !sameTemplate(&before.Spec.Template, &set.Spec.Template)
 	for _, pod := range s.pods[p.Workload.Workload] {
 		if existing[pod.Name], owner = pod, metav1.GetControllerOf(pod); !changed {
@@ -46,9 +46,13 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 		p.Action = Unchanged
 	}
 
+	if p.Action == Update && firstToUpdate(set) > 0 {
+		s.Note("The update strategy of %s leaves old pods in place, and the new template was not tried for those.", p.Workload.Workload)
+	}
+
 	p.pods = make([]*v1.Pod, len(names))
 	create := func(i int) (err error) {
-		p.pods[i], err = s.newPod(ctx, set.Namespace, names[i], templateOf(set, names[i], hash), owner)
+		p.pods[i], err = s.newPod(ctx, set.Namespace, names[i], podTemplate(set, names[i], hash), owner)
 		return err
 	}
 	// By default the controller does nothing while an earlier pod is not ready: it
@@ -113,8 +117,8 @@ func podNames(set *appsv1.StatefulSet) (names []string) {
 	return names
 }
 
-// templateOf returns the template with what the controller adds for one pod.
-func templateOf(set *appsv1.StatefulSet, pod, hash string) *v1.PodTemplateSpec {
+// podTemplate returns the template with what the controller adds for one pod.
+func podTemplate(set *appsv1.StatefulSet, pod, hash string) *v1.PodTemplateSpec {
 	template := set.Spec.Template.DeepCopy()
 	template.Labels = labels.Merge(template.Labels, labels.Set{
 		appsv1.StatefulSetRevisionLabel: hash, appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strings.TrimPrefix(pod, set.Name+"-"),

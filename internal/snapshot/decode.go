@@ -104,6 +104,8 @@ func (d decoder) decode() ([]Item, error) {
 	if offset, found := d.secondObject(d.span); found {
 		return nil, d.at(offset).Wrap(errors.New(`a second "kind" in one document would hide the first; put a line "---" between the objects`))
 	}
+	// Helm puts a comment above each document, JSON too.
+	d.start = d.firstContent(d.span)
 	decodeInPieces := d.decodeYAMLList
 	if bytes.HasPrefix(bytes.TrimSpace(d.of(d.span)), []byte("{")) {
 		decodeInPieces = d.decodeJSON
@@ -181,7 +183,7 @@ func (d decoder) decodeYAMLList() ([]Item, error) {
 	})
 }
 
-var yamlLine = regexp.MustCompile(`(?s)^yaml: line (\d+): (.*)`)
+var yamlLine = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
 func (d decoder) toJSON(s span) ([]byte, error) {
 	if len(d.of(s)) > maxPiece {
@@ -192,7 +194,7 @@ func (d decoder) toJSON(s span) ([]byte, error) {
 	if err == nil {
 		return data, nil
 	}
-	// The parser counts lines from the start of the piece.
+	// The parser counts lines from the start of the piece, and names none for the first.
 	offset := s.start
 	if match := yamlLine.FindStringSubmatch(err.Error()); match != nil {
 		line, _ := strconv.Atoi(match[1])

@@ -118,6 +118,8 @@ func TestBrokenFilesAreLocated(t *testing.T) {
 		"a wrong type":      {listYAML + "---\n# web\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: three}", "document 2, line 27: Deployment web: spec.replicas: it must be of type int32, not string"},
 		"a typo":            {"---\napiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {nodeSelecter: {}}", "document 1, line 5: Pod p: spec.nodeSelecter: there is no such field"},
 		"a quantity":        {container("resources:\n      limits: {cpu: 1}\n      requests:\n        memory: 1 GB"), `line 11: Pod p: spec.containers[1].resources.requests.memory: "1 GB" is no quantity`},
+		"a time":            {"apiVersion: v1\nkind: Pod\nmetadata:\n  creationTimestamp: noon", `line 4: Pod: metadata.creationTimestamp: "noon" is no time`},
+		"a code fence":      {"# web\n```yaml\nkind: Pod", "line 2: found character"},
 		"a bare yes":        {container("env:\n    - name: DEBUG\n      value: yes"), "line 10: Pod p: spec.containers[1].env[0].value: yes is read as a bool, but must be a string; put it in quotes"},
 		"a list's field":    {strings.Replace(listYAML, "    name: n1\n", "    name: n1\n  spec:\n    taints: none\n", 1), "line 13: Node n1: spec.taints: it must be of type []v1.Taint"},
 		"a JSON field":      {"{\"kind\": \"List\", \"items\": [\n" + strings.Replace(podJSON, "}}", "},\n\"spec\": {\n\"priority\": \"high\"}}", 1) + "]}", "line 4: Pod p: spec.priority"},

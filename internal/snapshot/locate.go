@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"time"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -79,6 +80,8 @@ func plainly(err error, value *yamlv3.Node) error {
 		return errors.New("there is no such field; check its spelling and its indentation")
 	case errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix):
 		return fmt.Errorf("%q is no quantity; write it like 500m, 2 or 512Mi", value.Value)
+	case errors.As(err, new(*time.ParseError)):
+		return fmt.Errorf("%q is no time; write it like 2026-01-31T12:00:00Z", value.Value)
 	case types == nil:
 		return err
 	case types[2] == "string" && value.Kind == yamlv3.ScalarNode:

@@ -42,7 +42,9 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 		return all, nil
 	}
 
-	item.Kind = t.Kind
+	if item.Kind = t.Kind; d.strictness == Strict {
+		item.JSON = data
+	}
 	given := t.GroupVersionKind()
 	i := slices.IndexFunc(kinds, func(k kind) bool {
 		// A custom resource's group always has a dot.
@@ -71,9 +73,7 @@ func (d decoder) decodeObject(data []byte, source span, list metav1.TypeMeta) ([
 	if item.Object.GetName() == "" && item.Object.GetGenerateName() == "" {
 		return nil, item.Wrap(fmt.Errorf("%s: metadata.name is missing", t.Kind))
 	}
-	if trim(item.Object); d.strictness == Strict {
-		item.JSON = data
-	}
+	trim(item.Object)
 	return []Item{item}, nil
 }
 

@@ -79,11 +79,12 @@ func fillIn(object Object) {
 // kubeletMaxPods is the kubelet's default.
 const kubeletMaxPods = "110"
 
-// AddNew is Add, unless the snapshot already has the object.
-func (s *Snapshot) AddNew(object Object) {
-	if _, known := s.positions[keyOf(object)]; !known {
-		s.Add(object)
+// Twin returns the snapshot's object of the same kind and name, or nil.
+func (s *Snapshot) Twin(object Object) Object {
+	if i, known := s.positions[keyOf(object)]; known {
+		return s.Objects[i]
 	}
+	return nil
 }
 
 func keyOf(object Object) key {
