@@ -130,8 +130,8 @@ func (d decoder) decodeWhole() ([]Item, error) {
 	if err != nil || string(data) == "null" {
 		return nil, err
 	}
-	if offset, err := d.secondValue(d.span); err != nil {
-		return nil, d.at(offset).Wrap(err)
+	if d.hasSecondValue(d.span) {
+		return nil, d.at(d.start).Wrap(errors.New(`more text follows the object that starts here; put a line "---" between objects`))
 	}
 	return d.decodeObject(data, d.span, metav1.TypeMeta{})
 }

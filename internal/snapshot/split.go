@@ -101,15 +101,12 @@ func (f File) secondObject(document span) (offset int, found bool) {
 	return 0, false
 }
 
-// secondValue finds text after a document's first value, which the conversion to
+// hasSecondValue finds text after a document's first value, which the conversion to
 // JSON would pass over in silence.
-func (f File) secondValue(document span) (offset int, err error) {
+func (f File) hasSecondValue(document span) bool {
 	decoder := yamlv3.NewDecoder(bytes.NewReader(f.of(document)))
 	var first, second yamlv3.Node
-	if decoder.Decode(&first) != nil || errors.Is(decoder.Decode(&second), io.EOF) {
-		return 0, nil
-	}
-	return f.firstContent(document), errors.New(`more text follows the object that starts here; put a line "---" between objects`)
+	return decoder.Decode(&first) == nil && !errors.Is(decoder.Decode(&second), io.EOF)
 }
 
 // yamlItems finds a top-level "items" in block style, as kubectl and yq print it.
