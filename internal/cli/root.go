@@ -132,7 +132,7 @@ func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) 
 		o.progress.step("Waiting for " + config.Host)
 		return snapshot.FromCluster(ctx, config, o.progress.step)
 	}
-	o.progress.step("Reading " + o.snapshot)
+	o.progress.step("Reading the snapshot")
 	file, err := snapshot.ReadFile(o.snapshot, o.In)
 	if err != nil {
 		return nil, err

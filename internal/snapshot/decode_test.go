@@ -162,6 +162,13 @@ func TestAFileOverTheLimitIsRefusedUnread(t *testing.T) {
 	}
 }
 
+func TestAStreamOfManyChunksIsReadWhole(t *testing.T) {
+	text := strings.Repeat("0123456", chunkSize/3)
+	if file, err := ReadFile("-", strings.NewReader(text)); err != nil || string(file.Text) != text {
+		t.Errorf("got %d of %d bytes, and %v", len(file.Text), len(text), err)
+	}
+}
+
 func TestReadFilesTakesADirectorysManifests(t *testing.T) {
 	dir := t.TempDir()
 	if _, err := ReadFiles(dir, false, nil); err == nil {

@@ -14,7 +14,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxFileSize = 1 << 30
+const (
+	maxFileSize = 1 << 30
+	chunkSize   = 1 << 20
+)
 
 // File is the text of a manifest or snapshot, in UTF-8.
 type File struct {
@@ -83,12 +86,16 @@ func read(name string, from io.Reader, size int64) (File, error) {
 		return File{}, tooLarge
 	}
 	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
-	text, err := readAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), size)
+	chunks, err := readChunks(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), size)
 	if err != nil {
 		return File{}, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if limited.N == 0 {
 		return File{}, tooLarge
+	}
+	text := chunks[0]
+	if len(chunks) > 1 {
+		text = slices.Concat(chunks...)
 	}
 	// YAML ends a line at a lone CR too, and so must the cutting and counting here.
 	for i, c := range text {
@@ -99,12 +106,14 @@ func read(name string, from io.Reader, size int64) (File, error) {
 	return File{Name: name, Text: text}, nil
 }
 
-func readAll(from io.Reader, size int64) ([]byte, error) {
-	// A buffer that must grow would take up to three times the text.
-	if size == 0 {
-		return io.ReadAll(from)
+// readChunks returns one chunk for a text of the expected size. A single buffer
+// that had to grow would take up to three times the text, even of one refused.
+func readChunks(from io.Reader, expected int64) (chunks [][]byte, err error) {
+	for size := expected + 1; ; size = chunkSize {
+		chunk := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+		n, err := chunk.ReadFrom(io.LimitReader(from, size))
+		if chunks = append(chunks, chunk.Bytes()); n < size || err != nil {
+			return chunks, err
+		}
 	}
-	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err := text.ReadFrom(from)
-	return text.Bytes(), err
 }
