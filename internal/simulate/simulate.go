@@ -38,6 +38,7 @@ type simulation struct {
 	moves int
 	// used is the schedulers that have been asked.
 	used sets.Set[string]
+	// lost is the nodes of the outage.
 	lost sets.Set[string]
 }
 
@@ -81,15 +82,17 @@ func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report
 // is simulated. A pod whose node has gone will be made again.
 func (s *simulation) gatherPods(ctx context.Context) error {
 	for _, pod := range snapshot.All[*v1.Pod](s.Snapshot) {
-		if placement.IsLeaving(pod) || s.IsOrphan(pod) {
-			if err := s.Remove(ctx, pod); err != nil {
-				return err
-			}
-		}
-		if workload := dryrun.WorkloadOf(pod); !placement.IsLeaving(pod) && s.IsOrphan(pod) {
+		workload := dryrun.WorkloadOf(pod)
+		switch {
+		case placement.IsLeaving(pod):
+		case s.IsOrphan(pod):
 			s.pods[workload] = append(s.pods[workload], s.replacement(pod))
-		} else if !placement.IsLeaving(pod) {
+		default:
 			s.pods[workload] = append(s.pods[workload], pod)
+			continue
+		}
+		if err := s.Remove(ctx, pod); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -129,7 +132,7 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 
 func (s *simulation) start(ctx context.Context, c change) (p *play, err error) {
 	p = &play{Workload: Workload{Workload: c.workload(), Action: Create}, wrap: c.wrap}
-	// Causes are worded from the snapshot, which has had the last release so far.
+	// Causes are worded from the snapshot, where reading the files left their last release.
 	if c.Kind == "Deployment" || c.Kind == "StatefulSet" {
 		s.Snapshot.Add(c.Object)
 	}
