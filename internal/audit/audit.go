@@ -132,7 +132,7 @@ func (a *auditor) checkNodeLabels(ctx context.Context) error {
 		kind, name, key, effect string
 		of                      func(*v1.Node) string
 	}{
-		{"NoZoneLabel", "zone", a.policy.ZoneLabels[0], "replicas are spread over nodes instead", a.policy.Zone},
+		{"NoZoneLabel", "zone", a.policy.ZoneLabels[0], "replicas are spread over nodes instead", a.SpreadProfile("").Zone},
 		{"NoPoolLabel", "pool", "one of pool.nodeLabels", "replicas are not spread over pools", a.policy.Pool},
 	} {
 		var without []string

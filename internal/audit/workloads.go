@@ -58,7 +58,7 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 	}
 	w := Workload{
 		Workload: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
-		Zones: reach.cover("zones of "+spread.Name, spread.Policy.Zone, hosts),
+		Zones: reach.cover("zones of "+spread.Name, spread.Zone, hosts),
 		Pools: reach.cover("pools of "+spread.Name, spread.Policy.Pool, hosts),
 		Nodes: reach.cover("nodes", func(node *v1.Node) string { return node.Name }, hosts),
 	}

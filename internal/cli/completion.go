@@ -107,10 +107,17 @@ func (o *options) completeNodes(cmd *cobra.Command, _ []string, typed string) ([
 }
 
 func (o *options) completeZones(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	asNode := func(object metav1.Object) *v1.Node {
+		return &v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: object.GetLabels()}}
+	}
+	listed := o.nodes(cmd)
+	var nodes []*v1.Node
+	for _, object := range listed {
+		nodes = append(nodes, asNode(object))
+	}
 	policy := placement.DefaultPolicy()
-	return offer(typed, o.nodes(cmd), func(node metav1.Object) string {
-		return policy.Zone(&v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.GetLabels()}})
-	})
+	zoneOf := policy.Zones(nodes)
+	return offer(typed, listed, func(object metav1.Object) string { return zoneOf(asNode(object)) })
 }
 
 func (o *options) completeProfiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {

@@ -102,19 +102,15 @@ func printRanking(p *printer, r *explain.Ranking, own string) {
 		p.table(rows)
 		p.blank()
 	}
+	if r.NodesStandIn {
+		p.paragraph("  ", "It can reach fewer than two zones, so each node counts as one.")
+	}
 	said := map[string]bool{}
 	for _, n := range r.Nodes {
-		for _, fact := range []struct {
-			holds bool
-			text  string
-		}{
-			{len(n.ZonePeers) > 0, fmt.Sprintf("Peers in the zone of %s: %s", n.Name, diagnose.List(n.ZonePeers))},
-			{len(n.PoolPeers) > 0, fmt.Sprintf("Peers in pool %s: %s", cmp.Or(n.Pool, "(none)"), diagnose.List(n.PoolPeers))},
-			{n.TenantPods > 0, fmt.Sprintf("Tenant on %s: %s", n.Name, diagnose.Count(n.TenantPods, "pod"))},
-		} {
-			if fact.holds && !said[fact.text] {
-				said[fact.text] = true
-				p.paragraph("  ", fact.text)
+		for _, fact := range factsOf(n) {
+			if !said[fact] {
+				said[fact] = true
+				p.paragraph("  ", fact)
 			}
 		}
 	}
@@ -126,4 +122,33 @@ func printRanking(p *printer, r *explain.Ranking, own string) {
 		p.heading(bold, "Nodes that rank above its own, but that it does not fit")
 		p.causes(r.Better, false)
 	}
+}
+
+// reluctances words the causes of reluctance, other than the soft rules.
+var reluctances = map[string]string{
+	"headroom":    "the pod would eat its headroom",
+	"autoscaler":  "an autoscaler has marked it",
+	"accelerator": "it has accelerators that the pod does not ask for",
+	"pool":        "its pool is in pool.avoid",
+}
+
+func factsOf(n explain.Node) []string {
+	var facts []string
+	add := func(holds bool, format string, args ...any) {
+		if holds {
+			facts = append(facts, fmt.Sprintf(format, args...))
+		}
+	}
+	var causes []string
+	for _, cause := range n.Reluctant {
+		causes = append(causes, cmp.Or(reluctances[cause], "the pod's soft rules keep it away from "+diagnose.List(n.AvoidedPods)))
+	}
+	add(len(n.ZonePeers) > 0, "Peers in the zone of %s: %s", n.Name, diagnose.List(n.ZonePeers))
+	add(len(n.PoolPeers) > 0, "Peers in pool %s: %s", cmp.Or(n.Pool, "(none)"), diagnose.List(n.PoolPeers))
+	add(n.TenantPods > 0, "Tenant on %s: %s", n.Name, diagnose.Count(n.TenantPods, "pod"))
+	add(len(causes) > 0, "Reluctant, so Pool = 1 and Host = 0, on %s: %s", n.Name, strings.Join(causes, "; "))
+	add(n.Refused, "Last whatever its value: %s, whose kubelet has just refused a pod of this workload", n.Name)
+	add(n.Stacks, "Behind the others whatever its value: %s, which holds all other replicas", n.Name)
+	add(n.AwayFromVolume, "Other nodes come after the one where its ReadWriteOnce claim is in use.")
+	return facts
 }

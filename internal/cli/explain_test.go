@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,17 +22,74 @@ func TestExplainAPlacedPod(t *testing.T) {
 
 	expectText(t, c.run(t, exitWell, "explain", "web-1"),
 		"Pod default/web-1 is on a2 (zone a, pool main)", "Recorded when it was bound: value=-30 zone=1",
-		"it would fit 4 nodes", "1 b2 b main -10 0 -10 0 0", "4* a2 a main -30 -20 -10 0 0", "Peers in the zone of a2: web-0",
+		"it would fit 4 nodes", "1 b2 b main -10 0 -10 0 0", "3* a2 a main -30 -20 -10 0 0", "Peers in the zone of a2: web-0",
+		"Behind the others whatever its value: a1, which holds all other replicas",
 		"2 nodes: Insufficient cpu It asks for 500m cpu. The most that is free is 200m, on b1.", "Scheduler config: built-in")
 
 	report := decode[*explain.Report](t, c.run(t, exitWell, "explain", "pod/web-1", "-o", "json"))
 	want := explain.Node{
-		Place: 3, Name: "a1", Zone: "a", Pool: "main", Value: -21, Terms: explain.Terms{Zone: -20, Pool: -10, Host: 9},
-		ZonePeers: []string{"web-0"}, PoolPeers: []string{"web-0"}, TenantPods: 1,
+		Place: 4, Name: "a1", Zone: "a", Pool: "main", Value: -21, Terms: explain.Terms{Zone: -20, Pool: -10, Host: 9},
+		ZonePeers: []string{"web-0"}, PoolPeers: []string{"web-0"}, TenantPods: 1, Stacks: true,
 	}
-	if diff := cmp.Diff(want, report.Ranking.Nodes[2]); diff != "" {
-		t.Errorf("third place (-want +got):\n%s", diff)
+	if diff := cmp.Diff(want, report.Ranking.Nodes[3]); diff != "" {
+		t.Errorf("fourth place (-want +got):\n%s", diff)
 	}
+}
+
+func TestExplainShowsWhatElseDecides(t *testing.T) {
+	nodeWith := func(name string, edit func(*v1.Node)) *v1.Node {
+		node := generate.Node(name, "a", "")
+		edit(node)
+		return node
+	}
+	avoidDB := func(spec *v1.PodSpec) { generate.Avoid(spec, v1.LabelHostname, map[string]string{"app": "db"}) }
+	reluctant := hosts("own", "full", "near").with(
+		nodeWith("marked", func(node *v1.Node) { node.Spec.Taints = []v1.Taint{generate.Unneeded} }),
+		nodeWith("gpu", func(node *v1.Node) {
+			generate.Offer(node, generate.GPU)
+			node.Labels["kubernetes.azure.com/mode"] = "system"
+		}),
+	).running(deployment("web", 1, 500, avoidDB), "own").running(deployment("db", 1, 100), "near").running(deployment("big", 1, 3400), "full")
+	expectText(t, reluctant.run(t, exitWell, "explain", "web-0"),
+		"It can reach fewer than two zones, so each node counts as one", "full -10 0 -10 0 0",
+		"on full: the pod would eat its headroom", "on marked: an autoscaler has marked it",
+		"on gpu: it has accelerators that the pod does not ask for; its pool is in pool.avoid",
+		"on near: the pod's soft rules keep it away from db-0", "!on own:")
+	ranking := decode[*explain.Report](t, reluctant.run(t, exitWell, "explain", "web-0", "-o", "json")).Ranking
+	if i := slices.IndexFunc(ranking.Nodes, func(n explain.Node) bool { return n.Name == "gpu" }); !slices.Equal(ranking.Nodes[i].Reluctant, []string{"accelerator", "pool"}) {
+		t.Errorf("the JSON has %+v", ranking.Nodes[i])
+	}
+
+	refused := generate.On("first", generate.Pod("refused", "web", "1", "shop", 100))
+	refused.Status = v1.PodStatus{Phase: v1.PodFailed, Reason: "OutOfcpu", StartTime: &metav1.Time{Time: time.Now()}}
+	expectText(t, hosts("first", "own").running(deployment("web", 1, 100), "own").with(refused).run(t, exitWell, "explain", "web-0"),
+		"1* own", "Last whatever its value: first, whose kubelet has just refused")
+
+	sharing := threeZones().with(zonalVolume("a")...).running(deployment("web", 2, 100, withClaim), "a1", "a1")
+	sharing[8].(*v1.PersistentVolumeClaim).Spec.AccessModes = []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}
+	expectText(t, sharing.run(t, exitWell, "explain", "web-0"), "1* a1", "Other nodes come after the one where its ReadWriteOnce claim is in use")
+}
+
+func TestExplainNamesAnotherSchedulersNominee(t *testing.T) {
+	c := hosts("only").with(lease("spreadpack", noon)).running(deployment("web", 1, 2000), "").running(deployment("batch", 1, 3000, scheduledBy("volcano")), "")
+	c[len(c)-1].(*v1.Pod).Status.NominatedNodeName = "only"
+
+	expectText(t, c.run(t, exitFindings, "explain", "web-0"),
+		"1 node: had their room promised to a pod of another scheduler", "The room on only is kept for the pod default/batch-0")
+}
+
+func TestExplainAPlacedPodWhoseClaimIsGone(t *testing.T) {
+	c := threeZones().with(&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "other"}}).
+		running(deployment("web", 1, 100, withClaim), "a1")
+
+	expectText(t, c.run(t, exitWell, "explain", "web-0"), "it would fit 0 nodes", `"data" not found`)
+}
+
+func TestAFaultDomainIsNoZone(t *testing.T) {
+	c := threeZones().with(generate.Node("odd", "0", "main")).running(deployment("web", 4, 100), "a1", "b1", "c1", "odd")
+
+	expectText(t, c.run(t, exitWell, "explain", "web-3"), "is on odd (zone none,")
+	expectText(t, c.run(t, exitFindings, "audit"), "4 3 of 3", "1 of 7 have no zone label: odd")
 }
 
 func zonalVolume(zone string) cluster {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
 // Cause is one reason why a pod has no node, or cannot have certain nodes.
@@ -137,6 +138,8 @@ func (r refusal) describe(ctx context.Context, plugin string) (detail, fix strin
 		return r.spread(ctx)
 	case names.NodePorts:
 		return r.ports()
+	case spreadpack.Name:
+		return r.promises()
 	case names.NodeUnschedulable:
 		return "Cordoned: " + r.names() + ".", "Uncordon a node."
 	}

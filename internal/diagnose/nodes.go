@@ -168,3 +168,16 @@ func (r refusal) volumes() (detail, fix string) {
 	}
 	return strings.Join(facts, " "), fix
 }
+
+func (r refusal) promises() (detail, fix string) {
+	var nominees []string
+	for _, pod := range snapshot.All[*v1.Pod](r.cluster.Snapshot) {
+		isNominatedFor := func(node fwk.NodeInfo) bool { return node.Node().Name == pod.Status.NominatedNodeName }
+		if pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" && corev1.PodPriority(pod) >= corev1.PodPriority(r.pod) &&
+			pod.UID != r.pod.UID && slices.ContainsFunc(r.nodes, isNominatedFor) {
+			nominees = append(nominees, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return fmt.Sprintf("The room on %s is kept for the %s.", r.names(), podNames(nominees)),
+		"Add a node. If a nominated pod is stuck, deleting it frees its room."
+}

@@ -52,6 +52,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 		return nil, err
 	}
 	c.noteGaps()
+	ServeFailedPods(c.client, snapshot.All[*v1.Pod](snap))
 
 	// The client would copy each object twice. So the numerous kinds go straight to
 	// where the scheduler reads them, and those that it never reads go nowhere.
@@ -77,7 +78,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Clus
 			return nil, err
 		}
 	}
-	profiles := []configv1.KubeSchedulerProfile{reachProfile}
+	profiles := []configv1.KubeSchedulerProfile{reachProfile, viewProfile}
 	for _, profile := range c.Profiles {
 		profiles = append(profiles, profile.config)
 	}

@@ -25,6 +25,8 @@ type Profile struct {
 	// Spreads is whether the profile has SpreadPack, and Policy its arguments.
 	Spreads bool
 	Policy  placement.Policy
+	// Zone returns a node's zone under the policy, or "".
+	Zone func(*v1.Node) string
 	// Lease is the one that its scheduler holds. An empty namespace means any,
 	// and an empty name that it elects no leader.
 	Lease types.NamespacedName
@@ -93,6 +95,7 @@ func (c *Cluster) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNam
 				p.Policy = args.Policy
 			}
 		}
+		p.Zone = p.Policy.Zones(snapshot.All[*v1.Node](c.Snapshot))
 		if _, taken := c.Profile(p.Name); !taken {
 			c.Profiles = append(c.Profiles, p)
 		}

@@ -11,6 +11,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
 // Evaluation is what a profile makes of every node for one pod.
@@ -18,6 +20,9 @@ type Evaluation struct {
 	// Fits is the feasible nodes, best first.
 	Fits    []fwk.NodeInfo
 	Refused []Refusal
+	// View is what SpreadPack ranked the nodes by, until the profile is next used.
+	// It is nil if the profile lacks SpreadPack, or the pod was refused before its turn.
+	View *placement.View
 }
 
 // Refusal is a node, and one filter's reason against it.
@@ -37,6 +42,7 @@ func (c *Cluster) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Ev
 	state := framework.NewCycleState()
 	// Narrowing is passed over. Other plugins that name nodes filter them too.
 	_, preStatus, _ := f.RunPreFilterPlugins(ctx, state, pod)
+	e.View = viewIn(state)
 	for _, node := range nodes {
 		status := preStatus
 		if status.IsSuccess() {
@@ -63,9 +69,19 @@ func (c *Cluster) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Ev
 		totals[score.Name] = score.TotalScore
 	}
 	slices.SortFunc(e.Fits, func(a, b fwk.NodeInfo) int {
-		return cmp.Or(cmp.Compare(totals[b.Node().Name], totals[a.Node().Name]), cmp.Compare(a.Node().Name, b.Node().Name))
+		return cmp.Or(e.lateness(a)-e.lateness(b), cmp.Compare(totals[b.Node().Name], totals[a.Node().Name]), cmp.Compare(a.Node().Name, b.Node().Name))
 	})
 	return e, status.AsError()
+}
+
+// lateness is 1 for a node that comes last whatever its score, and else 0.
+func (e Evaluation) lateness(node fwk.NodeInfo) int {
+	if e.View != nil {
+		if id, known := e.View.Lookup(node.Node().Name); known && e.View.WasRefusedBy(id) {
+			return 1
+		}
+	}
+	return 0
 }
 
 // Place schedules an unbound pod under its own profile, and returns it bound, or

@@ -100,8 +100,8 @@ func describe(cluster *dryrun.Cluster, pod *v1.Pod) Pod {
 		p.SchedulerSaid = c.Message
 	}
 	if node := snapshot.Get[*v1.Node](cluster.Snapshot, "", p.Node); node != nil {
-		policy := cluster.SpreadProfile(p.Scheduler).Policy
-		p.Zone, p.Pool = policy.Zone(node), policy.Pool(node)
+		profile := cluster.SpreadProfile(p.Scheduler)
+		p.Zone, p.Pool = profile.Zone(node), profile.Policy.Pool(node)
 	}
 	return p
 }

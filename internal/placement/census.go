@@ -6,10 +6,13 @@ import (
 	"slices"
 )
 
-// A tally is how many pods of one group are on one node. The tallies of an
-// owner are also told apart by revision and slot.
+// A tally is how many pods of one group are on one node. The tallies of a
+// workload label are also told apart by owner and revision, and those of an
+// owner by revision and slot.
 type tally struct {
-	node     NodeID
+	node NodeID
+	// owner is half of the group's hash, which is plenty within one workload.
+	owner    uint32
 	revision revision
 	slot     Slot
 	pods     int32
@@ -17,7 +20,7 @@ type tally struct {
 
 // census says where each group's pods are.
 type census struct {
-	// tallies are sorted by node, revision and slot, and never count zero pods.
+	// tallies are sorted by all but their pods, and never count zero pods.
 	tallies map[group][]tally
 	// peak is the most groups that the map has held.
 	peak int
@@ -30,7 +33,7 @@ func (c *census) count(g group, t tally) {
 	}
 	tallies := c.tallies[g]
 	i, found := slices.BinarySearchFunc(tallies, t, func(a, b tally) int {
-		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.revision, b.revision), cmp.Compare(a.slot, b.slot))
+		return cmp.Or(cmp.Compare(a.node, b.node), cmp.Compare(a.owner, b.owner), cmp.Compare(a.revision, b.revision), cmp.Compare(a.slot, b.slot))
 	})
 	switch {
 	case !found:

@@ -9,43 +9,28 @@ import (
 // A cell is the nodes that share both a zone and a pool.
 type cell struct{ zone, pool domainID }
 
+// A class is the nodes of one rank.
+type class struct {
+	related []NodeID
+	// cells hold the other members, among nodes that are related or that differ
+	// in reluctance.
+	cells [][]NodeID
+}
+
 // Classes yields the nodes that keep accepts, in sets of equal rank, best first.
 //
-// Only nodes that hold a related pod are ranked one by one. All the others of a
-// cell rank alike, and are not looked at until their class is reached.
+// Only related nodes are ranked one by one. All the others of a cell have one of
+// two ranks, as they are reluctant or not, and are not looked at until a class of
+// theirs is reached.
 func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	return func(yield func([]NodeID) bool) {
-		type class struct {
-			related []NodeID
-			cells   [][]NodeID
-		}
-		classes := map[Rank]*class{}
-		classOf := func(id NodeID) *class {
-			rank := v.Rank(id)
-			if classes[rank] == nil {
-				classes[rank] = &class{}
-			}
-			return classes[rank]
-		}
-		for _, id := range v.related {
-			if keep(id) {
-				c := classOf(id)
-				c.related = append(c.related, id)
-			}
-		}
-		for _, nodes := range v.index.cells {
-			if i := slices.IndexFunc(nodes, func(id NodeID) bool { return !v.nodes[id].related }); i >= 0 {
-				c := classOf(nodes[i])
-				c.cells = append(c.cells, nodes[i:])
-			}
-		}
-
+		classes := v.classes(keep)
 		for _, rank := range slices.SortedFunc(maps.Keys(classes), Rank.Compare) {
 			members := classes[rank].related
 			for _, nodes := range classes[rank].cells {
 				members = slices.Grow(members, len(nodes))
 				for _, id := range nodes {
-					if !v.nodes[id].related && keep(id) {
+					if !v.nodes[id].related && keep(id) && (v.reluctance(id) != 0) == rank.Reluctant {
 						members = append(members, id)
 					}
 				}
@@ -55,6 +40,35 @@ func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 			}
 		}
 	}
+}
+
+func (v *View) classes(keep func(NodeID) bool) map[Rank]*class {
+	classes := map[Rank]*class{}
+	classOf := func(rank Rank) *class {
+		c := classes[rank]
+		if c == nil {
+			c = &class{}
+			classes[rank] = c
+		}
+		return c
+	}
+	for _, id := range v.related {
+		if keep(id) {
+			c := classOf(v.Rank(id))
+			c.related = append(c.related, id)
+		}
+	}
+	for _, nodes := range v.index.cells {
+		first := slices.IndexFunc(nodes, func(id NodeID) bool { return !v.nodes[id].related })
+		if first < 0 {
+			continue
+		}
+		for _, reluctant := range [...]bool{false, true} {
+			c := classOf(v.rank(nodes[first], reluctant))
+			c.cells = append(c.cells, nodes[first:])
+		}
+	}
+	return classes
 }
 
 func (x *Index) inCell(id NodeID, zone, pool string) bool {

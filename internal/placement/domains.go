@@ -12,11 +12,14 @@ type domains struct {
 	ids  map[string]domainID
 	byID []domain
 	free []domainID
+	// numbered is how many of the values are bare numbers.
+	numbered int
 }
 
 type domain struct {
-	name  string
-	nodes int
+	name     string
+	isNumber bool
+	nodes    int
 }
 
 func newDomains() domains {
@@ -34,7 +37,8 @@ func (d *domains) join(name string) domainID {
 	if !known {
 		id = allocate(&d.byID, &d.free)
 		d.ids[name] = id
-		d.byID[id].name = name
+		d.byID[id] = domain{name: name, isNumber: isNumber(name)}
+		d.numbered += int(bit(d.byID[id].isNumber))
 	}
 	d.byID[id].nodes++
 	return id
@@ -46,6 +50,7 @@ func (d *domains) leave(id domainID) {
 	}
 	if d.byID[id].nodes--; d.byID[id].nodes == 0 {
 		delete(d.ids, d.byID[id].name)
+		d.numbered -= int(bit(d.byID[id].isNumber))
 		d.free = append(d.free, id)
 	}
 }

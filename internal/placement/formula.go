@@ -2,7 +2,7 @@ package placement
 
 import (
 	"fmt"
-	"math"
+	"strings"
 )
 
 // Annotation holds the Terms that a pod was placed with.
@@ -15,23 +15,41 @@ type Terms struct {
 	// Host is whether the node already holds a pod of the same tenant.
 	Host  bool
 	Value int32
+	// Reluctance, unless it is 0, has set Pool and cleared Host.
+	Reluctance Reluctance
 }
 
 // String returns the terms as they stand in a pod's annotation.
 func (t Terms) String() string {
-	return fmt.Sprintf("value=%d zone=%d pool=%d node=%d host=%d", t.Value, bit(t.Zone), bit(t.Pool), bit(t.Node), bit(t.Host))
+	text := fmt.Sprintf("value=%d zone=%d pool=%d node=%d host=%d", t.Value, bit(t.Zone), bit(t.Pool), bit(t.Node), bit(t.Host))
+	if t.Reluctance != 0 {
+		text += " reluctant=" + strings.Join(t.Reluctance.Names(), ",")
+	}
+	return text
 }
 
 // Terms works out the formula for a node.
 func (v *View) Terms(id NodeID) Terms {
+	reluctance := v.reluctance(id)
+	t := v.terms(id, reluctance != 0)
+	t.Reluctance = reluctance
+	return t
+}
+
+// Facts returns the terms as they would be if the node were not reluctant.
+func (v *View) Facts(id NodeID) Terms { return v.terms(id, false) }
+
+// terms counts a reluctant node as the worst of its zone. Under the default
+// weights it still beats every node of a zone that is taken.
+func (v *View) terms(id NodeID, reluctant bool) Terms {
 	p := &v.index.policy
-	zone := v.zoneOf(id)
-	standInsTaken := v.zoning == byNode && v.zonesTaken >= p.StandInNodes
+	zone := v.zone(id)
+	standInsTaken := v.standIn && v.peerNodes >= p.StandInNodes
 	t := Terms{
-		Zone: v.zones[zone].peers > 0 || v.isUnknown(zone) || standInsTaken,
-		Pool: v.poolPeers[v.index.nodes[id].pool] > 0,
+		Zone: zone.peers > 0 || zone.unknown || standInsTaken,
+		Pool: v.poolPeers[v.index.nodes[id].pool] > 0 || reluctant,
 		Node: v.nodes[id].peers > 0,
-		Host: v.nodes[id].tenant,
+		Host: v.nodes[id].tenant && !reluctant,
 	}
 	forZone, forPool, forNode, forHost := p.Weigh(t)
 	t.Value = forZone + forPool + forNode + forHost
@@ -41,60 +59,6 @@ func (v *View) Terms(id NodeID) Terms {
 // Weigh returns what each term adds to the value.
 func (p *Policy) Weigh(t Terms) (zone, pool, node, host int32) {
 	return -p.ZoneWeight * bit(t.Zone), -p.PoolWeight * bit(t.Pool), -p.NodeWeight * bit(t.Node), p.TenantWeight * bit(t.Host)
-}
-
-// Rank is a node's standing for one pod: steps 3 to 6 of the order of
-// precedence. The first element that differs decides, and lower is better.
-type Rank [7]int32
-
-// Compare returns a negative number if r is the better rank, a positive one if
-// other is, and 0 for a tie.
-func (r Rank) Compare(other Rank) int {
-	for i := range r {
-		if r[i] != other[i] {
-			return int(r[i]) - int(other[i])
-		}
-	}
-	return 0
-}
-
-// Rank returns the node's standing.
-func (v *View) Rank(id NodeID) Rank {
-	zone := v.zoneOf(id)
-	zonePeers := v.zones[zone].peers
-	if v.isUnknown(zone) {
-		zonePeers = math.MaxInt32
-	}
-	var evenness int32
-	// Evening out stand-ins would give every replica a node of its own.
-	if v.index.policy.EvenZones && v.zoning == byLabel {
-		evenness = zonePeers
-	}
-	return Rank{
-		evenness,
-		-v.Terms(id).Value,
-		zonePeers,
-		// A gap left open would make scale-down empty this zone too early.
-		bit(!v.zones[zone].hasGap),
-		v.poolPeers[v.index.nodes[id].pool],
-		v.nodes[id].peers,
-		v.rolloutOrder(id, zone),
-	}
-}
-
-// rolloutOrder keeps a rollout's ready pods in more than one zone. The
-// ReplicaSet controller picks the old pod to remove without looking at zones,
-// but takes one that shares its node with a related pod first. So a new pod is
-// safe in a zone with no old pod, and next safest beside the one it replaces.
-func (v *View) rolloutOrder(id NodeID, zone domainID) int32 {
-	switch {
-	case !v.zones[zone].hasOld:
-		return 0
-	case v.nodes[id].hasOld:
-		return 1
-	default:
-		return 2
-	}
 }
 
 func bit(b bool) int32 {

@@ -27,6 +27,28 @@ func TestValues(t *testing.T) {
 	}
 	inPodGroup := func(pod *v1.Pod) { pod.Labels["scheduling.x-k8s.io/pod-group"] = "training" }
 
+	labelled := func(pod *v1.Pod) { pod.Labels[placement.WorkloadLabel] = "shop" }
+	ofArgo := func(pod *v1.Pod) {
+		labelled(pod)
+		pod.Labels["rollouts-pod-template-hash"] = pod.Labels["pod-template-hash"]
+		delete(pod.Labels, "pod-template-hash")
+	}
+	avoid := func(key, label, value string) func(*v1.Pod) {
+		return func(pod *v1.Pod) { generate.Avoid(&pod.Spec, key, map[string]string{label: value}) }
+	}
+	// with returns the zoned nodes, with some of them changed.
+	with := func(edit func(*v1.Node), changed ...int) []*v1.Node {
+		nodes := slices.Clone(zoned)
+		for _, i := range changed {
+			nodes[i] = nodes[i].DeepCopy()
+			edit(nodes[i])
+		}
+		return nodes
+	}
+	offer := func(name v1.ResourceName) func(*v1.Node) { return func(node *v1.Node) { generate.Offer(node, name) } }
+	inSystemPool := func(node *v1.Node) { node.Labels["kubernetes.azure.com/mode"] = "system" }
+	dbOnB := []*v1.Pod{pod("db", "1", "b1"), pod("db", "1", "b2")}
+
 	for name, tc := range map[string]struct {
 		nodes []*v1.Node
 		pods  []*v1.Pod
@@ -78,18 +100,91 @@ func TestValues(t *testing.T) {
 			nodes: flat, pods: []*v1.Pod{pod("web", "2", "1"), pod("web", "2", "2"), pod("web", "2", "3")},
 			want: []int32{-11, -11, -11, -20},
 		},
+		"nodes stand in for a pod that reaches one zone": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "2", "a1")},
+			edit: func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{v1.LabelTopologyZone: "a"} },
+			want: []int32{-21, 0, -10, 0, 0},
+		},
+		"a number beside named zones is no zone, and nor is AUTO": {
+			nodes: append(slices.Clone(zoned[:3]), node("x", "0", ""), node("y", "AUTO", "")),
+			want:  []int32{0, 0, 0, -20, -20},
+		},
+		"numbers alone are zones": {
+			nodes: []*v1.Node{node("1", "1", ""), node("2", "1", ""), node("3", "2", "")}, pods: []*v1.Pod{pod("web", "2", "1")},
+			want: []int32{-11, -20, 0},
+		},
+		"a workload label joins controllers but not revisions": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "1", "a1", labelled), pod("db", "1", "c1", labelled)}, edit: labelled,
+			want: []int32{9, -10, 0, -10, -21},
+		},
+		"nor the revisions of an Argo Rollout": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "1", "a1", ofArgo)}, edit: ofArgo,
+			want: []int32{9, 0, 0, 0, 0},
+		},
+		"a soft zone rule feeds only Zone": {
+			nodes: zoned, pods: dbOnB[:1], edit: avoid(v1.LabelTopologyZone, "app", "db"),
+			want: []int32{0, 0, -11, -20, 0},
+		},
+		"a soft pool rule feeds only Pool": {
+			nodes: zoned, pods: dbOnB[:1], edit: avoid("nodepool", "app", "db"),
+			want: []int32{-10, 0, -1, 0, 0},
+		},
+		"a soft host rule makes the node reluctant": {
+			nodes: zoned, pods: dbOnB[:1], edit: avoid(v1.LabelHostname, "app", "db"),
+			want: []int32{0, 0, -10, 0, 0},
+		},
+		"a rule for its own replicas leaves the old revision out": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "1", "a1")}, edit: avoid(v1.LabelHostname, "app", "web"),
+			want: []int32{9, 0, 0, 0, 0},
+		},
+		"a rule against the old revision does not": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "1", "a1")}, edit: avoid(v1.LabelHostname, "pod-template-hash", "1"),
+			want: []int32{-10, 0, 0, 0, 0},
+		},
+		"headroom may be reached but not eaten": {
+			nodes: zoned, pods: []*v1.Pod{generate.On("a1", generate.Pod("p", "db", "1", "shop", 3799)), generate.On("a2", generate.Pod("p", "db", "1", "shop", 3800))},
+			want: []int32{9, -10, 0, 0, 0},
+		},
+		"an autoscaler's mark": {
+			nodes: with(func(node *v1.Node) { node.Spec.Taints = []v1.Taint{generate.Unneeded} }, 2), pods: dbOnB,
+			want: []int32{0, 0, -10, 9, 0},
+		},
+		"GPUs, even on most nodes": {
+			nodes: with(offer(generate.GPU), 0, 1, 2), pods: dbOnB,
+			want: []int32{-10, -10, -10, 9, 0},
+		},
+		"GPUs that the pod asks for": {
+			nodes: with(offer(generate.GPU), 0, 2), pods: dbOnB, edit: func(pod *v1.Pod) { generate.Ask(&pod.Spec, generate.GPU) },
+			want: []int32{0, 0, 9, 9, 0},
+		},
+		"a rare resource": {
+			nodes: with(offer("example.com/dongle"), 2), pods: dbOnB,
+			want: []int32{0, 0, -10, 9, 0},
+		},
+		"a resource of nearly every node": {
+			nodes: with(offer("vpc.amazonaws.com/pod-eni"), 0, 1, 2, 3), pods: dbOnB,
+			want: []int32{0, 0, 9, 9, 0},
+		},
+		"a system pool": {
+			nodes: with(inSystemPool, 2), pods: dbOnB,
+			want: []int32{0, 0, -10, 9, 0},
+		},
+		"nothing but a system pool": {
+			nodes: with(inSystemPool, 0, 1, 2, 3, 4), pods: dbOnB,
+			want: []int32{0, 0, 9, 9, 0},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			index := placement.NewIndex(placement.DefaultPolicy())
 			var ids []placement.NodeID
 			for _, node := range tc.nodes {
-				ids = append(ids, index.SetNode(node, slices.Values(podsOn(node.Name, tc.pods))))
+				ids = append(ids, setNode(index, node, tc.pods))
 			}
 			next := pod("web", "2", "")
 			if tc.edit != nil {
 				tc.edit(next)
 			}
-			view := index.View(next)
+			view := index.View(next, around(tc.pods))
 			var got []int32
 			for _, id := range ids {
 				got = append(got, view.Terms(id).Value)
@@ -106,8 +201,8 @@ func TestOddDeletionCostsAreReadSafely(t *testing.T) {
 		sibling := generate.Pod("sibling", "web", "1", "", 1)
 		sibling.Annotations[v1.PodDeletionCost] = cost
 		index := placement.NewIndex(placement.DefaultPolicy())
-		id := index.SetNode(generate.Node("n", "", ""), slices.Values([]*v1.Pod{sibling}))
-		if got, _ := index.View(generate.Pod("next", "web", "1", "", 1)).FreeSlot(id); got != want {
+		id := setNode(index, generate.Node("n", "", ""), []*v1.Pod{generate.On("n", sibling)})
+		if got, _ := index.View(generate.Pod("next", "web", "1", "", 1), around(nil)).FreeSlot(id); got != want {
 			t.Errorf("beside a cost of %q the free slot is %d, want %d", cost, got, want)
 		}
 	}

@@ -24,6 +24,7 @@ type Index struct {
 	zones  domains
 	pools  domains
 	cells  map[cell][]NodeID
+	traits traitCounts
 	census census
 	pods   int
 
@@ -33,7 +34,12 @@ type Index struct {
 }
 
 type node struct {
+	// api is nil while the node's ID is free.
+	api *v1.Node
 	cell
+	traits
+	// spare is what pods may still take before they eat the headroom.
+	spare Resources
 	// residents is what the node has added to the census.
 	residents []resident
 	// held is the slots of pods that are on the node but not yet annotated.
@@ -64,6 +70,7 @@ func NewIndex(policy Policy) *Index {
 		zones:  newDomains(),
 		pools:  newDomains(),
 		cells:  map[cell][]NodeID{},
+		traits: traitCounts{extended: map[v1.ResourceName]int{}},
 		census: census{tallies: map[group][]tally{}},
 	}
 }
@@ -79,20 +86,20 @@ func (x *Index) Lookup(name string) (NodeID, bool) {
 	return id, known
 }
 
-// SetNode replaces what the index knows of a node and the pods on it.
-func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
-	zone, pool := x.policy.Zone(apiNode), x.policy.Pool(apiNode)
+// SetNode replaces what the index knows of a node, of the pods on it, and of
+// what they use together. A node that has changed must be a new object.
+func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Resources) NodeID {
 	id, known := x.ids[apiNode.Name]
 	if !known {
 		id = allocate(&x.nodes, &x.free)
 		x.ids[apiNode.Name] = id
-		x.joinCell(id, zone, pool)
-	} else if !x.inCell(id, zone, pool) {
-		x.leaveCell(id)
-		x.joinCell(id, zone, pool)
 	}
-
 	n := &x.nodes[id]
+	if n.api != apiNode {
+		x.describe(id, apiNode)
+	}
+	n.spare = n.usable.minus(used)
+
 	held := n.held
 	n.held = nil
 	x.scratch = x.scratch[:0]
@@ -108,6 +115,22 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod]) NodeID {
 	}
 	x.setResidents(id, x.scratch)
 	return id
+}
+
+// describe reads what does not depend on the node's pods.
+func (x *Index) describe(id NodeID, apiNode *v1.Node) {
+	n := &x.nodes[id]
+	zone, pool := x.policy.zoneValue(apiNode), x.policy.Pool(apiNode)
+	if n.api == nil {
+		x.joinCell(id, zone, pool)
+	} else if !x.inCell(id, zone, pool) {
+		x.leaveCell(id)
+		x.joinCell(id, zone, pool)
+	}
+	x.traits.add(n.traits, -1)
+	n.api = apiNode
+	n.traits = x.policy.traitsOf(apiNode)
+	x.traits.add(n.traits, +1)
 }
 
 func (x *Index) read(n *node, pod *v1.Pod, held map[types.UID]Slot) resident {
@@ -141,6 +164,7 @@ func (x *Index) RemoveNode(name string) {
 	}
 	x.setResidents(id, nil)
 	x.leaveCell(id)
+	x.traits.add(x.nodes[id].traits, -1)
 	x.nodes[id] = node{}
 	delete(x.ids, name)
 	x.free = append(x.free, id)
@@ -166,6 +190,6 @@ func (x *Index) count(id NodeID, m member, pods int32) {
 		x.pods += int(pods)
 	}
 	x.census.count(m.tenant, tally{node: id, pods: pods})
-	x.census.count(m.labelled, tally{node: id, pods: pods})
+	x.census.count(m.labelled, tally{node: id, owner: uint32(m.owner), revision: m.revision, pods: pods})
 	x.census.count(m.owner, tally{node: id, revision: m.revision, slot: m.slot, pods: pods})
 }

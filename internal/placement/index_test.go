@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -21,18 +22,29 @@ func podsOn(node string, pods []*v1.Pod) []*v1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return pod.Spec.NodeName != node })
 }
 
+func setNode(index *placement.Index, node *v1.Node, pods []*v1.Pod) placement.NodeID {
+	pods = podsOn(node.Name, pods)
+	return index.SetNode(node, slices.Values(pods), oracle.Used(pods))
+}
+
+var namespaceLabels = map[string]map[string]string{"other": {"team": "blue"}}
+
+func around(pods []*v1.Pod) placement.Surroundings {
+	return placement.Surroundings{Pods: slices.Values(pods), NamespaceLabels: func(name string) labels.Set { return namespaceLabels[name] }}
+}
+
 func TestIndexAgreesWithARecount(t *testing.T) {
 	generate.Check(t, func(t *rapid.T) {
 		policy := generate.RandomPolicy(t)
 		index := placement.NewIndex(policy)
 		nodes := map[string]*v1.Node{}
 		var pods []*v1.Pod
-		refresh := func(node string) { index.SetNode(nodes[node], slices.Values(podsOn(node, pods))) }
+		refresh := func(node string) { setNode(index, nodes[node], pods) }
 
 		t.Repeat(map[string]func(*rapid.T){
 			"add or relabel a node": func(t *rapid.T) {
 				name := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "node"))
-				nodes[name] = generate.RandomNode(t, name)
+				nodes[name] = generate.Restrict(t, generate.RandomNode(t, name))
 				refresh(name)
 			},
 			"remove a node": func(t *rapid.T) {
@@ -62,8 +74,14 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 				}
 			},
 			"": func(t *rapid.T) {
-				pod := generate.RandomPod(t, "next")
-				expectView(t, index, index.View(pod), oracle.Judge(policy, slices.Collect(maps.Values(nodes)), pods, pod))
+				pod := generate.Confine(t, generate.RandomPod(t, "next"))
+				someNodes := rapid.SliceOfN(rapid.SampledFrom([]string{"n0", "n1", "n2", "n9"}), 0, 1)
+				near := around(pods)
+				near.RefusedBy, near.VolumeOn = someNodes.Draw(t, "refused by"), someNodes.Draw(t, "volume on")
+				expectView(t, index, index.View(pod, near), oracle.Cluster{
+					Policy: policy, Nodes: slices.Collect(maps.Values(nodes)), Pods: pods,
+					NamespaceLabels: namespaceLabels, RefusedBy: near.RefusedBy, VolumeOn: near.VolumeOn,
+				}.Judge(pod))
 			},
 		})
 
@@ -106,13 +124,20 @@ func expectView(t *rapid.T, index *placement.Index, view *placement.View, want m
 	}
 }
 
+// manyNodes is made before any measurement: the index shares the scheduler's nodes.
+var manyNodes = func() (nodes []*v1.Node) {
+	for n := range 5000 {
+		nodes = append(nodes, generate.Node(fmt.Sprint("n", n), fmt.Sprint("z", n%3), fmt.Sprint("p", n%5)))
+	}
+	return nodes
+}()
+
 // fill gives each of 5,000 nodes its share of pods, in Deployments of a size.
 func fill(index *placement.Index, prefix string, pods, replicas int) {
-	const nodes = 5000
 	pod := generate.Pod("p", "", "1", "", 1)
-	for n := range nodes {
-		index.SetNode(generate.Node(fmt.Sprint("n", n), fmt.Sprint("z", n%3), fmt.Sprint("p", n%5)), func(yield func(*v1.Pod) bool) {
-			for i := n; i < pods; i += nodes {
+	for n, node := range manyNodes {
+		index.SetNode(node, func(yield func(*v1.Pod) bool) {
+			for i := n; i < pods; i += len(manyNodes) {
 				owner := &pod.OwnerReferences[0]
 				owner.Name = fmt.Sprint(prefix, i/replicas, "-1")
 				owner.UID = types.UID(owner.Name)
@@ -120,7 +145,7 @@ func fill(index *placement.Index, prefix string, pods, replicas int) {
 				pod.ResourceVersion = generate.NewVersion()
 				yield(pod)
 			}
-		})
+		}, placement.Resources{})
 	}
 }
 

@@ -32,7 +32,7 @@ const notReplicaSet revision = 0
 // member is the groups that a pod belongs to.
 type member struct {
 	labelled group
-	// owner is the pod's Deployment if it has one, and else its controller.
+	// owner is the pod's Deployment or Argo Rollout, and else its controller.
 	// With revision, it names the controller either way.
 	owner    group
 	tenant   group
@@ -43,15 +43,7 @@ type member struct {
 // member reads all but the slot, which depends on the node.
 func (p *Policy) member(pod *v1.Pod) member {
 	var m member
-	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil && controller.UID != "" {
-		m.owner = groupOf("by controller", pod.Namespace, string(controller.UID))
-		if isReplicaSet(controller) {
-			m.revision = max(revision(m.owner), notReplicaSet+1)
-		}
-		if name := DeploymentName(pod, controller); name != "" {
-			m.owner = groupOf("by deployment", pod.Namespace, name)
-		}
-	}
+	m.owner, m.revision = ownerOf(pod)
 	if key, value := firstLabel(pod.Labels, p.WorkloadLabels); value != "" {
 		m.labelled = groupOf(key, pod.Namespace, value)
 	}
@@ -61,30 +53,53 @@ func (p *Policy) member(pod *v1.Pod) member {
 	return m
 }
 
-// PeersOf returns a test for the pods that count as pod's peers.
-func (p *Policy) PeersOf(pod *v1.Pod) func(*v1.Pod) bool {
-	own := p.member(pod)
-	return func(other *v1.Pod) bool {
-		if other.Namespace != pod.Namespace || IsLeaving(other) {
-			return false
-		}
-		m := p.member(other)
-		if own.labelled != noGroup {
-			return m.labelled == own.labelled
-		}
-		return own.owner != noGroup && m.owner == own.owner && m.revision == own.revision
+// argoHashLabel is to an Argo Rollout what pod-template-hash is to a Deployment.
+const argoHashLabel = "rollouts-pod-template-hash"
+
+func ownerOf(pod *v1.Pod) (group, revision) {
+	controller := metav1.GetControllerOfNoCopy(pod)
+	if controller == nil || controller.UID == "" {
+		return noGroup, notReplicaSet
 	}
+	owner := groupOf("by controller", pod.Namespace, string(controller.UID))
+	if !isReplicaSet(controller) {
+		return owner, notReplicaSet
+	}
+	replicaSet := max(revision(owner), notReplicaSet+1)
+	for _, hashLabel := range [...]string{argoHashLabel, appsv1.DefaultDeploymentUniqueLabelKey} {
+		if name := nameWithoutHash(controller, pod.Labels[hashLabel]); name != "" {
+			return groupOf(hashLabel, pod.Namespace, name), replicaSet
+		}
+	}
+	return owner, replicaSet
+}
+
+// An Owner stands for a pod's Deployment in all its revisions, or else for its
+// controller. It means nothing outside this process.
+type Owner group
+
+// OwnerOf returns the pod's owner, and false if it has none.
+func OwnerOf(pod *v1.Pod) (Owner, bool) {
+	owner, _ := ownerOf(pod)
+	return Owner(owner), owner != noGroup
 }
 
 func isReplicaSet(controller *metav1.OwnerReference) bool {
 	return controller.Kind == "ReplicaSet" && controller.APIVersion == "apps/v1"
 }
 
-// DeploymentName returns the Deployment behind a pod's controller, or "". It
-// needs no lookup: each revision is named <deployment>-<pod-template-hash>.
+// DeploymentName returns the Deployment behind a pod's controller, or "".
 func DeploymentName(pod *v1.Pod, controller *metav1.OwnerReference) string {
-	name, found := strings.CutSuffix(controller.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	if !found || !isReplicaSet(controller) {
+	if !isReplicaSet(controller) {
+		return ""
+	}
+	return nameWithoutHash(controller, pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+}
+
+// nameWithoutHash needs no lookup: each revision is named <deployment>-<hash>.
+func nameWithoutHash(replicaSet *metav1.OwnerReference, hash string) string {
+	name, found := strings.CutSuffix(replicaSet.Name, "-"+hash)
+	if !found {
 		return ""
 	}
 	return name

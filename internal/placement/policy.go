@@ -4,6 +4,7 @@ package placement
 
 import (
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
 
@@ -23,11 +24,22 @@ type Policy struct {
 	TenantLabels   []string
 	WorkloadLabels []string
 
-	// StandInNodes is how many nodes a workload spreads over in a cluster with
-	// fewer than two zones.
+	// StandInNodes is how many nodes a workload spreads over if it can reach
+	// fewer than two zones. Below 2, its replicas may all share one node.
 	StandInNodes int32
 	// EvenZones puts the fewest peers in the zone above the formula.
 	EvenZones bool
+	// CountOldRevisions lets a workload label join the revisions of one Deployment.
+	CountOldRevisions bool
+	// SoftRules counts the pods that a pod's own soft rules ask it to stay away from.
+	SoftRules bool
+
+	// HeadroomPercent is the share of a node's CPU, memory and pods to leave free.
+	HeadroomPercent int32
+	// AutoscalerTaints are the keys of soft taints that no person has set.
+	AutoscalerTaints []string
+	// AvoidedPools selects nodes by their labels.
+	AvoidedPools labels.Selector
 }
 
 // DefaultPolicy returns the policy of −20·Zone − 10·Pool + 9·Host.
@@ -53,15 +65,21 @@ func DefaultPolicy() Policy {
 			"hypershift.openshift.io/nodePool",
 			"agentpool",
 			"nodepool",
+			"node.exoscale.net/nodepool-id",
+			"vke.vultr.com/node-pool",
+			"alibabacloud.com/nodepool-id",
+			"kubernetes.civo.com/civo-node-pool",
 		},
 		TenantLabels:   []string{"app.kubernetes.io/part-of"},
 		WorkloadLabels: []string{WorkloadLabel, v1alpha1.PodGroupLabel},
 		StandInNodes:   3,
+		SoftRules:      true,
+
+		HeadroomPercent:  5,
+		AutoscalerTaints: []string{"DeletionCandidateOfClusterAutoscaler", "node.cluster.x-k8s.io/outdated-revision"},
+		AvoidedPools:     labels.SelectorFromSet(labels.Set{"kubernetes.azure.com/mode": "system"}),
 	}
 }
-
-// Zone returns the node's zone, or "".
-func (p *Policy) Zone(node *v1.Node) string { return firstValue(node.Labels, p.ZoneLabels) }
 
 // Pool returns the node's pool, or "".
 func (p *Policy) Pool(node *v1.Node) string { return firstValue(node.Labels, p.PoolLabels) }

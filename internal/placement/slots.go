@@ -16,8 +16,9 @@ type Slot int32
 // DeletionCost returns the value of the pod-deletion-cost annotation.
 func (s Slot) DeletionCost() string { return strconv.Itoa(-int(s)) }
 
+// A zoneSlot is a slot in a zone, real or stand-in.
 type zoneSlot struct {
-	zone domainID
+	zone *zoneView
 	slot Slot
 }
 
@@ -28,8 +29,8 @@ func (v *View) FreeSlot(id NodeID) (Slot, bool) {
 	if v.pod.revision == notReplicaSet {
 		return 0, false
 	}
-	zone := v.zoneOf(id)
-	slot := v.firstSlot(zone)
+	zone := v.slotZone(id)
+	slot := firstSlot(zone)
 	for v.uses(zone, slot) {
 		slot++
 	}
@@ -73,23 +74,21 @@ func (v *View) readSlots() {
 	v.slots = make(map[zoneSlot]struct{}, len(tallies))
 	for _, t := range tallies {
 		if t.revision == v.pod.revision {
-			v.slots[zoneSlot{v.zoneOf(t.node), t.slot}] = struct{}{}
+			v.slots[zoneSlot{v.slotZone(t.node), t.slot}] = struct{}{}
 		}
 	}
 	for used := range v.slots {
-		if used.slot > v.firstSlot(used.zone) && !v.uses(used.zone, used.slot-1) {
-			v.zones[used.zone].hasGap = true
+		if used.slot > firstSlot(used.zone) && !v.uses(used.zone, used.slot-1) {
+			used.zone.hasGap = true
 		}
 	}
 }
 
 // firstSlot keeps slot 0 from unlabelled nodes, so that a pod there never
 // outlasts the last replica of a real zone.
-func (v *View) firstSlot(zone domainID) Slot {
-	return Slot(bit(v.isUnknown(zone)))
-}
+func firstSlot(zone *zoneView) Slot { return Slot(bit(zone.unknown)) }
 
-func (v *View) uses(zone domainID, slot Slot) bool {
+func (v *View) uses(zone *zoneView, slot Slot) bool {
 	_, used := v.slots[zoneSlot{zone, slot}]
 	return used
 }

@@ -1,122 +1,110 @@
 package placement
 
 import (
+	"iter"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // View is the cluster as one pod sees it. It may be read concurrently, and is
 // valid until its Index is changed or asked for another View.
 type View struct {
-	index  *Index
-	pod    member
-	zoning zoning
+	index *Index
+
+	pod   member
+	reach Reach
+	need  Resources
+	// wanted is the nodes' extended resources that the pod asks for.
+	wanted    []v1.ResourceName
+	rules     []softRule
+	aversions []aversion
+
+	// standIn and slotsByNode are whether each node counts as a zone, for the Zone
+	// term and for slots.
+	standIn, slotsByNode bool
 
 	zones     []zoneView
 	poolPeers []int32
 	nodes     []nodeView
-	// related is the nodes with a pod of the same workload, owner or tenant.
+	// related is the nodes whose nodeView is not zero.
 	related []NodeID
-
-	// zonesTaken is the number of zones, real or stand-in, that hold a peer.
-	zonesTaken int32
-	slots      map[zoneSlot]struct{}
-}
-
-// zoning is what counts as a zone.
-type zoning uint8
-
-const (
-	// byLabel: there are at least two zones.
-	byLabel zoning = iota
-	// byNode: there are not, and each node stands in for one.
-	byNode
-	// oneZone: there are not, and stand-ins are turned off.
-	oneZone
-)
-
-type zoneView struct {
-	peers int32
-	// hasOld is whether the zone holds a pod of another revision of the
-	// pod's Deployment.
-	hasOld bool
-	// hasGap is whether a slot is free below one that is in use.
-	hasGap bool
+	// peerNodes is how many nodes hold a peer.
+	peerNodes int32
+	hasVolume bool
+	slots     map[zoneSlot]struct{}
 }
 
 type nodeView struct {
-	peers   int32
-	hasOld  bool
-	tenant  bool
-	related bool
+	peers int32
+	// asZone is the node as a stand-in for a zone.
+	asZone      zoneView
+	tenant      bool
+	refused     bool
+	holdsVolume bool
+	related     bool
+}
+
+// Surroundings is what a View needs to know that the index does not hold.
+type Surroundings struct {
+	// Pods yields all pods that are on nodes, and NamespaceLabels returns those of
+	// a namespace. Only a pod with soft rules calls for them.
+	Pods            iter.Seq[*v1.Pod]
+	NamespaceLabels func(name string) labels.Set
+	// RefusedBy is the nodes whose kubelet has just refused a pod of the same owner.
+	RefusedBy []string
+	// VolumeOn is the nodes that have a ReadWriteOnce claim of the pod in use.
+	VolumeOn []string
 }
 
 // View works out, once, all that ranking a node for pod needs. Its cost follows
-// the nodes of the pod's own workload and tenant, not the cluster's pods.
-func (x *Index) View(pod *v1.Pod) *View {
-	zones := len(x.zones.byID)
-	if x.zoning() == byNode {
-		zones = len(x.nodes)
-	}
+// the nodes of the pod's own workload and tenant. Only for soft rules does it
+// look at the cluster's pods.
+func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	v := &x.view
+	for _, id := range v.related {
+		v.nodes[id] = nodeView{}
+	}
 	*v = View{
 		index:     x,
 		pod:       x.policy.member(pod),
-		zoning:    x.zoning(),
-		zones:     zeroed(v.zones, zones),
+		reach:     ReachOf(pod),
+		zones:     zeroed(v.zones, len(x.zones.byID)),
 		poolPeers: zeroed(v.poolPeers, len(x.pools.byID)),
-		nodes:     zeroed(v.nodes, len(x.nodes)),
+		nodes:     append(v.nodes, make([]nodeView, len(x.nodes)-len(v.nodes))...),
 		related:   v.related[:0],
 	}
+	v.readRequests(pod)
+	v.chooseZones()
+	v.avoidTraits(pod)
+	v.countPeers()
+	if x.policy.SoftRules {
+		v.rules = softRulesOf(pod, around.NamespaceLabels)
+	}
+	if len(v.rules) > 0 {
+		v.countSelected(around.Pods)
+	}
+	v.readSlots()
+
 	for _, t := range x.census.tallies[v.pod.tenant] {
 		v.relate(t.node).tenant = true
 	}
-	for _, t := range x.census.tallies[v.pod.labelled] {
-		v.addPeers(t)
-	}
-	for _, t := range x.census.tallies[v.pod.owner] {
-		node := v.relate(t.node)
-		if t.revision != v.pod.revision {
-			node.hasOld = true
-			v.zones[v.zoneOf(t.node)].hasOld = true
-		} else if v.pod.labelled == noGroup {
-			v.addPeers(t)
+	for _, name := range around.RefusedBy {
+		if id, known := x.ids[name]; known {
+			v.relate(id).refused = true
 		}
 	}
-	v.readSlots()
+	for _, name := range around.VolumeOn {
+		if id, known := x.ids[name]; known {
+			v.relate(id).holdsVolume = true
+			v.hasVolume = true
+		}
+	}
 	return v
 }
 
-func (x *Index) zoning() zoning {
-	switch {
-	case x.zones.labelled() >= 2:
-		return byLabel
-	case x.policy.StandInNodes > 0:
-		return byNode
-	default:
-		return oneZone
-	}
-}
-
-// zoneOf returns the position of the node's zone in v.zones.
-func (v *View) zoneOf(id NodeID) domainID {
-	switch v.zoning {
-	case byLabel:
-		return v.index.nodes[id].zone
-	case byNode:
-		return domainID(id)
-	default:
-		return 0
-	}
-}
-
-// isUnknown reports whether zone is the unlabelled nodes of a cluster with
-// zones. Such a node may really be in any of them.
-func (v *View) isUnknown(zone domainID) bool {
-	return v.zoning == byLabel && zone == unlabelled
-}
-
+// relate returns the node's view, for writing.
 func (v *View) relate(id NodeID) *nodeView {
 	node := &v.nodes[id]
 	if !node.related {
@@ -126,32 +114,17 @@ func (v *View) relate(id NodeID) *nodeView {
 	return node
 }
 
-func (v *View) addPeers(t tally) {
-	zone := v.zoneOf(t.node)
-	if v.zones[zone].peers == 0 && !v.isUnknown(zone) {
-		v.zonesTaken++
-	}
-	v.zones[zone].peers += t.pods
-	v.relate(t.node).peers += t.pods
-	if v.index.pools.labelled() > 0 {
-		v.poolPeers[v.index.nodes[t.node].pool] += t.pods
-	}
-}
-
-// SameZone reports whether two nodes are in one zone, real or stand-in.
-func (v *View) SameZone(a, b NodeID) bool {
-	return v.zoneOf(a) == v.zoneOf(b) && !v.isUnknown(v.zoneOf(a))
-}
-
-// HasFreeZone reports whether some labelled zone holds no peer.
-func (v *View) HasFreeZone() bool {
-	return v.zoning == byLabel && int(v.zonesTaken) < v.index.zones.labelled()
-}
+// Lookup returns the ID of the named node, if there is one.
+func (v *View) Lookup(name string) (NodeID, bool) { return v.index.Lookup(name) }
 
 // HasTenant reports whether the pod carries a tenant label.
 func (v *View) HasTenant() bool { return v.pod.tenant != noGroup }
 
-func zeroed[T int32 | zoneView | nodeView](s []T, n int) []T {
+// WasRefusedBy reports whether the node's kubelet has just refused a pod of the
+// same owner.
+func (v *View) WasRefusedBy(id NodeID) bool { return v.nodes[id].refused }
+
+func zeroed[T int32 | zoneView](s []T, n int) []T {
 	s = slices.Grow(s[:0], n)[:n]
 	clear(s)
 	return s

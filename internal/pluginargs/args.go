@@ -58,6 +58,7 @@ func Parse(data []byte) (Args, error) {
 		"pool": object(fields{
 			"weight":     number(&args.PoolWeight),
 			"nodeLabels": nodeLabels(&args.PoolLabels),
+			"avoid":      selector(&args.AvoidedPools),
 		}),
 		"node": object(fields{
 			"weight": number(&args.NodeWeight),
@@ -66,10 +67,14 @@ func Parse(data []byte) (Args, error) {
 			"weight":    number(&args.TenantWeight),
 			"podLabels": labelKeys(&args.TenantLabels),
 		}),
-		"workloadLabels": labelKeys(&args.WorkloadLabels),
-		"evenZones":      boolean(&args.EvenZones),
-		"narrowing":      boolean(&args.Narrowing),
-		"deletionCost":   boolean(&args.DeletionCost),
+		"workloadLabels":    labelKeys(&args.WorkloadLabels),
+		"countOldRevisions": boolean(&args.CountOldRevisions),
+		"softRules":         boolean(&args.SoftRules),
+		"headroom":          percent(&args.HeadroomPercent),
+		"autoscalerTaints":  labelKeys(&args.AutoscalerTaints),
+		"evenZones":         boolean(&args.EvenZones),
+		"narrowing":         boolean(&args.Narrowing),
+		"deletionCost":      boolean(&args.DeletionCost),
 	})
 	if errs := read(nil, json.RawMessage(raw)); len(errs) > 0 {
 		return Args{}, errs.ToAggregate()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
@@ -24,6 +25,10 @@ func TestParse(t *testing.T) {
 			text: "{tenant: {podLabels: []}, workloadLabels: []}",
 			edit: func(a *Args) { a.TenantLabels, a.WorkloadLabels = []string{}, []string{} },
 		},
+		"no reluctance": {
+			text: "{headroom: 0, autoscalerTaints: [], pool: {avoid: {}}}",
+			edit: func(a *Args) { a.HeadroomPercent, a.AutoscalerTaints, a.AvoidedPools = 0, []string{}, labels.Nothing() },
+		},
 		"zeroes": {
 			text: "{zone: {weight: 0, standInNodes: 0}}",
 			edit: func(a *Args) { a.ZoneWeight, a.StandInNodes = 0, 0 },
@@ -31,10 +36,14 @@ func TestParse(t *testing.T) {
 		"every field": {
 			text: `
 zone: {weight: 1, nodeLabels: [rack], standInNodes: 5}
-pool: {weight: 2, nodeLabels: [example.com/pool]}
+pool: {weight: 2, nodeLabels: [example.com/pool], avoid: {matchLabels: {spot: "true"}}}
 node: {weight: 3}
 tenant: {weight: 1000000, podLabels: [team, owner]}
 workloadLabels: [app]
+countOldRevisions: true
+softRules: false
+headroom: 10
+autoscalerTaints: [example.com/leaving]
 evenZones: true
 narrowing: false
 deletionCost: false`,
@@ -43,6 +52,8 @@ deletionCost: false`,
 					ZoneWeight: 1, PoolWeight: 2, NodeWeight: 3, TenantWeight: 1000000, StandInNodes: 5, EvenZones: true,
 					ZoneLabels: []string{"rack"}, PoolLabels: []string{"example.com/pool"},
 					TenantLabels: []string{"team", "owner"}, WorkloadLabels: []string{"app"},
+					CountOldRevisions: true, HeadroomPercent: 10, AutoscalerTaints: []string{"example.com/leaving"},
+					AvoidedPools: labels.SelectorFromSet(labels.Set{"spot": "true"}),
 				}}
 			},
 		},
@@ -78,7 +89,7 @@ narrowing: "no"`))
 	for _, want := range []string{
 		"kind: ", "zone.weight: ", "zone.nodeLabels: ", "zone.standInNodes: ",
 		"pool.weight: Invalid value: -1: must be a whole number from 0 to 1000000",
-		"pool.wieght: Forbidden: unknown field; the fields here are: nodeLabels, weight",
+		"pool.wieght: Forbidden: unknown field; the fields here are: avoid, nodeLabels, weight",
 		"node: ", "tenant.weight: ", "tenant.podLabels[1]: ", "evenzones: ", "narrowing: ",
 	} {
 		if !strings.Contains(err.Error(), want) {
@@ -90,6 +101,11 @@ narrowing: "no"`))
 func TestParseRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"node: {weight: 1000001}":           "node.weight: ",
+		"headroom: 5%":                      "headroom: Invalid value: \"5%\": must be a whole number from 0 to 100, without quotes or a percent sign",
+		"headroom: 101":                     "headroom: ",
+		"pool: {avoid: nodepool=system}":    "such as {matchLabels: {nodepool: system}}",
+		"pool: {avoid: {nodepool: system}}": "pool.avoid: ",
+		"pool: {avoid: {matchExpressions: [{key: a, operator: Is}]}}": `"Is" is not a valid label selector operator`,
 		"[zone]":                            "args: ",
 		"evenZones: true\nevenZones: false": "evenZones",
 	} {

@@ -1,6 +1,7 @@
 package pluginargs
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -54,6 +57,36 @@ func number(into *int32) reader {
 	}
 }
 
+func percent(into *int32) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		if json.Unmarshal(raw, into) != nil || *into < 0 || *into > 100 {
+			return invalid(path, raw, "must be a whole number from 0 to 100, without quotes or a percent sign")
+		}
+		return nil
+	}
+}
+
+// selector reads a label selector, except that an empty one selects nothing.
+func selector(into *labels.Selector) reader {
+	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
+		var given metav1.LabelSelector
+		decoder := json.NewDecoder(bytes.NewReader(raw))
+		decoder.DisallowUnknownFields()
+		if decoder.Decode(&given) != nil {
+			return invalid(path, raw, "must be a label selector with text for values, such as {matchLabels: {nodepool: system}}, or {} for none")
+		}
+		parsed, err := metav1.LabelSelectorAsSelector(&given)
+		if err != nil {
+			return invalid(path, raw, err.Error())
+		}
+		*into = parsed
+		if parsed.Empty() {
+			*into = labels.Nothing()
+		}
+		return nil
+	}
+}
+
 func boolean(into *bool) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		if json.Unmarshal(raw, into) != nil {
@@ -77,7 +110,7 @@ func labelKeys(into *[]string) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		var keys []string
 		if json.Unmarshal(raw, &keys) != nil {
-			return invalid(path, raw, "must be a list of label keys")
+			return invalid(path, raw, "must be a list of keys")
 		}
 		var errs field.ErrorList
 		for i, key := range keys {

@@ -54,10 +54,10 @@ func (s *simulation) loseNodes(ctx context.Context) (plays []*play, err error) {
 }
 
 func (s *simulation) lostNodes() (sets.Set[string], error) {
-	policy := s.SpreadProfile(s.SchedulerName).Policy
+	profile := s.SpreadProfile(s.SchedulerName)
 	lost, zones := sets.New(s.WithoutNodes...), sets.New[string]()
 	for _, node := range snapshot.All[*v1.Node](s.Snapshot) {
-		if zone := policy.Zone(node); zone != "" {
+		if zone := profile.Zone(node); zone != "" {
 			if zones.Insert(zone); slices.Contains(s.WithoutZones, zone) {
 				lost.Insert(node.Name)
 			}

@@ -74,8 +74,8 @@ func (s *simulation) finish(ctx context.Context, p *play) error {
 		}
 		placed := Pod{Name: pod.Name, Node: pod.Spec.NodeName}
 		if node := snapshot.Get[*v1.Node](s.Snapshot, "", placed.Node); node != nil {
-			policy := s.SpreadProfile(pod.Spec.SchedulerName).Policy
-			placed.Zone, placed.Pool = policy.Zone(node), policy.Pool(node)
+			profile := s.SpreadProfile(pod.Spec.SchedulerName)
+			placed.Zone, placed.Pool = profile.Zone(node), profile.Policy.Pool(node)
 		}
 		p.Pods = append(p.Pods, placed)
 	}

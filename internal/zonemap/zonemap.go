@@ -57,8 +57,9 @@ func New(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name func(*v
 		}
 	}
 	zones := map[string][]Node{}
+	zoneOf := policy.Zones(nodes)
 	for _, node := range nodes {
-		zone := policy.Zone(node)
+		zone := zoneOf(node)
 		zones[zone] = append(zones[zone], Node{
 			Name: node.Name, Pool: policy.Pool(node), Replicas: replicas[node.Name],
 			CPUPercent: 100 * milliCPU[node.Name] / max(1, node.Status.Allocatable.Cpu().MilliValue()),

@@ -79,7 +79,7 @@ func (s *scene) expectBestNode(before, after sandbox.Layout) {
 	}
 	policy := placement.DefaultPolicy()
 	policy.EvenZones = pod.Spec.SchedulerName == "spreadpack-even"
-	verdicts := oracle.Judge(policy, slices.Collect(maps.Values(after.Nodes)), others, pod)
+	verdicts := oracle.Cluster{Policy: policy, Nodes: slices.Collect(maps.Values(after.Nodes)), Pods: others}.Judge(pod)
 
 	chosen := verdicts[pod.Spec.NodeName]
 	for name, node := range after.Nodes {

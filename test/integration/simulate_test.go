@@ -63,7 +63,7 @@ func TestSimulateAgreesWithTheScheduler(t *testing.T) {
 				others, pod := s.split(before, after)
 				policy := placement.DefaultPolicy()
 				policy.EvenZones = pod.Spec.SchedulerName == "spreadpack-even"
-				verdicts := oracle.Judge(policy, slices.Collect(maps.Values(after.Nodes)), others, pod)
+				verdicts := oracle.Cluster{Policy: policy, Nodes: slices.Collect(maps.Values(after.Nodes)), Pods: others}.Judge(pod)
 				standing := func(node string) []int {
 					return append([]int{len(after.Nodes[node].Spec.Taints)}, verdicts[node].Order...)
 				}

@@ -15,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
-
-	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
 // TenantLabel is the default label that names a pod's tenant.
@@ -96,59 +94,38 @@ func KeyOf[V *v1.Node | *v1.Pod](t *rapid.T, what string, m map[string]V) string
 	return OneOf(t, what, slices.Sorted(maps.Keys(m))...)
 }
 
-// RandomPolicy draws a policy with the default labels.
-func RandomPolicy(t *rapid.T) placement.Policy {
-	policy := placement.DefaultPolicy()
-	policy.ZoneWeight = OneOf[int32](t, "zone weight", 20, 0, 5)
-	policy.PoolWeight = OneOf[int32](t, "pool weight", 10, 0)
-	policy.NodeWeight = OneOf[int32](t, "node weight", 0, 15)
-	policy.TenantWeight = OneOf[int32](t, "tenant weight", 9, 0, 50)
-	policy.StandInNodes = OneOf[int32](t, "stand-in nodes", 3, 0, 1)
-	policy.EvenZones = OneOf(t, "even zones", false, true)
-	return policy
+// Soft returns a PreferNoSchedule taint.
+func Soft(key string) v1.Taint { return v1.Taint{Key: key, Effect: v1.TaintEffectPreferNoSchedule} }
+
+// Unneeded is the cluster autoscaler's mark on a node that it would like to remove.
+var Unneeded = Soft("DeletionCandidateOfClusterAutoscaler")
+
+// Avoid gives a pod preferred anti-affinity, and returns the new term.
+func Avoid(spec *v1.PodSpec, key string, labels map[string]string) *v1.PodAffinityTerm {
+	if spec.Affinity == nil {
+		spec.Affinity = &v1.Affinity{}
+	}
+	if spec.Affinity.PodAntiAffinity == nil {
+		spec.Affinity.PodAntiAffinity = &v1.PodAntiAffinity{}
+	}
+	terms := &spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*terms = append(*terms, v1.WeightedPodAffinityTerm{Weight: 1, PodAffinityTerm: v1.PodAffinityTerm{
+		TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: labels},
+	}})
+	return &(*terms)[len(*terms)-1].PodAffinityTerm
 }
 
-// RandomNode draws a node whose labels may be missing, empty or under older keys.
-func RandomNode(t *rapid.T, name string) *v1.Node {
-	node := Node(name, OneOf(t, "zone", "a", "b", "c", ""), OneOf(t, "pool", "", "p", "q"))
-	if OneOf(t, "second keys", false, false, true) {
-		node.Labels[v1.LabelFailureDomainBetaZone] = OneOf(t, "beta zone", "a", "d", "")
-		node.Labels["karpenter.sh/nodepool"] = OneOf(t, "karpenter pool", "p", "r", "")
-	}
-	return node
+// Ask has a pod's first container ask for one of an extended resource.
+func Ask(spec *v1.PodSpec, name v1.ResourceName) {
+	resources := &spec.Containers[0].Resources
+	resources.Requests[name] = resource.MustParse("1")
+	resources.Limits = v1.ResourceList{name: resource.MustParse("1")}
 }
 
-// RandomPod draws an unbound pod with any kind of owner, or none.
-func RandomPod(t *rapid.T, name string) *v1.Pod {
-	pod := Pod(name, OneOf(t, "deployment", "web", "db"), OneOf(t, "revision", "1", "2"), OneOf(t, "tenant", "x", "y", ""), 10)
-	pod.Namespace = OneOf(t, "namespace", "default", "default", "default", "other")
-	owner := &pod.OwnerReferences[0]
-	switch kind := OneOf(t, "owner", "ReplicaSet", "ReplicaSet", "ReplicaSet", "ReplicaSet", "StatefulSet", "DaemonSet", "none", "mirror"); kind {
-	case "ReplicaSet":
-	case "none":
-		owner.Controller = nil
-	case "mirror":
-		pod.OwnerReferences, pod.Annotations[v1.MirrorPodAnnotationKey] = nil, "hash"
-	default:
-		owner.Kind, owner.UID = kind, types.UID(kind+owner.Name)
-	}
-	if key := OneOf(t, "workload label", "", "", "", "spreadpack.io/workload", "scheduling.x-k8s.io/pod-group"); key != "" {
-		pod.Labels[key] = OneOf(t, "workload", "w", "v", "")
-	}
-	return pod
+// Offer gives a node eight of an extended resource.
+func Offer(node *v1.Node, name v1.ResourceName) {
+	node.Status.Allocatable[name] = resource.MustParse("8")
 }
 
-// RandomResident draws a bound pod that may have a deletion cost or be leaving.
-func RandomResident(t *rapid.T, name, node string) *v1.Pod {
-	pod := On(node, RandomPod(t, name))
-	if OneOf(t, "has a cost", true, true, false) {
-		pod.Annotations[v1.PodDeletionCost] = fmt.Sprint(rapid.IntRange(-3, 1).Draw(t, "cost"))
-	}
-	switch OneOf(t, "state", "running", "running", "running", "running", "terminating", "finished") {
-	case "terminating":
-		pod.DeletionTimestamp = ptr.To(metav1.Unix(1, 0))
-	case "finished":
-		pod.Status.Phase = v1.PodSucceeded
-	}
-	return pod
-}
+// GPU is an accelerator's resource.
+const GPU v1.ResourceName = "nvidia.com/gpu"

@@ -7,155 +7,147 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// Cluster is all that bears on a pod's placement.
+type Cluster struct {
+	Policy placement.Policy
+	Nodes  []*v1.Node
+	// Pods is those on nodes.
+	Pods []*v1.Pod
+	// NamespaceLabels is by namespace.
+	NamespaceLabels map[string]map[string]string
+	// RefusedBy is the nodes that have just refused a pod of the same owner, and
+	// VolumeOn those where a ReadWriteOnce claim of the pod is in use.
+	RefusedBy, VolumeOn []string
+}
+
 // Verdict is how one node stands for a pod.
 type Verdict struct {
 	Terms placement.Terms
-	// Order is steps 3 to 6 of the precedence; slices.Compare puts the best first.
+	// Order is the order of precedence, without the stated preferences and the
+	// stock scorers; slices.Compare puts the best first.
 	Order []int
 	Slot  int
 }
 
-type cluster struct {
-	policy placement.Policy
-	nodes  map[string]*v1.Node
-	// zoned is whether there are two zones or more.
-	zoned, pooled bool
+// judge is a cluster as one pod sees it.
+type judge struct {
+	Cluster
+	pod   *v1.Pod
+	nodes map[string]*v1.Node
+	// zones has the real zone of each node that has one.
+	zones map[string]string
+	// live is the pods that count.
+	live []*v1.Pod
+	// usable is the nodes that the pod can reach.
+	usable []*v1.Node
+
+	zoned, standIn, slotsByNode          bool
+	peers, inZone, inPool, siblings, old []*v1.Pod
 }
 
 // Judge returns every node's verdict for pod, by counting all pods from scratch.
-func Judge(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, pod *v1.Pod) map[string]Verdict {
-	c := cluster{policy: policy, nodes: map[string]*v1.Node{}}
-	zones := map[string]bool{}
-	for _, node := range nodes {
-		c.nodes[node.Name] = node
-		zones[first(node.Labels, policy.ZoneLabels)] = true
-		c.pooled = c.pooled || first(node.Labels, policy.PoolLabels) != ""
+func (c Cluster) Judge(pod *v1.Pod) map[string]Verdict {
+	j := &judge{Cluster: c, pod: pod, nodes: map[string]*v1.Node{}, zones: realZones(c.Nodes, c.Policy.ZoneLabels)}
+	for _, node := range c.Nodes {
+		j.nodes[node.Name] = node
 	}
-	delete(zones, "")
-	c.zoned = len(zones) >= 2
+	j.live = where(c.Pods, func(other *v1.Pod) bool {
+		return j.nodes[other.Spec.NodeName] != nil && other.DeletionTimestamp == nil &&
+			other.Status.Phase != v1.PodSucceeded && other.Status.Phase != v1.PodFailed
+	})
+	j.usable = j.reach(false)
+	j.zoned = j.zonesOf(c.Nodes) >= 2
+	j.standIn = c.Policy.StandInNodes > 0 && j.zonesOf(j.usable) < 2
+	j.slotsByNode = c.Policy.StandInNodes > 0 && j.zonesOf(j.reach(true)) < 2
 
-	var peers, tenants, siblings, old []*v1.Pod
-	for _, other := range pods {
-		if c.nodes[other.Spec.NodeName] == nil || other.DeletionTimestamp != nil ||
-			other.Status.Phase == v1.PodSucceeded || other.Status.Phase == v1.PodFailed {
-			continue
-		}
-		if same(c.workloadLabel, pod, other) || c.workloadLabel(pod) == "" && same(owner, pod, other) {
-			peers = append(peers, other)
-		}
-		_, mirror := other.Annotations[v1.MirrorPodAnnotationKey]
-		if same(c.tenant, pod, other) && !mirror && controller(other).Kind != "DaemonSet" {
-			tenants = append(tenants, other)
-		}
-		if same(replicaSet, pod, other) {
-			siblings = append(siblings, other)
-		} else if same(deployment, pod, other) {
-			old = append(old, other)
-		}
-	}
+	j.peers = where(j.live, j.isPeer)
+	j.inZone = where(j.live, func(other *v1.Pod) bool { return j.isPeer(other) || j.isSelected(other, c.Policy.ZoneLabels) })
+	j.inPool = where(j.live, func(other *v1.Pod) bool { return j.isPeer(other) || j.isSelected(other, c.Policy.PoolLabels) })
+	j.siblings = where(j.live, func(other *v1.Pod) bool { return same(replicaSet, pod, other) })
+	j.old = where(j.live, j.isOtherRevision)
+
+	aversions := j.aversions()
 	verdicts := map[string]Verdict{}
-	for name := range c.nodes {
-		verdicts[name] = c.judge(name, peers, tenants, siblings, old)
+	for name, node := range j.nodes {
+		verdicts[name] = j.verdict(name, j.reluctance(node, aversions))
 	}
 	return verdicts
 }
 
-func (c cluster) judge(node string, peers, tenants, siblings, old []*v1.Pod) Verdict {
-	itself := func(node string) string { return node }
-	inZone, inPool, onNode := len(beside(c.zone, node, peers)), len(beside(c.pool, node, peers)), len(beside(itself, node, peers))
-	if !c.pooled {
+func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
+	zone := j.zoneBy(j.standIn)
+	inZone, inPool, onNode := len(beside(zone, node, j.inZone)), len(beside(j.pool, node, j.inPool)), len(beside(itself, node, j.peers))
+	if !slices.ContainsFunc(j.Nodes, func(n *v1.Node) bool { return j.pool(n.Name) != "" }) {
 		inPool = 0
 	}
-	unknown := c.zoned && c.zone(node) == ""
-	if unknown {
+	if j.zoned && zone(node) == "" {
 		inZone = math.MaxInt
 	}
 	peerNodes := map[string]bool{}
-	for _, peer := range peers {
+	for _, peer := range j.peers {
 		peerNodes[peer.Spec.NodeName] = true
 	}
-	saturated := !c.zoned && c.policy.StandInNodes > 0 && len(peerNodes) >= int(c.policy.StandInNodes)
+	saturated := j.standIn && len(peerNodes) >= int(j.Policy.StandInNodes)
+	isHost := slices.ContainsFunc(beside(itself, node, j.live), j.isOfTenant)
 
-	v := Verdict{Terms: placement.Terms{
-		Zone: inZone > 0 || saturated, Pool: inPool > 0, Node: onNode > 0, Host: len(beside(itself, node, tenants)) > 0,
+	t := placement.Terms{Zone: inZone > 0 || saturated, Pool: inPool > 0, Node: onNode > 0, Host: isHost, Reluctance: reluctance}
+	if reluctance != 0 {
+		t.Pool, t.Host = true, false
+	}
+	t.Value = choose(t.Host, j.Policy.TenantWeight, 0) - choose(t.Zone, j.Policy.ZoneWeight, 0) -
+		choose(t.Pool, j.Policy.PoolWeight, 0) - choose(t.Node, j.Policy.NodeWeight, 0)
+
+	slot, gap := j.slot(node)
+	hasVolume := slices.ContainsFunc(j.VolumeOn, func(name string) bool { return j.nodes[name] != nil })
+	return Verdict{Terms: t, Slot: slot, Order: []int{
+		choose(slices.Contains(j.RefusedBy, node), 1, 0),
+		choose(hasVolume && !slices.Contains(j.VolumeOn, node), 1, 0),
+		choose(j.Policy.StandInNodes >= 2 && onNode > 0 && onNode == len(j.peers), 1, 0),
+		choose(j.Policy.EvenZones && !j.standIn, inZone, 0),
+		-int(t.Value),
+		choose(reluctance != 0, 1, 0),
+		inZone, choose(gap, 0, 1), inPool, onNode,
+		choose(len(beside(zone, node, j.old)) == 0, 0, choose(len(beside(itself, node, j.old)) > 0, 1, 2)),
 	}}
-	v.Terms.Value = choose(v.Terms.Host, c.policy.TenantWeight, 0) - choose(v.Terms.Zone, c.policy.ZoneWeight, 0) -
-		choose(v.Terms.Pool, c.policy.PoolWeight, 0) - choose(v.Terms.Node, c.policy.NodeWeight, 0)
+}
 
+func (j *judge) slot(node string) (slot int, gap bool) {
+	zone := j.zoneBy(j.slotsByNode)
 	used := map[int]bool{}
-	for _, sibling := range beside(c.zone, node, siblings) {
+	for _, sibling := range beside(zone, node, j.siblings) {
 		cost, _ := strconv.Atoi(sibling.Annotations[v1.PodDeletionCost])
 		used[max(0, -cost)] = true
 	}
-	for v.Slot = choose(unknown, 1, 0); used[v.Slot]; {
-		v.Slot++
+	for slot = choose(j.zoned && zone(node) == "", 1, 0); used[slot]; {
+		slot++
 	}
-	gap := slices.ContainsFunc(slices.Collect(maps.Keys(used)), func(slot int) bool { return slot > v.Slot })
-
-	v.Order = []int{
-		choose(c.policy.EvenZones && c.zoned, inZone, 0),
-		-int(v.Terms.Value),
-		inZone, choose(gap, 0, 1), inPool, onNode,
-		choose(len(beside(c.zone, node, old)) == 0, 0, choose(len(beside(itself, node, old)) > 0, 1, 2)),
-	}
-	return v
+	return slot, slices.ContainsFunc(slices.Collect(maps.Keys(used)), func(other int) bool { return other > slot })
 }
 
-func (c cluster) zone(node string) string {
-	if c.zoned {
-		return first(c.nodes[node].Labels, c.policy.ZoneLabels)
-	}
-	return choose(c.policy.StandInNodes > 0, node, "")
-}
+func (j *judge) pool(node string) string { return first(j.nodes[node].Labels, j.Policy.PoolLabels) }
 
-func (c cluster) pool(node string) string { return first(c.nodes[node].Labels, c.policy.PoolLabels) }
-
-func (c cluster) tenant(pod *v1.Pod) string { return first(pod.Labels, c.policy.TenantLabels) }
-
-func (c cluster) workloadLabel(pod *v1.Pod) string {
-	for _, key := range c.policy.WorkloadLabels {
-		if pod.Labels[key] != "" {
-			return pod.Namespace + " " + key + "=" + pod.Labels[key]
-		}
-	}
-	return ""
-}
-
-func owner(pod *v1.Pod) string {
-	return choose(controller(pod).UID != "", pod.Namespace+" "+string(controller(pod).UID), "")
-}
-
-func replicaSet(pod *v1.Pod) string {
-	return choose(controller(pod).Kind == "ReplicaSet" && controller(pod).APIVersion == "apps/v1", owner(pod), "")
-}
-
-func deployment(pod *v1.Pod) string {
-	name, found := strings.CutSuffix(controller(pod).Name, "-"+pod.Labels["pod-template-hash"])
-	return choose(found && replicaSet(pod) != "", pod.Namespace+" "+name, "")
-}
-
-func controller(pod *v1.Pod) metav1.OwnerReference {
-	if owner := metav1.GetControllerOf(pod); owner != nil {
-		return *owner
-	}
-	return metav1.OwnerReference{}
-}
+func itself(node string) string { return node }
 
 // beside returns the pods that are in the same domain as node.
 func beside(domain func(node string) string, node string, pods []*v1.Pod) []*v1.Pod {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return domain(pod.Spec.NodeName) != domain(node) })
+	own := domain(node)
+	return where(pods, func(pod *v1.Pod) bool { return domain(pod.Spec.NodeName) == own })
 }
 
-func same(identity func(*v1.Pod) string, a, b *v1.Pod) bool {
-	return identity(a) != "" && identity(a) == identity(b)
+func where[T *v1.Pod | *v1.Node](all []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range all {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 func first(labels map[string]string, keys []string) string {
@@ -167,7 +159,7 @@ func first(labels map[string]string, keys []string) string {
 	return ""
 }
 
-func choose[T int | int32 | string](condition bool, yes, no T) T {
+func choose[T int | int32 | int64 | string](condition bool, yes, no T) T {
 	if condition {
 		return yes
 	}

@@ -14,6 +14,10 @@ import (
 // Bind binds as DefaultBinder does, with annotations on the Binding. The API
 // server copies those to the pod, so they cost no request.
 func (pl *plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	// A pod can wait minutes for its volumes, with room that only we know it has.
+	if err := pl.checkRoom(pod, nodeName); err != nil {
+		return fwk.NewStatus(fwk.Unschedulable, err.Error())
+	}
 	binding := &v1.Binding{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Annotations: pl.annotations(state, pod)},
 		Target:     v1.ObjectReference{Kind: "Node", Name: nodeName},
@@ -42,8 +46,7 @@ func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]stri
 	return annotations
 }
 
-// gainedDeletionCost reports whether someone has set a cost since Reserve. A pod
-// can wait minutes for its volumes in between.
+// gainedDeletionCost reports whether someone has set a cost since Reserve.
 func (pl *plugin) gainedDeletionCost(pod *v1.Pod) bool {
 	latest, err := pl.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(pod.Namespace).Get(pod.Name)
 	return err == nil && hasDeletionCost(latest)

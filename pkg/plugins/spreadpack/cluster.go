@@ -1,6 +1,8 @@
 package spreadpack
 
 import (
+	"iter"
+
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -86,16 +88,28 @@ func (c *cluster) realign(infos []fwk.NodeInfo) {
 }
 
 func (c *cluster) read(position int, info fwk.NodeInfo) {
-	id := c.index.SetNode(info.Node(), func(yield func(*v1.Pod) bool) {
-		for _, pod := range info.GetPods() {
-			if !yield(pod.GetPod()) {
-				return
-			}
-		}
-	})
+	id := c.index.SetNode(info.Node(), podsOn(info), usedOn(info))
 	if int(id) == len(c.nodes) {
 		c.nodes = append(c.nodes, node{})
 	}
 	c.nodes[id] = node{position: position, room: roomOf(info)}
 	c.generations[position] = info.GetGeneration()
+}
+
+func podsOn(infos ...fwk.NodeInfo) iter.Seq[*v1.Pod] {
+	return func(yield func(*v1.Pod) bool) {
+		for _, info := range infos {
+			for _, pod := range info.GetPods() {
+				if !yield(pod.GetPod()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// usedOn counts a container that requests nothing as the stock scorers do.
+func usedOn(info fwk.NodeInfo) placement.Resources {
+	requested := info.GetNonZeroRequested()
+	return placement.Resources{MilliCPU: requested.GetMilliCPU(), Memory: requested.GetMemory(), Pods: int64(len(info.GetPods()))}
 }

@@ -123,7 +123,7 @@ func (m *model) forget(t *rapid.T) {
 
 func (m *model) judge(pod *v1.Pod) map[string]oracle.Verdict {
 	pods := slices.AppendSeq(slices.Collect(maps.Values(m.bound)), maps.Values(m.assumed))
-	return oracle.Judge(placement.DefaultPolicy(), slices.Collect(maps.Values(m.nodes)), pods, pod)
+	return oracle.Cluster{Policy: placement.DefaultPolicy(), Nodes: slices.Collect(maps.Values(m.nodes)), Pods: pods}.Judge(pod)
 }
 
 func (m *model) check(t *rapid.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -21,6 +22,7 @@ import (
 // TestNarrowingChangesNothingButSpeed decides every pod twice on one cache.
 func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 	var narrowed, full, unschedulable int
+	causes := sets.New[string]()
 	for seed := range uint64(16) {
 		d := dice{rand.New(rand.NewPCG(seed, 0))}
 		policy := placement.DefaultPolicy()
@@ -28,7 +30,7 @@ func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 		h := newHarness(t,
 			testbed.Profile("fast", fmt.Sprintf(`{"evenZones": %t}`, policy.EvenZones)),
 			testbed.Profile("slow", fmt.Sprintf(`{"evenZones": %t, "narrowing": false}`, policy.EvenZones)))
-		nodes, pods := d.cluster(h)
+		c := d.cluster(h)
 
 		for i := range 100 {
 			pod := d.pod(fmt.Sprint("p", i))
@@ -42,29 +44,35 @@ func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 				continue
 			}
 
-			verdicts := oracle.Judge(policy, nodes, pods, pod)
+			verdicts := c.judge(policy, pod)
 			standing := func(node string) []int { return verdicts[node].Order }
-			if fast.EvaluatedNodes < len(nodes) {
+			if fast.EvaluatedNodes < slow.EvaluatedNodes {
 				narrowed++
 				// Only a full cycle may trade a taint against an affinity.
 				standing = func(node string) []int { return append(preferences(h, pod, node), verdicts[node].Order...) }
 			} else {
 				full++
 			}
+			for _, cause := range verdicts[fast.SuggestedHost].Terms.Reluctance.Names() {
+				causes.Insert(cause)
+			}
 			if got, want := standing(fast.SuggestedHost), standing(slow.SuggestedHost); !slices.Equal(got, want) {
 				t.Fatalf("seed %d, pod %d: narrowed, %s at %v; in full, %s at %v", seed, i, fast.SuggestedHost, got, slow.SuggestedHost, want)
 			}
-			pods = append(pods, generate.On(fast.SuggestedHost, pod))
-			h.add(nil, pods[len(pods)-1])
+			c.pods = append(c.pods, generate.On(fast.SuggestedHost, pod))
+			h.add(nil, c.pods[len(c.pods)-1])
 		}
 	}
 	t.Logf("%d narrowed, %d in full, %d unschedulable", narrowed, full, unschedulable)
 	if narrowed < 1000 || full < 10 || unschedulable < 10 {
 		t.Error("the clusters no longer reach all three outcomes often enough")
 	}
+	if causes.Len() != 5 {
+		t.Errorf("pods went to reluctant nodes only for the causes %v", sets.List(causes))
+	}
 }
 
-// preferences returns what step 2 goes by.
+// preferences returns the raw scores of the stated preferences.
 func preferences(h *harness, pod *v1.Pod, name string) []int {
 	info, err := h.Snapshot.Get(name)
 	h.must(err)
@@ -86,8 +94,31 @@ func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 
 func (d dice) of(choices ...string) string { return choices[d.IntN(len(choices))] }
 
-func (d dice) cluster(h *harness) (nodes []*v1.Node, pods []*v1.Pod) {
-	zones := [][]string{{"a", "b", "c"}, {"a", "b", "c", "d", ""}, {"a", ""}}[d.IntN(3)]
+// randomCluster is what a harness has been given.
+type randomCluster struct {
+	nodes []*v1.Node
+	pods  []*v1.Pod
+	// refusedBy is the nodes that have refused a pod of db.
+	refusedBy []string
+}
+
+func (c *randomCluster) judge(policy placement.Policy, pod *v1.Pod) map[string]oracle.Verdict {
+	all := oracle.Cluster{Policy: policy, Nodes: c.nodes, Pods: c.pods}
+	if pod.Labels["app"] == "db" {
+		all.RefusedBy = c.refusedBy
+	}
+	for _, other := range c.pods {
+		if len(pod.Spec.Volumes) > 0 && len(other.Spec.Volumes) > 0 {
+			all.VolumeOn = append(all.VolumeOn, other.Spec.NodeName)
+		}
+	}
+	return all.Judge(pod)
+}
+
+func (d dice) cluster(h *harness) *randomCluster {
+	c := &randomCluster{}
+	var refused []*v1.Pod
+	zones := [][]string{{"a", "b", "c"}, {"a", "b", "c", "d", "", "0"}, {"a", ""}}[d.IntN(3)]
 	for i := range 101 + d.IntN(60) {
 		node := generate.Node(fmt.Sprint("n", i), d.of(zones...), d.of("p", "q", "r", ""))
 		node.Labels["disk"] = d.of("ssd", "hdd", "hdd")
@@ -99,22 +130,35 @@ func (d dice) cluster(h *harness) (nodes []*v1.Node, pods []*v1.Pod) {
 		if d.oneIn(10) {
 			node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: "reserved", Effect: v1.TaintEffectNoSchedule})
 		}
-		nodes = append(nodes, node)
+		switch d.IntN(10) {
+		case 0:
+			node.Spec.Taints = append(node.Spec.Taints, generate.Unneeded)
+		case 1:
+			generate.Offer(node, generate.GPU)
+		case 2:
+			node.Labels["kubernetes.azure.com/mode"] = "system"
+		case 3:
+			refused = append(refused, refusedOn(node.Name, generate.Pod(fmt.Sprint("refused", i), "db", "1", "", 100)))
+			c.refusedBy = append(c.refusedBy, node.Name)
+		}
+		c.nodes = append(c.nodes, node)
 
 		other := generate.Pod(fmt.Sprint("resident", i), "other", "1", d.of("x", "y", ""), 3000+100*d.Int64N(12))
 		switch d.IntN(8) {
 		case 0, 1, 2:
-			pods = append(pods, generate.On(node.Name, other))
+			c.pods = append(c.pods, generate.On(node.Name, other))
 		case 3:
 			other.Spec.Priority = ptr.To[int32](10)
 			h.must(h.client.Tracker().Add(other))
 			defer h.nominate(other, node.Name)
+		case 4:
+			h.must(h.client.Tracker().Add(nominatedFor(node.Name, under("elsewhere", other))))
 		}
 	}
-	h.add(nodes, pods...)
-	h.StartInformers()
-	h.must(h.WaitForHandlersSync(h.ctx))
-	return nodes, pods
+	h.add(c.nodes, c.pods...)
+	h.serveFailed(refused...)
+	h.start(boundClaim(v1.ReadWriteOnce)...)
+	return c
 }
 
 func (h *harness) nominate(pod *v1.Pod, node string) {
@@ -130,7 +174,10 @@ func (d dice) pod(name string) *v1.Pod {
 	pod := generate.Pod(name, d.of("web", "api", "db", "cache"), d.of("1", "2"), d.of("x", "y", ""), 100*d.Int64N(20))
 	term := v1.PodAffinityTerm{TopologyKey: d.of(v1.LabelHostname, v1.LabelHostname, "rack"), LabelSelector: ofApp(d.of("web", "db"))}
 	pod.Spec.Affinity = &v1.Affinity{}
-	switch d.IntN(12) {
+	if d.oneIn(4) {
+		pod.Labels[placement.WorkloadLabel] = d.of("front", "back")
+	}
+	switch d.IntN(18) {
 	case 0:
 		pod.Spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{term}}
 	case 1:
@@ -145,6 +192,14 @@ func (d dice) pod(name string) *v1.Pod {
 		pod.Spec.NodeSelector = map[string]string{"disk": "ssd"}
 	case 6:
 		pod.Spec.NodeSelector = map[string]string{"rack": fmt.Sprint(d.IntN(60))}
+	case 7:
+		pod.Spec.NodeSelector = map[string]string{v1.LabelTopologyZone: "a"}
+	case 8, 9:
+		generate.Avoid(&pod.Spec, d.of(v1.LabelHostname, v1.LabelTopologyZone, "nodepool", "rack"), map[string]string{"app": d.of("web", "other")})
+	case 10:
+		generate.Ask(&pod.Spec, generate.GPU)
+	case 11:
+		mount(pod)
 	}
 	if d.oneIn(4) {
 		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: 80}}

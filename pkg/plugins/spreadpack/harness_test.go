@@ -3,8 +3,10 @@ package spreadpack_test
 import (
 	"context"
 	"fmt"
+	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
@@ -12,6 +14,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
 	"github.com/spreadpack/spreadpack/internal/config"
@@ -36,6 +39,12 @@ type harness struct {
 }
 
 var quiet = klog.Logger{}
+
+func TestMain(m *testing.M) {
+	// Defaulting a profile logs each weight that it overrides.
+	klog.SetLogger(quiet)
+	m.Run()
+}
 
 func newHarness(t tb, profiles ...configv1.KubeSchedulerProfile) *harness {
 	h := &harness{t: t, ctx: klog.NewContext(t.Context(), quiet), client: fake.NewSimpleClientset()}
@@ -128,4 +137,44 @@ func preferNodes(pod *v1.Pod, weight int32, key string, values ...string) {
 	}})
 }
 
-var softTaint = v1.Taint{Key: "draining", Effect: v1.TaintEffectPreferNoSchedule}
+var softTaint = generate.Soft("draining")
+
+// start lets the scheduler see these objects, and all others that its client has.
+func (h *harness) start(objects ...runtime.Object) {
+	h.t.Helper()
+	for _, object := range objects {
+		h.must(h.client.Tracker().Add(object))
+	}
+	h.StartInformers()
+	h.must(h.WaitForHandlersSync(h.ctx))
+}
+
+// serveFailed must come before start.
+func (h *harness) serveFailed(pods ...*v1.Pod) { dryrun.ServeFailedPods(h.client, pods) }
+
+func refusedOn(node string, pod *v1.Pod) *v1.Pod {
+	pod = generate.On(node, pod)
+	pod.Status = v1.PodStatus{Phase: v1.PodFailed, Reason: "TopologyAffinityError", StartTime: ptr.To(metav1.Now())}
+	return pod
+}
+
+func nominatedFor(node string, pod *v1.Pod) *v1.Pod {
+	pod.Status.NominatedNodeName = node
+	return pod
+}
+
+// boundClaim returns the claim that mount uses, and its volume.
+func boundClaim(mode v1.PersistentVolumeAccessMode) []runtime.Object {
+	return []runtime.Object{
+		&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "data"}},
+		&v1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}},
+			Spec:       v1.PersistentVolumeClaimSpec{VolumeName: "data", AccessModes: []v1.PersistentVolumeAccessMode{mode}},
+		},
+	}
+}
+
+func mount(pod *v1.Pod) *v1.Pod {
+	pod.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	return pod
+}

@@ -18,6 +18,13 @@ var (
 		"shared_zone", "shared_pool", "new_node")
 	zoneShortfalls = newCounter("zone_shortfalls_total",
 		"Pods bound in a zone that had a peer, or an unknown zone, while another zone had none.")
+	reluctantPlacements = newCounter("reluctant_placements_total",
+		"Pods bound to a reluctant node, counted once for each cause.",
+		"cause")
+	waits = newCounter("waits_total",
+		"Times that a pod waited for another scheduler to go first.")
+	roomLost = newCounter("room_lost_total",
+		"Times that a pod was sent back, because its room was taken before it could be bound.")
 	narrowings = newCounter("narrowing_total",
 		"Scheduling cycles, by whether PreFilter narrowed them to the best node or why it did not.",
 		"outcome")
@@ -31,7 +38,7 @@ var (
 	}, []string{"profile", "type"})
 
 	registerMetrics = sync.OnceFunc(func() {
-		legacyregistry.MustRegister(placements, zoneShortfalls, narrowings, narrowingMisses, indexSize)
+		legacyregistry.MustRegister(placements, zoneShortfalls, reluctantPlacements, waits, roomLost, narrowings, narrowingMisses, indexSize)
 	})
 )
 
@@ -49,6 +56,7 @@ func newCounter(name, help string, labels ...string) *metrics.CounterVec {
 type profileMetrics struct {
 	profile             string
 	shortfalls, misses  metrics.CounterMetric
+	waits, roomLost     metrics.CounterMetric
 	nodes, pods, groups metrics.GaugeMetric
 }
 
@@ -57,6 +65,8 @@ func newProfileMetrics(profile string) profileMetrics {
 	return profileMetrics{
 		profile:    profile,
 		shortfalls: zoneShortfalls.WithLabelValues(profile),
+		waits:      waits.WithLabelValues(profile),
+		roomLost:   roomLost.WithLabelValues(profile),
 		misses:     narrowingMisses.WithLabelValues(profile),
 		nodes:      indexSize.WithLabelValues(profile, "nodes"),
 		pods:       indexSize.WithLabelValues(profile, "pods"),
@@ -76,8 +86,11 @@ func (m *profileMetrics) countNarrowing(o outcome) {
 
 func (m *profileMetrics) countPlacement(d *decision) {
 	placements.WithLabelValues(m.profile,
-		strconv.FormatBool(d.terms.Zone), strconv.FormatBool(d.terms.Pool), strconv.FormatBool(d.opensNode)).Inc()
+		strconv.FormatBool(d.terms.Zone), strconv.FormatBool(d.sharesPool), strconv.FormatBool(d.opensNode)).Inc()
 	if d.leavesZone {
 		m.shortfalls.Inc()
+	}
+	for _, cause := range d.terms.Reluctance.Names() {
+		reluctantPlacements.WithLabelValues(m.profile, cause).Inc()
 	}
 }

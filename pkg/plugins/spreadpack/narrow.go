@@ -42,19 +42,29 @@ const (
 	tradesOff    outcome = "preferences"
 )
 
-// narrow returns nodes among which the winner of a full cycle, through step 6
-// of the order of precedence, is sure to be. It walks the nodes best first and
+// narrowing is one cycle's question.
+type narrowing struct {
+	pod      *v1.Pod
+	view     *placement.View
+	nodes    []fwk.NodeInfo
+	promised promises
+	// missed is whether the pod's last cycle was narrowed, and failed.
+	missed bool
+}
+
+// narrow returns nodes among which the winner of a full cycle, up to the stock
+// scorers, is sure to be. It walks the nodes best first and
 // nearly always stops at the first that the real filters accept. Whenever it
 // cannot be sure, it leaves the cycle alone, which costs time and nothing else.
-func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, pod *v1.Pod, view *placement.View, nodes []fwk.NodeInfo) (sets.Set[string], outcome) {
-	if obstacle, found := pl.obstacle(state, pod, len(nodes)); found {
+func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing) (sets.Set[string], outcome) {
+	if obstacle, found := pl.obstacle(state, n); found {
 		return nil, obstacle
 	}
-	probe, obstacle := newProbe(ctx, pl.profile(), pod, nodes[0])
+	probe, obstacle := newProbe(ctx, pl.profile(), n)
 	if probe == nil {
 		return nil, obstacle
 	}
-	walk := walk{view: view, nodes: pl.cluster.nodes, infos: nodes, demand: probe.demand}
+	walk := walk{view: n.view, nodes: pl.cluster.nodes, infos: n.nodes, demand: probe.demand}
 	best, outcome := search(ctx, probe, walk)
 	switch {
 	case outcome != narrowed:
@@ -68,11 +78,11 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, pod *v1.Pod,
 }
 
 // obstacle returns a reason not to narrow that needs no probe to find.
-func (pl *plugin) obstacle(state fwk.CycleState, pod *v1.Pod, nodes int) (outcome, bool) {
+func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) (outcome, bool) {
 	switch {
 	case !pl.args.Narrowing:
 		return turnedOff, true
-	case nodes < minNodesToNarrow:
+	case len(n.nodes) < minNodesToNarrow:
 		return smallCluster, true
 	case !pl.profile().canNarrow:
 		return unfitProfile, true
@@ -80,12 +90,36 @@ func (pl *plugin) obstacle(state fwk.CycleState, pod *v1.Pod, nodes int) (outcom
 		return hasExtenders, true
 	case state.IsPodGroupSchedulingCycle():
 		return inPodGroup, true
-	case pod.Status.NominatedNodeName != "" || pod.Spec.NodeName != "":
+	case n.pod.Status.NominatedNodeName != "" || n.pod.Spec.NodeName != "":
 		return hasNode, true
-	case pl.takeMissed(pod) || wasUnschedulable(pod):
+	case n.missed || wasUnschedulable(n.pod):
 		return failedBefore, true
 	}
 	return "", false
+}
+
+// withoutRefusers returns the nodes that have not just refused a pod like this
+// one, or nil unless one of them fits. No score could put the others behind a
+// node that the pod likes less, since stated preferences outweigh the plugin.
+func (pl *plugin) withoutRefusers(ctx context.Context, state fwk.CycleState, n narrowing) sets.Set[string] {
+	if !pl.profile().catchesMisses || n.missed || state.IsPodGroupSchedulingCycle() || len(n.nodes) == 0 {
+		return nil
+	}
+	probe, _ := newProbe(ctx, pl.profile(), n)
+	if probe == nil {
+		return nil
+	}
+	names, oneFits := sets.New[string](), false
+	for _, node := range n.nodes {
+		if id, _ := n.view.Lookup(node.Node().Name); !n.view.WasRefusedBy(id) {
+			names.Insert(node.Node().Name)
+			oneFits = oneFits || probe.fits(ctx, node)
+		}
+	}
+	if !oneFits {
+		return nil
+	}
+	return names
 }
 
 // wasUnschedulable picks out the pods for which a walk would most likely try
@@ -103,8 +137,8 @@ type winner struct {
 }
 
 // search returns the first node of the walk that fits, and has both the fewest
-// soft taints and the most affinity of all that fit. If no node has both, step 2
-// is a trade between the two, which only a full cycle can make.
+// soft taints and the most affinity of all that fit. If no node has both, the two
+// must be traded, which only a full cycle can do.
 func search(ctx context.Context, probe *probe, walk walk) (winner, outcome) {
 	var best winner
 	bound := preference{taints: math.MaxInt64, affinity: -1}
@@ -121,7 +155,9 @@ func search(ctx context.Context, probe *probe, walk walk) (winner, outcome) {
 		if changesNothing || !probe.fits(ctx, node) {
 			continue
 		}
-		if bound, best = raised, (winner{}); p == bound {
+		bound = raised
+		best = winner{}
+		if p == bound {
 			best = winner{node: node, class: class, preference: p}
 		}
 		if p == probe.ideal {

@@ -56,18 +56,7 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			legacyregistry.Reset()
 			h := newHarness(t)
-			for _, object := range []runtime.Object{
-				&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "data"}},
-				&v1.PersistentVolumeClaim{
-					ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data", Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}},
-					Spec:       v1.PersistentVolumeClaimSpec{VolumeName: "data"},
-				},
-				&resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "gpu"}},
-			} {
-				h.must(h.client.Tracker().Add(object))
-			}
-			h.StartInformers()
-			h.must(h.WaitForHandlersSync(h.ctx))
+			h.start(append(boundClaim(v1.ReadWriteOnce), &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "gpu"}})...)
 			h.add(grid(150))
 			pod := web("next")
 			tc.edit(pod)

@@ -6,7 +6,8 @@
 //
 // where Zone and Pool are 1 if a replica of the same workload is already there,
 // and Host is 1 if the node runs a pod of the same tenant. The plugin only
-// states a preference: it never keeps a pod from a node that it fits.
+// states a preference: it keeps a pod from a node only where another scheduler
+// has claimed the room.
 //
 // The plugin needs a profile whose weights let it decide. docs/configuration.md
 // gives that profile and the plugin's arguments.
@@ -14,14 +15,19 @@ package spreadpack
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/lru"
 
+	"github.com/spreadpack/spreadpack/internal/booking"
 	"github.com/spreadpack/spreadpack/internal/pluginargs"
+	"github.com/spreadpack/spreadpack/internal/refusal"
 )
 
 // Name is the plugin's name in the registry and in scheduler configuration.
@@ -36,9 +42,16 @@ type plugin struct {
 	profile func() profile
 	metrics profileMetrics
 
-	// cluster belongs to the scheduling cycle, of which one runs at a time.
-	// Bind, PostBind and Unreserve overlap the next cycle and must not touch it.
+	// These are shared by all profiles, and safe for concurrent use.
+	ledger     *booking.Ledger
+	refusals   *refusal.Log
+	claims     corelisters.PersistentVolumeClaimLister
+	namespaces corelisters.NamespaceLister
+
+	// cluster and pod belong to the scheduling cycle, of which one runs at a time.
+	// Bind, PostBind and Unreserve overlap the next cycle and must not touch them.
 	cluster *cluster
+	pod     *v1.Pod
 	// missed holds the UIDs of pods whose narrowed cycle found no node.
 	missed *lru.Cache
 }
@@ -46,9 +59,12 @@ type plugin struct {
 var (
 	_ fwk.EnqueueExtensions = (*plugin)(nil)
 	_ fwk.PreFilterPlugin   = (*plugin)(nil)
+	_ fwk.FilterPlugin      = (*plugin)(nil)
 	_ fwk.PostFilterPlugin  = (*plugin)(nil)
+	_ fwk.PreScorePlugin    = (*plugin)(nil)
 	_ fwk.ScorePlugin       = (*plugin)(nil)
 	_ fwk.ReservePlugin     = (*plugin)(nil)
+	_ fwk.PermitPlugin      = (*plugin)(nil)
 	_ fwk.BindPlugin        = (*plugin)(nil)
 	_ fwk.PostBindPlugin    = (*plugin)(nil)
 )
@@ -59,24 +75,47 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err != nil {
 		return nil, err
 	}
-	logger := klog.FromContext(ctx)
-	return &plugin{
-		handle:  handle,
-		args:    args,
-		profile: sync.OnceValue(func() profile { return readProfile(logger, handle) }),
-		metrics: newProfileMetrics(handle.ProfileName()),
-		cluster: newCluster(args.Policy),
-		missed:  lru.New(maxMissed),
-	}, nil
+	informers := handle.SharedInformerFactory()
+	pl := &plugin{
+		handle:     handle,
+		args:       args,
+		metrics:    newProfileMetrics(handle.ProfileName()),
+		claims:     informers.Core().V1().PersistentVolumeClaims().Lister(),
+		namespaces: informers.Core().V1().Namespaces().Lister(),
+		cluster:    newCluster(args.Policy),
+		missed:     lru.New(maxMissed),
+	}
+	pl.profile = sync.OnceValue(func() profile {
+		p := readProfile(klog.FromContext(ctx), handle)
+		pl.steerPreemption(p.preemption)
+		return p
+	})
+	if pl.ledger, err = booking.Join(ctx, informers, handle.ProfileName()); err != nil {
+		return nil, fmt.Errorf("watching other schedulers' pods: %w", err)
+	}
+	if pl.refusals, err = refusal.Watch(informers); err != nil {
+		return nil, fmt.Errorf("watching failed pods: %w", err)
+	}
+	return pl, nil
 }
 
 // Name returns the plugin's name.
 func (*plugin) Name() string { return Name }
 
-// EventsToRegister returns none, since no pod ever waits because of this plugin.
+// EventsToRegister returns what may make room beside another scheduler's nominee.
+// For the end of a nomination there is no event, so the ledger calls wake.
 func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	// The scheduler asks this as soon as the profile is complete, which brings
 	// a warning about the profile forward from the first pod to start-up.
 	pl.profile()
-	return nil, nil
+	return []fwk.ClusterEventWithHint{
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.UpdateNodeAllocatable | fwk.UpdateNodeLabel}},
+		{Event: fwk.ClusterEvent{Resource: fwk.AssignedPod, ActionType: fwk.Delete | fwk.UpdatePodScaleDown | fwk.UpdatePodLabel}},
+		{Event: fwk.ClusterEvent{Resource: fwk.TargetPod, ActionType: fwk.UpdatePodScaleDown | fwk.UpdatePodLabel}},
+	}, nil
+}
+
+// wake has the pod tried again, even if its present attempt has yet to fail.
+func (pl *plugin) wake(ctx context.Context, pod *v1.Pod) {
+	pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -22,7 +21,7 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 	// The pod may be back before the informer shows it as unschedulable.
 	pl.missed.Add(pod.UID, struct{}{})
 	pl.metrics.misses.Inc()
-	pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
+	pl.wake(ctx, pod)
 	return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "The best node stopped fitting; trying again on all nodes")
 }
 

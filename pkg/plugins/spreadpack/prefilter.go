@@ -22,16 +22,24 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	pl.cluster.sync(nodes)
 	pl.metrics.observeIndex(pl.cluster.index.Size())
 
-	view := pl.cluster.index.View(pod)
-	names, outcome := pl.narrow(ctx, state, pod, view, nodes)
+	pl.pod = pod
+	promised := promises(pl.ledger.Promises(pod))
+	state.Write(promisesKey, promised)
+	around := pl.surroundings(pod, nodes)
+	view := pl.cluster.index.View(pod, around)
+
+	n := narrowing{pod: pod, view: view, nodes: nodes, promised: promised, missed: pl.takeMissed(pod)}
+	names, outcome := pl.narrow(ctx, state, n)
 	pl.metrics.countNarrowing(outcome)
-	state.Write(cycleKey, &cycle{view: view, narrowed: outcome == narrowed})
-	if outcome != narrowed {
+	if names == nil && len(around.RefusedBy) > 0 {
+		names = pl.withoutRefusers(ctx, state, n)
+	}
+	state.Write(cycleKey, &cycle{view: view, narrowed: names != nil})
+	if names == nil {
 		return nil, nil
 	}
 	return &fwk.PreFilterResult{NodeNames: names}, nil
 }
 
-// PreFilterExtensions returns nil: the plugin has no filter for preemption to
-// run again.
+// PreFilterExtensions returns nil: Filter reads the pods from the node it is given.
 func (*plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }

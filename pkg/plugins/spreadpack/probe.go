@@ -12,8 +12,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// probe asks the profile's own plugins about steps 1 and 2 of the order of
-// precedence, one node at a time.
+// probe asks the profile's own plugins about a pod's constraints and stated
+// preferences, one node at a time.
 type probe struct {
 	framework framework.Framework
 	pod       *v1.Pod
@@ -28,11 +28,11 @@ type probe struct {
 
 	// ideal is a preference that no node can better.
 	ideal preference
-	// needsSample is whether step 7 has more to weigh than how full a node is.
+	// needsSample is whether the stock scorers have more to weigh than how full a node is.
 	needsSample bool
 }
 
-// preference is a node's raw scores in step 2.
+// preference is a node's raw scores for what was stated about it.
 type preference struct {
 	// taints is the number of PreferNoSchedule taints that are not tolerated.
 	taints int64
@@ -41,10 +41,12 @@ type preference struct {
 }
 
 // newProbe returns a probe, or nil and the reason why one could not be trusted.
-// It needs some node to show to PreScore.
-func newProbe(ctx context.Context, profile profile, pod *v1.Pod, node fwk.NodeInfo) (*probe, outcome) {
+func newProbe(ctx context.Context, profile profile, n narrowing) (*probe, outcome) {
+	// PreScore must be shown some node.
+	pod, node := n.pod, n.nodes[0]
 	p := &probe{framework: profile.framework, pod: pod, state: framework.NewCycleState()}
 	p.state.Write(probeKey, probeMark{})
+	p.state.Write(promisesKey, n.promised)
 	result, status, _ := p.framework.RunPreFilterPlugins(ctx, p.state, pod)
 	if !status.IsSuccess() || !result.AllNodes() {
 		return nil, preFiltered

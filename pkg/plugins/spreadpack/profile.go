@@ -10,26 +10,33 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/tainttoleration"
 	"k8s.io/utils/ptr"
 )
 
-// explicitScorers make up step 2 of the order of precedence: what was said in
-// so many words about nodes and devices, and so outranks the formula.
+// explicitScorers weigh the stated preferences: what was said in so many words
+// about nodes and devices, and so outranks the formula.
 var explicitScorers = sets.New(names.TaintToleration, names.NodeAffinity, names.DynamicResources)
 
 // profile is what the plugin needs to know of the profile that it runs in.
 type profile struct {
 	framework framework.Framework
-	// canNarrow is whether a narrowed cycle picks what a full one would, and can
-	// be caught if it fails.
+	// catchesMisses is whether a narrowed cycle that fails is kept from preempting.
+	catchesMisses bool
+	// canNarrow is whether, besides, such a cycle picks what a full one would.
 	canNarrow bool
+
+	// taints and preemption are the profile's own plugins, or nil.
+	taints     *tainttoleration.TaintToleration
+	preemption *defaultpreemption.DefaultPreemption
 
 	filters        sets.Set[string]
 	weighsAffinity bool
-	// notExplicit is the scorers outside step 2, this one included.
+	// notExplicit is the scorers that are not explicit, this one included.
 	notExplicit sets.Set[string]
-	// sampleScorers is the scorers of step 7 that should get a choice of nodes
+	// sampleScorers is the stock scorers that should get a choice of nodes
 	// whenever they have something to say about a pod.
 	sampleScorers []string
 }
@@ -48,6 +55,15 @@ func readProfile(logger klog.Logger, handle fwk.Handle) profile {
 		weighsAffinity: enables(plugins.Score, names.NodeAffinity),
 		notExplicit:    sets.New[string](),
 	}
+	// This is the one list in which the framework shows its plugins unwrapped.
+	for _, plugin := range f.EnqueueExtensions() {
+		switch plugin := plugin.(type) {
+		case *tainttoleration.TaintToleration:
+			p.taints = plugin
+		case *defaultpreemption.DefaultPreemption:
+			p.preemption = plugin
+		}
+	}
 	for _, filter := range plugins.Filter.Enabled {
 		p.filters.Insert(filter.Name)
 	}
@@ -64,7 +80,8 @@ func readProfile(logger klog.Logger, handle fwk.Handle) profile {
 	}
 
 	fixes := ladderFixes(plugins.Score.Enabled)
-	p.canNarrow = len(fixes) == 0 && leads(plugins.PostFilter)
+	p.catchesMisses = leads(plugins.PostFilter)
+	p.canNarrow = len(fixes) == 0 && p.catchesMisses
 	if fixes = append(fixes, wiringFixes(plugins, f.PercentageOfNodesToScore())...); len(fixes) > 0 {
 		logger.Info("Warning: this profile keeps SpreadPack from placing pods as documented",
 			"profile", f.ProfileName(), "fix", strings.Join(fixes, "; "))
@@ -107,11 +124,17 @@ func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) []str
 	if !enables(plugins.PreFilter, Name) || !enables(plugins.Reserve, Name) {
 		fixes = append(fixes, "leave SpreadPack enabled at preFilter and reserve, as multiPoint does, or it counts nothing")
 	}
+	if !enables(plugins.Filter, Name) || !enables(plugins.Permit, Name) {
+		fixes = append(fixes, "leave SpreadPack enabled at filter and permit, as multiPoint does, or it takes room that other schedulers have claimed")
+	}
+	if position(plugins.PreScore, Name) < position(plugins.PreScore, names.TaintToleration) {
+		fixes = append(fixes, "leave SpreadPack enabled at preScore after TaintToleration, as multiPoint does, or an autoscaler's soft taints outrank zones")
+	}
 	if !leads(plugins.PostFilter) {
 		fixes = append(fixes, "also list SpreadPack first under postFilter, or large clusters are slow")
 	}
 	if !leads(plugins.Bind) {
-		fixes = append(fixes, "also list SpreadPack first under bind, or pods get no annotations")
+		fixes = append(fixes, "also list SpreadPack first under bind, or pods get no annotations and no last check of their room")
 	}
 	if ptr.Deref(percentageOfNodesToScore, 0) != 100 {
 		fixes = append(fixes, "set the profile's percentageOfNodesToScore to 100, or the best node can be missed")
@@ -119,8 +142,10 @@ func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) []str
 	return fixes
 }
 
-func enables(point config.PluginSet, name string) bool {
-	return slices.ContainsFunc(point.Enabled, func(p config.Plugin) bool { return p.Name == name })
+func enables(point config.PluginSet, name string) bool { return position(point, name) >= 0 }
+
+func position(point config.PluginSet, name string) int {
+	return slices.IndexFunc(point.Enabled, func(p config.Plugin) bool { return p.Name == name })
 }
 
 func leads(point config.PluginSet) bool {

@@ -38,6 +38,14 @@ func TestAnUnfitProfileGetsOneWarningAndStillSchedules(t *testing.T) {
 			edit: func(p *configv1.KubeSchedulerProfile) { p.PercentageOfNodesToScore = nil },
 			want: []string{"percentageOfNodesToScore"}, narrows: true,
 		},
+		"no permit": {
+			edit: func(p *configv1.KubeSchedulerProfile) { p.Plugins.Permit.Disabled = only.Enabled },
+			want: []string{"at filter and permit"}, narrows: true,
+		},
+		"first at preScore": {
+			edit: func(p *configv1.KubeSchedulerProfile) { p.Plugins.PreScore = only },
+			want: []string{"after TaintToleration"}, narrows: true,
+		},
 		"only multiPoint": {
 			edit: func(p *configv1.KubeSchedulerProfile) { p.Plugins = &configv1.Plugins{MultiPoint: only} },
 			want: []string{"give SpreadPack a weight", "under postFilter", "under bind"},

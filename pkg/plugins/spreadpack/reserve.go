@@ -31,12 +31,13 @@ func (pl *plugin) Reserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, 
 }
 
 func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id placement.NodeID) *decision {
-	terms := view.Terms(id)
+	facts := view.Facts(id)
 	d := &decision{
 		node:       nodeName,
-		terms:      terms,
-		opensNode:  view.HasTenant() && !terms.Host,
-		leavesZone: terms.Zone && view.HasFreeZone(),
+		terms:      view.Terms(id),
+		sharesPool: facts.Pool,
+		opensNode:  view.HasTenant() && !facts.Host,
+		leavesZone: view.LeavesAZone(id),
 	}
 	if pl.args.DeletionCost && !hasDeletionCost(pod) {
 		if slot, ok := view.FreeSlot(id); ok {
@@ -46,9 +47,11 @@ func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id 
 	return d
 }
 
-// Unreserve has nothing to undo. The scheduler forgets the pod, and the next
-// cycle's reading of its node drops both the pod and its slot.
-func (*plugin) Unreserve(context.Context, fwk.CycleState, *v1.Pod, string) {}
+// Unreserve gives the pod's room back. The index needs nothing undone: the next
+// cycle's reading of the node drops both the pod and its slot.
+func (pl *plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) {
+	pl.ledger.Release(pod)
+}
 
 func hasDeletionCost(pod *v1.Pod) bool {
 	_, has := pod.Annotations[v1.PodDeletionCost]

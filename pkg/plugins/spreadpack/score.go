@@ -10,6 +10,23 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// PreScore has TaintToleration pass over an autoscaler's soft taints. It would
+// put them above any zone; they make a node reluctant instead.
+func (pl *plugin) PreScore(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) *fwk.Status {
+	taints := pl.profile().taints
+	if taints == nil || !pl.cluster.index.HasMarkedNodes() {
+		return nil
+	}
+	tolerant := *pod
+	tolerant.Spec.Tolerations = slices.Clone(pod.Spec.Tolerations)
+	for _, key := range pl.args.AutoscalerTaints {
+		tolerant.Spec.Tolerations = append(tolerant.Spec.Tolerations,
+			v1.Toleration{Key: key, Operator: v1.TolerationOpExists, Effect: v1.TaintEffectPreferNoSchedule})
+	}
+	// Its own turn came first, so this replaces what it wrote.
+	return taints.PreScore(ctx, state, &tolerant, nodes)
+}
+
 // Score returns the node's value by the formula.
 func (pl *plugin) Score(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) (int64, *fwk.Status) {
 	c, found := read[*cycle](state, cycleKey)
@@ -39,8 +56,8 @@ func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod 
 	}
 	levels := distinct(ranks)
 	if int64(len(levels)) > fwk.MaxScore+1 {
-		// Step 2 may rule out all of the hundred best ranks, and leave the winner
-		// tied at 0. So spend the levels on the nodes that step 2 leaves.
+		// Stated preferences may rule out all of the hundred best ranks, and leave
+		// the winner tied at 0. So spend the levels on the nodes that they leave.
 		if preferred := pl.preferredRanks(ctx, state, pod, scores, ranks); len(preferred) > 0 {
 			levels = distinct(preferred)
 		}
@@ -66,7 +83,7 @@ func distinct(ranks []placement.Rank) []placement.Rank {
 	return levels
 }
 
-// preferredRanks returns the ranks of the nodes that score highest in step 2.
+// preferredRanks returns the ranks of the nodes that stated preferences like best.
 // It returns none if a scorer fails, which the cycle's own run of it reports.
 func (pl *plugin) preferredRanks(ctx context.Context, state fwk.CycleState, pod *v1.Pod, scores fwk.NodeScoreList, ranks []placement.Rank) []placement.Rank {
 	nodes := make([]fwk.NodeInfo, len(scores))

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 )
@@ -13,7 +14,7 @@ func TestOnePointOutweighsTheStockScorers(t *testing.T) {
 	h := newHarness(t)
 	nodes := []*v1.Node{generate.Node("taken", "a", "blue"), generate.Node("host", "b", "blue"), generate.Node("empty", "b", "green")}
 	nodes[1].Status.Images = []v1.ContainerImage{{Names: []string{"example.com/app:1"}, SizeBytes: 4 << 30}}
-	h.add(nodes, generate.On("taken", web("peer")), generate.On("host", generate.Pod("db", "db", "1", "shop", 3800)))
+	h.add(nodes, generate.On("taken", web("peer")), generate.On("host", generate.Pod("db", "db", "1", "shop", 3700)))
 
 	if got := h.choose("spreadpack", web("next")); got != "empty" {
 		t.Errorf("chose %s; want empty, at 0, over the full host with the image, at -1", got)
@@ -30,9 +31,9 @@ func TestTheFullestNodeBreaksTies(t *testing.T) {
 	}
 }
 
-// Node i holds i+1 peers, so there are more ranks than scores. Step 2 leaves
-// only the worst ten, and step 7 would take the fullest of them.
-func TestStepTwoMayRuleOutTheHundredBestRanks(t *testing.T) {
+// Node i holds i+1 peers, so there are more ranks than scores. Stated preferences
+// leave only the worst ten, and the stock scorers would take the fullest of them.
+func TestPreferencesMayRuleOutTheHundredBestRanks(t *testing.T) {
 	const size, ruledOut = 120, 110
 	for _, how := range []string{"taints", "affinity"} {
 		t.Run(how, func(t *testing.T) {
@@ -60,5 +61,66 @@ func TestStepTwoMayRuleOutTheHundredBestRanks(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAnAutoscalersMarkLosesToAZoneButAPersonsDoesNot(t *testing.T) {
+	for _, size := range []int{6, 150} {
+		for taint, wantZone := range map[v1.Taint]bool{generate.Unneeded: true, softTaint: false} {
+			h := newHarness(t)
+			nodes := grid(size)
+			for i := 2; i < size; i += 3 {
+				nodes[i].Spec.Taints = []v1.Taint{taint}
+			}
+			h.add(nodes, generate.On("n0", web("first")), generate.On("n1", web("second")))
+
+			if got := h.choose("spreadpack", web("third")); (got != "n0" && got != "n1") != wantZone {
+				t.Errorf("of %d nodes, with the free zone under %s, chose %s", size, taint.Key, got)
+			}
+		}
+	}
+}
+
+func TestANodeThatRefusedComesLastButIsStillUsed(t *testing.T) {
+	for _, size := range []int{3, 150} {
+		h := newHarness(t)
+		h.serveFailed(refusedOn("n1", web("refused")))
+		h.start()
+		h.add(grid(size))
+		keen, pinned := web("keen"), web("pinned")
+		preferNodes(keen, 100, v1.LabelHostname, "n1")
+		pinned.Spec.NodeSelector = map[string]string{v1.LabelHostname: "n1"}
+
+		if keenOn, pinnedOn := h.choose("spreadpack", keen), h.choose("spreadpack", pinned); keenOn == "n1" || pinnedOn != "n1" {
+			t.Errorf("of %d nodes, a pod that prefers n1 went to %s, and one that needs it to %s", size, keenOn, pinnedOn)
+		}
+	}
+}
+
+func TestOnlyASingleNodeClaimDrawsAPod(t *testing.T) {
+	for mode, draws := range map[v1.PersistentVolumeAccessMode]bool{v1.ReadWriteOnce: true, v1.ReadWriteMany: false} {
+		h := newHarness(t)
+		h.start(boundClaim(mode)...)
+		h.add(grid(3), generate.On("n1", mount(web("first"))))
+
+		if got := h.choose("spreadpack", mount(web("second"))); (got == "n1") != draws {
+			t.Errorf("with a %s claim in use on n1, chose %s", mode, got)
+		}
+	}
+}
+
+func TestASoftRuleFollowsItsNamespaceSelector(t *testing.T) {
+	h := newHarness(t)
+	h.start(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "other", Labels: map[string]string{"team": "blue"}}})
+	noisy := generate.On("n1", generate.Pod("noisy", "noisy", "1", "shop", 100))
+	noisy.Namespace = "other"
+	h.add(grid(3), noisy)
+
+	for team, avoids := range map[string]bool{"blue": true, "red": false} {
+		pod := web("next")
+		generate.Avoid(&pod.Spec, v1.LabelHostname, noisy.Labels).NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"team": team}}
+		if got := h.choose("spreadpack", pod); (got != "n1") != avoids {
+			t.Errorf("avoiding the team %s, chose %s", team, got)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package spreadpack
 
 import (
+	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
@@ -9,6 +10,7 @@ import (
 const (
 	cycleKey    fwk.StateKey = Name
 	decisionKey fwk.StateKey = Name + "/decision"
+	promisesKey fwk.StateKey = Name + "/promises"
 	probeKey    fwk.StateKey = Name + "/probe"
 )
 
@@ -22,6 +24,15 @@ type cycle struct {
 // Clone returns c, which is never changed.
 func (c *cycle) Clone() fwk.StateData { return c }
 
+// View lets the kubectl plugin show the very terms that were scored.
+func (c *cycle) View() *placement.View { return c.view }
+
+// promises is the other schedulers' pods that must keep their room, by node.
+type promises map[string][]*v1.Pod
+
+// Clone returns p, which is never changed.
+func (p promises) Clone() fwk.StateData { return p }
+
 // decision is what Reserve leaves for the binding cycle, which runs when the
 // view is no longer valid.
 type decision struct {
@@ -29,6 +40,8 @@ type decision struct {
 	terms placement.Terms
 	// slot is nil if the pod gets no deletion cost.
 	slot *placement.Slot
+	// sharesPool is whether a peer is in the pool, whatever the term counted.
+	sharesPool bool
 	// opensNode is whether the pod has a tenant, and is its first on the node.
 	opensNode bool
 	// leavesZone is whether the pod shares a zone while another has no peer.

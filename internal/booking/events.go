@@ -1,0 +1,131 @@
+package booking
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
+
+// onChange gives handle nil for the side on which an object does not exist, and
+// isNews as false for what was there when the informer started.
+func onChange[T *v1.Pod | *v1.Node](handle func(before, after T, isNews bool)) cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc:    func(obj any, isInInitialList bool) { handle(nil, obj.(T), !isInInitialList) },
+		UpdateFunc: func(before, after any) { handle(before.(T), after.(T), true) },
+		DeleteFunc: func(obj any) {
+			if tombstone, missed := obj.(cache.DeletedFinalStateUnknown); missed {
+				obj = tombstone.Obj
+			}
+			if gone, known := obj.(T); known {
+				handle(gone, nil, true)
+			}
+		},
+	}
+}
+
+func (l *Ledger) nodeChanged(before, after *v1.Node, isNews bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if after == nil {
+		delete(l.seenNodes, before.Name)
+		delete(l.opened, before.Name)
+		return
+	}
+	l.seenNodes[after.Name] = after
+	if isNews && l.matters() && (before == nil || mayOpen(before, after)) {
+		l.opened[after.Name] = l.clock.Now()
+	}
+}
+
+// matters reports whether room that opens now could be fought over. A rival that
+// comes later gets its turn for being new.
+func (l *Ledger) matters() bool { return len(l.rivals) > 0 }
+
+// mayOpen reports whether a change could let a pod onto a node, as when a new
+// node turns ready.
+func mayOpen(before, after *v1.Node) bool {
+	return includes(framework.NodeSchedulingPropertiesChange(after, before), fwk.UpdateNodeAllocatable|fwk.UpdateNodeLabel|fwk.UpdateNodeTaint)
+}
+
+func includes(events []fwk.ClusterEvent, actions fwk.ActionType) bool {
+	return slices.ContainsFunc(events, func(event fwk.ClusterEvent) bool { return event.ActionType&actions != 0 })
+}
+
+func (l *Ledger) podChanged(before, after *v1.Pod, isNews bool) {
+	if before != nil && after != nil && before.UID != after.UID {
+		// A pod was replaced by one of the same name while the watch was down.
+		l.podChanged(before, nil, isNews)
+		before = nil
+	}
+	l.mu.Lock()
+	l.trackWaiting(before, after, isNews)
+	l.trackBound(before, after)
+	woken := l.unblock(before, after)
+	l.mu.Unlock()
+
+	// Waking takes the scheduling queue's lock, which must not nest in ours.
+	for _, pod := range woken {
+		pod.wake()
+	}
+}
+
+// isWaiting reports whether the pod's scheduler could bind it at any moment.
+func isWaiting(pod *v1.Pod) bool {
+	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
+}
+
+func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
+	var since time.Time
+	if isNews {
+		since = l.clock.Now()
+	}
+	if isWaiting(before) {
+		since = l.rivals[before.UID].since
+		delete(l.rivals, before.UID)
+		count(l.waiting, before.Spec.SchedulerName, -1)
+	}
+	if isWaiting(after) {
+		count(l.waiting, after.Spec.SchedulerName, +1)
+		if !l.ours.Has(after.Spec.SchedulerName) {
+			l.rivals[after.UID] = newRival(after, since)
+		}
+	}
+}
+
+func (l *Ledger) trackBound(before, after *v1.Pod) {
+	if node := nodeOf(after); node != "" {
+		count(l.seenPods, node, +1)
+	}
+	if node := nodeOf(before); node != "" {
+		count(l.seenPods, node, -1)
+		if l.matters() && l.seenNodes[node] != nil && (after == nil || shrank(before, after)) {
+			l.opened[node] = l.clock.Now()
+		}
+	}
+	if isWaiting(before) && !isWaiting(after) {
+		l.release(before.UID)
+		delete(l.blocked, before.UID)
+	}
+}
+
+func shrank(before, after *v1.Pod) bool {
+	return includes(framework.PodSchedulingPropertiesChange(after, before, false), fwk.UpdatePodScaleDown)
+}
+
+func nodeOf(pod *v1.Pod) string {
+	if pod == nil {
+		return ""
+	}
+	return pod.Spec.NodeName
+}
+
+func count(counts map[string]int, key string, n int) {
+	counts[key] += n
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}

@@ -1,0 +1,80 @@
+package booking
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// Promises returns, by node, the other schedulers' pods that are nominated for it
+// and that pod must leave room for: those of its priority or a higher one.
+func (l *Ledger) Promises(pod *v1.Pod) map[string][]*v1.Pod {
+	nominees := l.podsAt(nominated)
+	if len(nominees) == 0 {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	promises := map[string][]*v1.Pod{}
+	for _, nominee := range nominees {
+		if nominee.UID != pod.UID && !l.ours.Has(nominee.Spec.SchedulerName) && corehelpers.PodPriority(nominee) >= corehelpers.PodPriority(pod) {
+			node := nominationOf(nominee)
+			promises[node] = append(promises[node], nominee)
+		}
+	}
+	return promises
+}
+
+// nominationOf returns the node that a pod is nominated for while it waits, or "".
+func nominationOf(pod *v1.Pod) string {
+	if !isWaiting(pod) {
+		return ""
+	}
+	return pod.Status.NominatedNodeName
+}
+
+type blockedPod struct {
+	nodes sets.Set[string]
+	wake  func()
+}
+
+// Block notes that nominees have kept pod from their node. It calls wake when one
+// of them gives that node up, for which the scheduling queue has no event.
+func (l *Ledger) Block(pod *v1.Pod, nominees []*v1.Pod, wake func()) {
+	node := nominationOf(nominees[0])
+	l.mu.Lock()
+	if l.blocked[pod.UID] == nil {
+		l.blocked[pod.UID] = &blockedPod{nodes: sets.New[string](), wake: wake}
+	}
+	l.blocked[pod.UID].nodes.Insert(node)
+	l.mu.Unlock()
+
+	// It may have happened since Promises was called.
+	if slices.ContainsFunc(nominees, func(nominee *v1.Pod) bool { return givesUp(nominee, l.latest(nominee)) }) {
+		wake()
+	}
+}
+
+// givesUp reports whether a change ends a pod's nomination, other than by binding
+// the pod there.
+func givesUp(before, after *v1.Pod) bool {
+	node := nominationOf(before)
+	return node != "" && nominationOf(after) != node && nodeOf(after) != node
+}
+
+// unblock returns the pods to wake after a change to another.
+func (l *Ledger) unblock(before, after *v1.Pod) []*blockedPod {
+	if !givesUp(before, after) {
+		return nil
+	}
+	var woken []*blockedPod
+	for uid, blocked := range l.blocked {
+		if blocked.nodes.Has(nominationOf(before)) {
+			woken = append(woken, blocked)
+			delete(l.blocked, uid)
+		}
+	}
+	return woken
+}

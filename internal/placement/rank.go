@@ -1,0 +1,98 @@
+package placement
+
+import (
+	"cmp"
+	"math"
+)
+
+// Rank is a node's standing for one pod. Its fields are in the order of
+// precedence: the first that differs decides.
+type Rank struct {
+	// Refused is whether the node's kubelet has just refused a pod like this one.
+	Refused bool
+	// AwayFromVolume is whether a ReadWriteOnce claim of the pod is in use, but
+	// not on this node.
+	AwayFromVolume bool
+	// Stacks is whether the node holds all the peers that there are.
+	Stacks bool
+	// Unevenness is ZonePeers if the policy asks for even zones.
+	Unevenness int32
+
+	Value int32
+
+	Reluctant bool
+	ZonePeers int32
+	// FillsGap is whether the zone has a gap in its slots. Left open, that would
+	// make a scale-down empty the zone too early.
+	FillsGap  bool
+	PoolPeers int32
+	NodePeers int32
+
+	Rollout RolloutRisk
+}
+
+// RolloutRisk orders nodes so that a rollout's ready pods stay in more than one
+// zone. The ReplicaSet controller picks the old pod to remove without looking at
+// zones, but takes one that shares its node with a related pod first.
+type RolloutRisk uint8
+
+// From the safest node to the least safe.
+const (
+	NoOldPodInZone RolloutRisk = iota
+	OldPodOnNode
+	OldPodInZone
+)
+
+// Compare returns a negative number if r is the better rank, a positive one if
+// other is, and 0 for a tie.
+func (r Rank) Compare(other Rank) int {
+	return cmp.Or(
+		falseFirst(r.Refused, other.Refused),
+		falseFirst(r.AwayFromVolume, other.AwayFromVolume),
+		falseFirst(r.Stacks, other.Stacks),
+		cmp.Compare(r.Unevenness, other.Unevenness),
+		-cmp.Compare(r.Value, other.Value),
+		falseFirst(r.Reluctant, other.Reluctant),
+		cmp.Compare(r.ZonePeers, other.ZonePeers),
+		-falseFirst(r.FillsGap, other.FillsGap),
+		cmp.Compare(r.PoolPeers, other.PoolPeers),
+		cmp.Compare(r.NodePeers, other.NodePeers),
+		cmp.Compare(r.Rollout, other.Rollout),
+	)
+}
+
+func falseFirst(a, b bool) int { return int(bit(a) - bit(b)) }
+
+// Rank returns the node's standing.
+func (v *View) Rank(id NodeID) Rank { return v.rank(id, v.reluctance(id) != 0) }
+
+func (v *View) rank(id NodeID, reluctant bool) Rank {
+	policy := &v.index.policy
+	node := &v.nodes[id]
+	zone := v.zone(id)
+	r := Rank{
+		Refused:        node.refused,
+		AwayFromVolume: v.hasVolume && !node.holdsVolume,
+		Stacks:         node.peers > 0 && v.peerNodes == 1 && policy.StandInNodes >= 2,
+		Value:          v.terms(id, reluctant).Value,
+		Reluctant:      reluctant,
+		ZonePeers:      zone.peers,
+		FillsGap:       v.slotZone(id).hasGap,
+		PoolPeers:      v.poolPeers[v.index.nodes[id].pool],
+		NodePeers:      node.peers,
+	}
+	if zone.unknown {
+		r.ZonePeers = math.MaxInt32
+	}
+	// Evening out stand-ins would give every replica a node of its own.
+	if policy.EvenZones && !v.standIn {
+		r.Unevenness = r.ZonePeers
+	}
+	switch {
+	case node.asZone.hasOld:
+		r.Rollout = OldPodOnNode
+	case zone.hasOld:
+		r.Rollout = OldPodInZone
+	}
+	return r
+}

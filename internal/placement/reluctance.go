@@ -1,0 +1,117 @@
+package placement
+
+import (
+	"regexp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Reluctance is the set of reasons why a pod should use a node only to gain a zone.
+type Reluctance uint8
+
+// The causes of reluctance.
+const (
+	// Headroom means that the pod would leave too little of the node free.
+	Headroom Reluctance = 1 << iota
+	// Autoscaler means that an autoscaler would like to remove the node.
+	Autoscaler
+	// Accelerator means that the node has one that the pod does not ask for.
+	Accelerator
+	// AvoidedPool means that the policy says to avoid the node's pool.
+	AvoidedPool
+	// SoftRule means that the pod asks to stay away from a pod on or near the node.
+	SoftRule
+)
+
+// causeNames is in the order of the causes. The names stand in annotations,
+// metrics and JSON, and so are part of the API.
+var causeNames = [...]string{"headroom", "autoscaler", "accelerator", "pool", "soft-rule"}
+
+// Names returns the names of the causes.
+func (r Reluctance) Names() []string {
+	var names []string
+	for i, name := range causeNames {
+		if r&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// An aversion is one cause of reluctance, made concrete for a pod.
+type aversion struct {
+	cause     Reluctance
+	appliesTo func(*node) bool
+}
+
+func (v *View) reluctance(id NodeID) Reluctance {
+	n := &v.index.nodes[id]
+	var r Reluctance
+	if v.index.policy.HeadroomPercent > 0 && !n.spare.covers(v.need) {
+		r = Headroom
+	}
+	for _, a := range v.aversions {
+		if a.appliesTo(n) {
+			r |= a.cause
+		}
+	}
+	return r
+}
+
+// avoid adds an aversion, unless the pod can reach no node that is free of it.
+// With all nodes reluctant, none would be spared, and Pool and Host would be lost.
+func (v *View) avoid(cause Reluctance, appliesTo func(*node) bool) {
+	for id := range v.index.nodes {
+		if n := &v.index.nodes[id]; n.api != nil && !appliesTo(n) && v.canUse(v.reach, n) {
+			v.aversions = append(v.aversions, aversion{cause, appliesTo})
+			return
+		}
+	}
+}
+
+func (v *View) avoidTraits(pod *v1.Pod) {
+	counts := &v.index.traits
+	if counts.marked > 0 {
+		v.avoid(Autoscaler, func(n *node) bool {
+			return slices.ContainsFunc(n.marks, func(mark v1.Taint) bool { return !v.reach.tolerates(mark) })
+		})
+	}
+	if counts.avoided > 0 {
+		v.avoid(AvoidedPool, func(n *node) bool { return n.avoided })
+	}
+	if len(pod.Spec.ResourceClaims) > 0 {
+		// A claim does not say which resource it stands for.
+		return
+	}
+	for name, nodes := range counts.extended {
+		if !slices.Contains(v.wanted, name) && isAccelerator(name, nodes, len(v.index.ids)) {
+			v.avoid(Accelerator, func(n *node) bool { return slices.Contains(n.extended, name) })
+		}
+	}
+}
+
+var acceleratorName = regexp.MustCompile(`(?i)^nvidia\.com/|\b([gnt]pu|vgpu|fpga|gaudi|neuron\w*)\b`)
+
+// isAccelerator tells scarce hardware from the network interfaces and device
+// files that agents announce on nearly every node.
+func isAccelerator(name v1.ResourceName, nodesWithIt, nodes int) bool {
+	return 2*nodesWithIt <= nodes || nodesWithIt < nodes && acceleratorName.MatchString(string(name))
+}
+
+// assumedRequests is what the stock scorers count for a container that is silent.
+var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("200Mi")}
+
+// readRequests notes what the pod takes from a node's headroom, and which of the
+// nodes' extended resources it asks for.
+func (v *View) readRequests(pod *v1.Pod) {
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests})
+	v.need = Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
+	for name := range v.index.traits.extended {
+		if quantity := requests[name]; !quantity.IsZero() {
+			v.wanted = append(v.wanted, name)
+		}
+	}
+}

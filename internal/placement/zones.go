@@ -1,0 +1,134 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// anyZone is what IONOS writes on nodes that were not given a zone.
+const anyZone = "AUTO"
+
+// Zones returns a function that gives the zone of any of a cluster's nodes, or "".
+//
+// It takes the whole cluster to tell. AKS labels a node that is in no zone with
+// the number of its fault domain, while other clouds number their real zones.
+func (p *Policy) Zones(nodes []*v1.Node) func(*v1.Node) string {
+	hasNames := slices.ContainsFunc(nodes, func(node *v1.Node) bool {
+		value := p.zoneValue(node)
+		return value != "" && !isNumber(value)
+	})
+	return func(node *v1.Node) string {
+		if value := p.zoneValue(node); !hasNames || !isNumber(value) {
+			return value
+		}
+		return ""
+	}
+}
+
+func (p *Policy) zoneValue(node *v1.Node) string {
+	if value := firstValue(node.Labels, p.ZoneLabels); value != anyZone {
+		return value
+	}
+	return ""
+}
+
+func isNumber(value string) bool { return value != "" && strings.Trim(value, "0123456789") == "" }
+
+// zoneCount returns how many zones the cluster has, as Zones tells them.
+func (x *Index) zoneCount() int {
+	if named := x.zones.labelled() - x.zones.numbered; named > 0 {
+		return named
+	}
+	return x.zones.numbered
+}
+
+// zoneOf returns the node's zone, as Zones tells it. A cluster's only zone
+// separates no nodes, so it counts as none.
+func (x *Index) zoneOf(id NodeID) domainID {
+	zone := x.nodes[id].zone
+	hasNames := x.zones.numbered < x.zones.labelled()
+	if x.zoneCount() < 2 || hasNames && x.zones.byID[zone].isNumber {
+		return unlabelled
+	}
+	return zone
+}
+
+// zoneView is what one zone, real or stand-in, holds for a pod.
+type zoneView struct {
+	peers int32
+	// unknown is whether this is the unlabelled nodes of a cluster with zones.
+	// Such a node may really be in any of them.
+	unknown bool
+	// hasOld is whether the zone holds another revision of the pod's Deployment.
+	hasOld bool
+	// hasGap is whether a slot is free below one that is in use.
+	hasGap bool
+}
+
+// chooseZones lets nodes stand in for zones if the pod can reach fewer than two.
+func (v *View) chooseZones() {
+	v.zones[unlabelled].unknown = v.index.zoneCount() >= 2
+	v.standIn = v.index.policy.StandInNodes > 0 && !v.reachesTwoZones(v.reach)
+	// Slots outlast an outage, so they stay with zones that are only out of service.
+	v.slotsByNode = v.standIn && !v.reachesTwoZones(v.reach.onceRecovered())
+}
+
+// reachesTwoZones nearly always has its answer from the first few nodes.
+func (v *View) reachesTwoZones(reach Reach) bool {
+	if v.index.zoneCount() < 2 {
+		return false
+	}
+	found := unlabelled
+	for id := range NodeID(len(v.index.nodes)) {
+		zone := v.index.zoneOf(id)
+		if zone == unlabelled || zone == found || !v.canUse(reach, &v.index.nodes[id]) {
+			continue
+		}
+		if found != unlabelled {
+			return true
+		}
+		found = zone
+	}
+	return false
+}
+
+// zone returns what counts as the node's zone for the Zone term.
+func (v *View) zone(id NodeID) *zoneView {
+	if v.standIn {
+		return &v.nodes[id].asZone
+	}
+	return v.realZone(id)
+}
+
+// slotZone returns the zone within which the node's slots are numbered.
+func (v *View) slotZone(id NodeID) *zoneView {
+	if v.slotsByNode {
+		return &v.nodes[id].asZone
+	}
+	return v.realZone(id)
+}
+
+func (v *View) realZone(id NodeID) *zoneView { return &v.zones[v.index.zoneOf(id)] }
+
+// NodesStandIn reports whether each node counts as a zone.
+func (v *View) NodesStandIn() bool { return v.standIn }
+
+// SameZone reports whether two nodes are in one zone, real or stand-in.
+func (v *View) SameZone(a, b NodeID) bool { return v.zone(a) == v.zone(b) && !v.zone(a).unknown }
+
+// LeavesAZone reports whether the pod, on this node, would share a real zone or
+// be in an unknown one while another has no peer.
+func (v *View) LeavesAZone(id NodeID) bool {
+	if own := v.realZone(id); v.slotsByNode || own.peers == 0 && !own.unknown {
+		return false
+	}
+	taken := 0
+	for _, zone := range v.zones {
+		if zone.peers > 0 && !zone.unknown {
+			taken++
+		}
+	}
+	return taken < v.index.zoneCount()
+}

@@ -1,0 +1,129 @@
+// Package refusal remembers which nodes' kubelets have just refused a workload's
+// pods. A kubelet knows things that no scheduler does, such as how its CPUs are
+// laid out, and would refuse each replacement in turn.
+package refusal
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/informers"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+const (
+	// Memory is how long a refusal counts.
+	Memory = 5 * time.Minute
+	// FailedPods is the field selector of the pods that a Log watches.
+	FailedPods = "status.phase=" + string(v1.PodFailed)
+)
+
+// Log is the recent refusals. It is an informer of its own, because the
+// scheduler's leaves out failed pods: there a refusal is a deletion with no reason.
+type Log struct {
+	cache.SharedIndexInformer
+	handler cache.ResourceEventHandlerRegistration
+	err     error
+	clock   clock.Clock
+	// byOwner maps a placement.Owner to its []entry. It outlasts the failed pods,
+	// which a StatefulSet deletes at once.
+	byOwner *utilcache.Expiring
+}
+
+type entry struct {
+	node string
+	at   time.Time
+}
+
+// failedPod is the Log's key in a factory, where Pod is taken.
+type failedPod struct{ v1.Pod }
+
+// Watch returns the factory's Log, which starts when the factory does.
+func Watch(factory informers.SharedInformerFactory) (*Log, error) {
+	log := factory.InformerFor(&failedPod{}, func(client kubernetes.Interface, _ time.Duration) cache.SharedIndexInformer {
+		return newLog(client, clock.RealClock{})
+	}).(*Log)
+	return log, log.err
+}
+
+func newLog(client kubernetes.Interface, clock clock.Clock) *Log {
+	l := &Log{clock: clock, byOwner: utilcache.NewExpiringWithClock(clock)}
+	l.SharedIndexInformer = coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0, nil,
+		func(options *metav1.ListOptions) { options.FieldSelector = FailedPods })
+	l.handler, l.err = l.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(pod any, isInInitialList bool) { l.note(pod.(*v1.Pod), isInInitialList) },
+	})
+	l.err = errors.Join(l.err, l.SetTransform(trim))
+	return l
+}
+
+// HasSynced waits for the handler too, so that the first pod sees all refusals.
+func (l *Log) HasSynced() bool { return l.handler.HasSynced() }
+
+// HasSyncedChecker is HasSynced, for those who do not poll.
+func (l *Log) HasSyncedChecker() cache.DoneChecker { return l.handler.HasSyncedChecker() }
+
+// trim keeps what note reads, since a cluster may hold thousands of failed pods.
+func trim(obj any) (any, error) {
+	pod := obj.(*v1.Pod)
+	small := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
+	if wasRefused(pod) {
+		small.Labels, small.OwnerReferences, small.CreationTimestamp = pod.Labels, pod.OwnerReferences, pod.CreationTimestamp
+		small.Spec.NodeName, small.Status = pod.Spec.NodeName, pod.Status
+	}
+	return small, nil
+}
+
+// wasRefused tells a pod that the kubelet never admitted from one that ran and
+// failed. The kubelet has a score of reasons, and words them all alike.
+func wasRefused(pod *v1.Pod) bool {
+	status := &pod.Status
+	return status.Phase == v1.PodFailed && (strings.HasPrefix(status.Message, "Pod was rejected") || strings.HasPrefix(status.Reason, "OutOf") ||
+		strings.HasSuffix(status.Reason, "AffinityError") || strings.HasSuffix(status.Reason, "AdmissionError"))
+}
+
+func (l *Log) note(pod *v1.Pod, isOld bool) {
+	owner, owned := placement.OwnerOf(pod)
+	at := l.clock.Now()
+	if isOld {
+		at = ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time
+	}
+	if !owned || !wasRefused(pod) || l.clock.Since(at) >= Memory {
+		return
+	}
+	entries := l.recent(owner)
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.node == pod.Spec.NodeName }); i < 0 {
+		entries = append(entries, entry{pod.Spec.NodeName, at})
+	} else if at.After(entries[i].at) {
+		entries[i].at = at
+	}
+	l.byOwner.Set(owner, entries, Memory)
+}
+
+// recent returns a copy of the owner's entries that still count.
+func (l *Log) recent(owner placement.Owner) []entry {
+	stored, _ := l.byOwner.Get(owner)
+	entries, _ := stored.([]entry)
+	return slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return l.clock.Since(e.at) >= Memory })
+}
+
+// Nodes returns the nodes that have just refused a pod of the same owner.
+func (l *Log) Nodes(pod *v1.Pod) []string {
+	owner, _ := placement.OwnerOf(pod)
+	var nodes []string
+	for _, e := range l.recent(owner) {
+		nodes = append(nodes, e.node)
+	}
+	return nodes
+}

@@ -1,0 +1,149 @@
+package generate
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"pgregory.net/rapid"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+func sometimes(t *rapid.T, what string) bool { return OneOf(t, what, false, false, false, true) }
+
+// RandomPolicy draws a policy with the default labels.
+func RandomPolicy(t *rapid.T) placement.Policy {
+	policy := placement.DefaultPolicy()
+	policy.ZoneWeight = OneOf[int32](t, "zone weight", 20, 0, 5)
+	policy.PoolWeight = OneOf[int32](t, "pool weight", 10, 0)
+	policy.NodeWeight = OneOf[int32](t, "node weight", 0, 15)
+	policy.TenantWeight = OneOf[int32](t, "tenant weight", 9, 0, 50)
+	policy.StandInNodes = OneOf[int32](t, "stand-in nodes", 3, 0, 1)
+	policy.EvenZones = OneOf(t, "even zones", false, true)
+	policy.CountOldRevisions = sometimes(t, "count old revisions")
+	policy.SoftRules = !sometimes(t, "no soft rules")
+	policy.HeadroomPercent = OneOf[int32](t, "headroom", 5, 0, 50)
+	if sometimes(t, "avoid a pool") {
+		policy.AvoidedPools = labels.SelectorFromSet(labels.Set{"nodepool": "q"})
+	}
+	return policy
+}
+
+// RandomNode draws a node whose labels may be missing, empty, no zones or under
+// older keys, and that may be reluctant. Every pod fits it.
+func RandomNode(t *rapid.T, name string) *v1.Node {
+	node := Node(name, OneOf(t, "zone", "a", "b", "c", "", "0", "1", "AUTO"), OneOf(t, "pool", "", "p", "q"))
+	if OneOf(t, "second keys", false, false, true) {
+		node.Labels[v1.LabelFailureDomainBetaZone] = OneOf(t, "beta zone", "a", "d", "")
+		node.Labels["karpenter.sh/nodepool"] = OneOf(t, "karpenter pool", "p", "r", "")
+	}
+	node.Labels["rack"] = OneOf(t, "rack", "", "r1", "r2")
+	if sometimes(t, "system pool") {
+		node.Labels["kubernetes.azure.com/mode"] = "system"
+	}
+	if sometimes(t, "marked") {
+		node.Spec.Taints = append(node.Spec.Taints, Unneeded)
+	}
+	for _, name := range []v1.ResourceName{GPU, "example.com/nic"} {
+		if OneOf(t, "extended resource", false, true) {
+			Offer(node, name)
+		}
+	}
+	return node
+}
+
+// Restrict may close a node to some pods.
+func Restrict(t *rapid.T, node *v1.Node) *v1.Node {
+	node.Spec.Unschedulable = sometimes(t, "cordoned")
+	if sometimes(t, "tainted") {
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: OneOf(t, "taint", "reserved", v1.TaintNodeUnreachable), Effect: v1.TaintEffectNoSchedule})
+	}
+	return node
+}
+
+// Confine may change the nodes that a pod can reach, and its size.
+func Confine(t *rapid.T, pod *v1.Pod) *v1.Pod {
+	if sometimes(t, "selector") {
+		pod.Spec.NodeSelector = map[string]string{OneOf(t, "key", v1.LabelTopologyZone, "nodepool"): OneOf(t, "value", "a", "q")}
+	}
+	if sometimes(t, "toleration") {
+		pod.Spec.Tolerations = []v1.Toleration{{Key: OneOf(t, "tolerated", "", "reserved", Unneeded.Key), Operator: v1.TolerationOpExists}}
+	}
+	if sometimes(t, "asks") {
+		Ask(&pod.Spec, OneOf(t, "resource", GPU, "example.com/nic"))
+	}
+	switch OneOf(t, "size", "small", "small", "large", "unsaid") {
+	case "large":
+		pod.Spec.Containers[0].Resources.Requests[v1.ResourceCPU] = resource.MustParse("3780m")
+	case "unsaid":
+		delete(pod.Spec.Containers[0].Resources.Requests, v1.ResourceCPU)
+	}
+	return pod
+}
+
+func addSoftRule(t *rapid.T, pod *v1.Pod) {
+	key := OneOf(t, "topology key", v1.LabelHostname, v1.LabelTopologyZone, "nodepool", "rack")
+	selected := []map[string]string{{"app": "web"}, {"app": "db"}, {"pod-template-hash": "1"}, {}}[rapid.IntRange(0, 3).Draw(t, "selected")]
+	switch scope := OneOf(t, "scope", "constraint", "constraint", "own", "own", "listed", "all", "selected"); scope {
+	case "constraint":
+		pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, v1.TopologySpreadConstraint{
+			MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: v1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: selected},
+		})
+	case "own":
+		Avoid(&pod.Spec, key, selected)
+	case "listed":
+		Avoid(&pod.Spec, key, selected).Namespaces = []string{"other"}
+	case "all":
+		Avoid(&pod.Spec, key, selected).NamespaceSelector = &metav1.LabelSelector{}
+	case "selected":
+		Avoid(&pod.Spec, key, selected).NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"team": "blue"}}
+	}
+}
+
+// RandomPod draws an unbound pod with any kind of owner, or none, that may have
+// soft rules.
+func RandomPod(t *rapid.T, name string) *v1.Pod {
+	pod := Pod(name, OneOf(t, "deployment", "web", "db"), OneOf(t, "revision", "1", "2"), OneOf(t, "tenant", "x", "y", ""), 10)
+	pod.Namespace = OneOf(t, "namespace", "default", "default", "default", "other")
+	owner := &pod.OwnerReferences[0]
+	switch kind := OneOf(t, "owner", "ReplicaSet", "ReplicaSet", "ReplicaSet", "ReplicaSet", "Rollout", "StatefulSet", "DaemonSet", "none", "mirror"); kind {
+	case "ReplicaSet":
+	case "Rollout":
+		owner.UID = "argo" + owner.UID
+		pod.Labels["rollouts-pod-template-hash"] = pod.Labels["pod-template-hash"]
+		delete(pod.Labels, "pod-template-hash")
+	case "none":
+		owner.Controller = nil
+	case "mirror":
+		pod.OwnerReferences, pod.Annotations[v1.MirrorPodAnnotationKey] = nil, "hash"
+	default:
+		owner.Kind, owner.UID = kind, types.UID(kind+owner.Name)
+	}
+	if key := OneOf(t, "workload label", "", "", "", "spreadpack.io/workload", "scheduling.x-k8s.io/pod-group"); key != "" {
+		pod.Labels[key] = OneOf(t, "workload", "w", "v", "")
+	}
+	for range OneOf(t, "soft rules", 0, 0, 1, 2) {
+		addSoftRule(t, pod)
+	}
+	return pod
+}
+
+// RandomResident draws a bound pod that may have a deletion cost or be leaving.
+func RandomResident(t *rapid.T, name, node string) *v1.Pod {
+	pod := On(node, RandomPod(t, name))
+	if OneOf(t, "has a cost", true, true, false) {
+		pod.Annotations[v1.PodDeletionCost] = fmt.Sprint(rapid.IntRange(-3, 1).Draw(t, "cost"))
+	}
+	switch OneOf(t, "state", "running", "running", "running", "running", "terminating", "finished") {
+	case "terminating":
+		pod.DeletionTimestamp = ptr.To(metav1.Unix(1, 0))
+	case "finished":
+		pod.Status.Phase = v1.PodSucceeded
+	}
+	return pod
+}

@@ -1,0 +1,105 @@
+package oracle
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+func (j *judge) isPeer(other *v1.Pod) bool {
+	if j.workloadLabel(j.pod) == "" {
+		return same(owner, j.pod, other)
+	}
+	return same(j.workloadLabel, j.pod, other) && (j.Policy.CountOldRevisions || !j.isOtherRevision(other))
+}
+
+func (j *judge) isOtherRevision(other *v1.Pod) bool {
+	return same(deployment, j.pod, other) && !same(replicaSet, j.pod, other)
+}
+
+func (j *judge) isOfTenant(other *v1.Pod) bool {
+	_, mirror := other.Annotations[v1.MirrorPodAnnotationKey]
+	tenant := func(pod *v1.Pod) string { return first(pod.Labels, j.Policy.TenantLabels) }
+	return same(tenant, j.pod, other) && !mirror && controller(other).Kind != "DaemonSet"
+}
+
+// softRules returns the pod's wishes to stay away, all as terms.
+func (j *judge) softRules() []v1.PodAffinityTerm {
+	if !j.Policy.SoftRules {
+		return nil
+	}
+	var terms []v1.PodAffinityTerm
+	for _, c := range j.pod.Spec.TopologySpreadConstraints {
+		if c.WhenUnsatisfiable == v1.ScheduleAnyway && c.LabelSelector.Size() > 0 {
+			terms = append(terms, v1.PodAffinityTerm{TopologyKey: c.TopologyKey, LabelSelector: c.LabelSelector})
+		}
+	}
+	if affinity := j.pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
+		for _, term := range affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+			terms = append(terms, term.PodAffinityTerm)
+		}
+	}
+	return terms
+}
+
+// isSelected reports whether a soft rule with one of the keys counts other.
+func (j *judge) isSelected(other *v1.Pod, keys []string) bool {
+	return slices.ContainsFunc(j.softRules(), func(term v1.PodAffinityTerm) bool {
+		leftOut := j.selects(term, j.pod) && j.isOtherRevision(other) && !j.Policy.CountOldRevisions
+		return slices.Contains(keys, term.TopologyKey) && j.selects(term, other) && !leftOut
+	})
+}
+
+func (j *judge) selects(term v1.PodAffinityTerm, pod *v1.Pod) bool {
+	inScope := slices.Contains(term.Namespaces, pod.Namespace) || matches(term.NamespaceSelector, j.NamespaceLabels[pod.Namespace])
+	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
+		inScope = pod.Namespace == j.pod.Namespace
+	}
+	return inScope && matches(term.LabelSelector, pod.Labels)
+}
+
+func matches(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+func (j *judge) workloadLabel(pod *v1.Pod) string {
+	for _, key := range j.Policy.WorkloadLabels {
+		if pod.Labels[key] != "" {
+			return pod.Namespace + " " + key + "=" + pod.Labels[key]
+		}
+	}
+	return ""
+}
+
+func owner(pod *v1.Pod) string {
+	return choose(controller(pod).UID != "", pod.Namespace+" "+string(controller(pod).UID), "")
+}
+
+func replicaSet(pod *v1.Pod) string {
+	return choose(controller(pod).Kind == "ReplicaSet" && controller(pod).APIVersion == "apps/v1", owner(pod), "")
+}
+
+// deployment names the pod's Deployment or Argo Rollout.
+func deployment(pod *v1.Pod) string {
+	for _, key := range []string{"rollouts-pod-template-hash", "pod-template-hash"} {
+		if name, found := strings.CutSuffix(controller(pod).Name, "-"+pod.Labels[key]); found && replicaSet(pod) != "" {
+			return key + " " + pod.Namespace + " " + name
+		}
+	}
+	return ""
+}
+
+func controller(pod *v1.Pod) metav1.OwnerReference {
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		return *owner
+	}
+	return metav1.OwnerReference{}
+}
+
+func same(identity func(*v1.Pod) string, a, b *v1.Pod) bool {
+	return identity(a) != "" && identity(a) == identity(b)
+}

@@ -1,0 +1,106 @@
+package oracle
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+// An aversion is one cause, and the nodes that have it.
+type aversion struct {
+	cause placement.Reluctance
+	nodes []*v1.Node
+}
+
+func (j *judge) aversions() []aversion {
+	all := []aversion{
+		{placement.Autoscaler, where(j.Nodes, func(node *v1.Node) bool {
+			return slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool {
+				return taint.Effect == v1.TaintEffectPreferNoSchedule && slices.Contains(j.Policy.AutoscalerTaints, taint.Key) && !j.tolerates(taint)
+			})
+		})},
+		{placement.AvoidedPool, where(j.Nodes, func(node *v1.Node) bool { return j.Policy.AvoidedPools.Matches(labels.Set(node.Labels)) })},
+	}
+	for _, name := range j.extendedResources() {
+		having := where(j.Nodes, func(node *v1.Node) bool { return offers(node, name) })
+		isAccelerator := strings.HasSuffix(string(name), "/gpu") || len(having) <= len(j.Nodes)/2
+		if isAccelerator && !j.asksFor(name) && len(j.pod.Spec.ResourceClaims) == 0 {
+			all = append(all, aversion{placement.Accelerator, having})
+		}
+	}
+	for _, rule := range j.softRules() {
+		key := rule.TopologyKey
+		if slices.Contains(j.Policy.ZoneLabels, key) || slices.Contains(j.Policy.PoolLabels, key) {
+			continue
+		}
+		selected := where(j.live, func(other *v1.Pod) bool { return j.isSelected(other, []string{key}) })
+		domain := func(node string) string { return j.nodes[node].Labels[key] }
+		all = append(all, aversion{placement.SoftRule, where(j.Nodes, func(node *v1.Node) bool {
+			return domain(node.Name) != "" && len(beside(domain, node.Name, selected)) > 0
+		})})
+	}
+	// What every node within reach has is no cause.
+	return slices.DeleteFunc(all, func(a aversion) bool {
+		return !slices.ContainsFunc(j.usable, func(node *v1.Node) bool { return !slices.Contains(a.nodes, node) })
+	})
+}
+
+func (j *judge) reluctance(node *v1.Node, aversions []aversion) placement.Reluctance {
+	var r placement.Reluctance
+	for _, a := range aversions {
+		if slices.Contains(a.nodes, node) {
+			r |= a.cause
+		}
+	}
+	// Pods hold their room until they are gone, even if they no longer count.
+	used := Used(append(beside(itself, node.Name, j.Pods), j.pod))
+	has := node.Status.Allocatable
+	for _, pair := range [][2]int64{{used.MilliCPU, has.Cpu().MilliValue()}, {used.Memory, has.Memory().Value()}, {used.Pods, has.Pods().Value()}} {
+		if headroom := int64(j.Policy.HeadroomPercent); headroom > 0 && pair[1]-pair[0] < pair[1]*headroom/100 {
+			r |= placement.Headroom
+		}
+	}
+	return r
+}
+
+// Used returns what pods of plain containers take from a node's headroom.
+func Used(pods []*v1.Pod) placement.Resources {
+	used := placement.Resources{Pods: int64(len(pods))}
+	for _, pod := range pods {
+		for _, container := range pod.Spec.Containers {
+			cpu, hasCPU := container.Resources.Requests[v1.ResourceCPU]
+			memory, hasMemory := container.Resources.Requests[v1.ResourceMemory]
+			used.MilliCPU += choose(hasCPU, cpu.MilliValue(), 100)
+			used.Memory += choose(hasMemory, memory.Value(), 200<<20)
+		}
+	}
+	return used
+}
+
+func (j *judge) extendedResources() []v1.ResourceName {
+	var names []v1.ResourceName
+	for _, node := range j.Nodes {
+		for name := range node.Status.Allocatable {
+			if strings.Contains(string(name), "/") && offers(node, name) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func offers(node *v1.Node, name v1.ResourceName) bool {
+	amount := node.Status.Allocatable[name]
+	return amount.Sign() > 0
+}
+
+func (j *judge) asksFor(name v1.ResourceName) bool {
+	return slices.ContainsFunc(j.pod.Spec.Containers, func(container v1.Container) bool {
+		amount := container.Resources.Requests[name]
+		return amount.Sign() > 0
+	})
+}

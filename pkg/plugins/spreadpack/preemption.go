@@ -1,0 +1,114 @@
+package spreadpack
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	extenderv1 "k8s.io/kube-scheduler/extender/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+// candidates is the victims that would make room, by node.
+type candidates = map[string]*extenderv1.Victims
+
+// byFormula is the stock preemption in all but its choice among candidates.
+type byFormula struct {
+	preemption.Interface
+	plugin *plugin
+}
+
+// steerPreemption changes the profile's own plugin, and so keeps its arguments,
+// its place among the PostFilter plugins, and its hold on preempting pods.
+func (pl *plugin) steerPreemption(stock *defaultpreemption.DefaultPreemption) {
+	if stock != nil {
+		stock.Evaluator.Interface = byFormula{stock.Evaluator.Interface, pl}
+	}
+}
+
+// OrderedScoreFuncs keeps the stock order of costs, and asks the formula before
+// the last of them, which is only how long the victims have run.
+func (p byFormula) OrderedScoreFuncs(ctx context.Context, victims candidates) []func(node string) int64 {
+	levels := p.plugin.levelsAfterPreemption(ctx, victims)
+	if levels == nil {
+		return nil
+	}
+	return []func(string) int64{
+		func(node string) int64 { return -victims[node].NumPDBViolations },
+		// Victims are in falling order of priority.
+		func(node string) int64 { return -int64(corehelpers.PodPriority(victims[node].Pods[0])) },
+		func(node string) int64 { return -summedPriority(victims[node]) },
+		func(node string) int64 { return -int64(len(victims[node].Pods)) },
+		func(node string) int64 { return -int64(levels[node]) },
+		func(node string) int64 { return schedutil.GetEarliestPodStartTime(victims[node]).UnixNano() },
+	}
+}
+
+// summedPriority counts from the lowest priority, so that each victim adds to it.
+func summedPriority(victims *extenderv1.Victims) int64 {
+	var sum int64
+	for _, pod := range victims.Pods {
+		sum += int64(corehelpers.PodPriority(pod)) - math.MinInt32
+	}
+	return sum
+}
+
+// levelsAfterPreemption numbers the candidates by rank, from 0 for the best. It
+// returns nil if it cannot tell.
+func (pl *plugin) levelsAfterPreemption(ctx context.Context, victims candidates) map[string]int {
+	present, err := pl.handle.SnapshotSharedLister().NodeInfos().List()
+	if err != nil || pl.pod == nil {
+		return nil
+	}
+	future := make([]fwk.NodeInfo, len(present))
+	for i, node := range present {
+		future[i] = pl.afterPreemption(ctx, node, victims[node.Node().Name])
+	}
+	// A changed copy has a generation of its own, so the next cycle undoes this.
+	pl.cluster.sync(future)
+	view := pl.cluster.index.View(pl.pod, pl.surroundings(pl.pod, future))
+
+	ranks := map[string]placement.Rank{}
+	for name := range victims {
+		id, _ := view.Lookup(name)
+		ranks[name] = view.Rank(id)
+	}
+	order := distinct(slices.Collect(maps.Values(ranks)))
+	levels := map[string]int{}
+	for name, rank := range ranks {
+		levels[name] = slices.Index(order, rank)
+	}
+	return levels
+}
+
+// afterPreemption returns the node without its victims, if it has any, and with
+// the pods nominated for it. Replicas preempt one after another, long before the
+// first of them is bound.
+func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victims *extenderv1.Victims) fwk.NodeInfo {
+	nominees := pl.handle.NominatedPodsForNode(node.Node().Name)
+	if victims == nil && len(nominees) == 0 {
+		return node
+	}
+	node = node.Snapshot()
+	for _, nominee := range nominees {
+		if pod := *nominee.GetPod(); pod.UID != pl.pod.UID {
+			pod.Spec.NodeName = node.Node().Name
+			node.AddPodInfo(&framework.PodInfo{Pod: &pod})
+		}
+	}
+	if victims != nil {
+		for _, victim := range victims.Pods {
+			_ = node.RemovePod(klog.FromContext(ctx), victim) // A pod group has victims on other nodes too.
+		}
+	}
+	return node
+}

@@ -1,0 +1,62 @@
+package spreadpack
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+// surroundings gathers what bears on the pod's ranks from outside the index.
+func (pl *plugin) surroundings(pod *v1.Pod, nodes []fwk.NodeInfo) placement.Surroundings {
+	return placement.Surroundings{
+		Pods:            podsOn(nodes...),
+		NamespaceLabels: pl.namespaceLabels,
+		RefusedBy:       pl.refusals.Nodes(pod),
+		VolumeOn:        pl.volumeNodes(pod, nodes),
+	}
+}
+
+func (pl *plugin) namespaceLabels(name string) labels.Set {
+	namespace, err := pl.namespaces.Get(name)
+	if err != nil {
+		return nil
+	}
+	return namespace.Labels
+}
+
+// volumeNodes returns the nodes on which another pod uses one of this pod's
+// single-node claims. No filter knows that the volume cannot attach elsewhere.
+func (pl *plugin) volumeNodes(pod *v1.Pod, nodes []fwk.NodeInfo) []string {
+	var names []string
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		claim := volume.PersistentVolumeClaim.ClaimName
+		key := framework.GetNamespacedName(pod.Namespace, claim)
+		if !pl.handle.SnapshotSharedLister().StorageInfos().IsPVCUsedByPods(key) || !pl.isSingleNode(pod.Namespace, claim) {
+			continue
+		}
+		for _, node := range nodes {
+			if node.GetPVCRefCounts()[key] > 0 {
+				names = append(names, node.Node().Name)
+			}
+		}
+	}
+	return names
+}
+
+func (pl *plugin) isSingleNode(namespace, name string) bool {
+	claim, err := pl.claims.PersistentVolumeClaims(namespace).Get(name)
+	if err != nil {
+		return false
+	}
+	// Attaching goes by the modes of the volume, which a bound claim reports.
+	modes := slices.Concat(claim.Spec.AccessModes, claim.Status.AccessModes)
+	return slices.Contains(modes, v1.ReadWriteOnce) && !slices.Contains(modes, v1.ReadWriteMany) && !slices.Contains(modes, v1.ReadOnlyMany)
+}
