@@ -34,7 +34,8 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 	if err != nil {
 		return err
 	}
-	info, err := awaitServer(ctx, client.Discovery(), restConfig.Host, patience)
+	server := apiServer{client: client, host: restConfig.Host, patience: patience}
+	info, err := server.version(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 	if text(flags, "secure-port") != "0" && text(flags, "authentication-kubeconfig") == cfg.ClientConnection.Kubeconfig {
 		required = append(required, servingRequirements...)
 	}
-	return preflight(ctx, client, required)
+	return server.preflight(ctx, required)
 }
 
 func clientConfig(master, kubeconfig string) (*rest.Config, error) {

@@ -5,6 +5,7 @@
 package startup
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -12,18 +13,24 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/component-base/version/verflag"
 	"k8s.io/klog/v2"
 	configv1 "k8s.io/kube-scheduler/config/v1"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/ptr"
 
+	"github.com/spreadpack/spreadpack/internal/booking"
 	"github.com/spreadpack/spreadpack/internal/config"
 	"github.com/spreadpack/spreadpack/internal/version"
 )
 
 // NewCommand returns the stock scheduler command with SpreadPack's start-up.
 func NewCommand(plugins ...app.Option) *cobra.Command {
-	cmd := app.NewSchedulerCommand(plugins...)
+	var profiles []string
+	cmd := app.NewSchedulerCommand(append(plugins, tellOfSiblings(&profiles))...)
 	cmd.Use = "spreadpack-scheduler"
 	cmd.Long = `spreadpack-scheduler is a second kube-scheduler. It spreads each workload's
 replicas over zones and node pools, and packs each tenant's pods onto few nodes.
@@ -34,7 +41,17 @@ Without --config it places the pods whose schedulerName is "spreadpack" or
 
 	settleFeatureGates := cmd.PersistentPreRunE
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
-		return prepare(cmd, func() error { return settleFeatureGates(cmd, args) })
+		if wantsVersion(cmd.Flags()) {
+			return nil
+		}
+		cfg, err := prepare(cmd, func() error { return settleFeatureGates(cmd, args) })
+		if err != nil {
+			return err
+		}
+		for _, profile := range cfg.Profiles {
+			profiles = append(profiles, ptr.Deref(profile.SchedulerName, ""))
+		}
+		return handOver(cmd.Flags(), cfg)
 	}
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -51,34 +68,41 @@ func wantsVersion(flags *pflag.FlagSet) bool {
 	return text(flags, "version") == string(verflag.VersionTrue) || text(flags, "version") == string(verflag.VersionRaw)
 }
 
-func prepare(cmd *cobra.Command, settleFeatureGates func() error) error {
-	ctx, flags := cmd.Context(), cmd.Flags()
-	if wantsVersion(flags) {
+// tellOfSiblings lets the plugins know the names of all profiles, which the
+// framework keeps from them.
+func tellOfSiblings(profiles *[]string) app.Option {
+	return func(registry frameworkruntime.Registry) error {
+		for name, build := range registry {
+			registry[name] = func(ctx context.Context, args runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+				return build(booking.WithSiblings(ctx, *profiles), args, handle)
+			}
+		}
 		return nil
 	}
+}
+
+// prepare returns the configuration, once it is known to suit the cluster.
+func prepare(cmd *cobra.Command, settleFeatureGates func() error) (*configv1.KubeSchedulerConfiguration, error) {
+	ctx, flags := cmd.Context(), cmd.Flags()
+	logEarly(flags)
 	klog.FromContext(ctx).Info("Starting SpreadPack", "version", version.String(), "config", text(flags, "config"))
 	cfg, err := config.Load(text(flags, "config"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := applyFlags(flags, cfg); err != nil {
-		return err
+		return nil, err
 	}
 	if !slices.ContainsFunc(cfg.Profiles, config.Enables) {
 		klog.FromContext(ctx).Info("Warning: no profile enables SpreadPack, so this is a stock scheduler; copy the plugins block of the built-in profile")
 	}
 	if err := checkLease(klog.FromContext(ctx), cfg); err != nil {
-		return err
+		return nil, err
 	}
-	if text(flags, "write-config-to") == "" {
-		err = fitCluster(ctx, flags, cfg, settleFeatureGates)
-	} else {
-		err = settleFeatureGates()
+	if text(flags, "write-config-to") != "" {
+		return cfg, settleFeatureGates()
 	}
-	if err != nil {
-		return err
-	}
-	return handOver(flags, cfg)
+	return cfg, fitCluster(ctx, flags, cfg, settleFeatureGates)
 }
 
 // handOver points --config at cfg, since the stock command takes configuration

@@ -9,17 +9,15 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/kubernetes"
 )
 
 // preflight returns an error that names every requirement the cluster does not
 // meet. The scheduler itself would retry each for ever while looking healthy.
-func preflight(ctx context.Context, client kubernetes.Interface, required []requirement) error {
+func (s apiServer) preflight(ctx context.Context, required []requirement) error {
 	var unserved, denied []string
 	for _, r := range required {
 		if slices.Contains(r.verbs, "watch") {
-			served, err := isServed(client.Discovery(), r)
+			served, err := s.serves(ctx, r)
 			if err != nil {
 				return fmt.Errorf("asking the API server what it serves in %s: %w", r.api, err)
 			}
@@ -28,7 +26,7 @@ func preflight(ctx context.Context, client kubernetes.Interface, required []requ
 				continue
 			}
 		}
-		verbs, err := deniedVerbs(ctx, client, r)
+		verbs, err := s.deniedVerbs(ctx, r)
 		if err != nil {
 			return fmt.Errorf("asking the API server for this scheduler's permissions: %w", err)
 		}
@@ -44,8 +42,12 @@ func preflight(ctx context.Context, client kubernetes.Interface, required []requ
 	return fmt.Errorf("cannot schedule in this cluster%s", report)
 }
 
-func isServed(client discovery.DiscoveryInterface, r requirement) (bool, error) {
-	list, err := client.ServerResourcesForGroupVersion(r.api.String())
+func (s apiServer) serves(ctx context.Context, r requirement) (bool, error) {
+	var list *metav1.APIResourceList
+	err := s.ask(ctx, func(context.Context) (err error) {
+		list, err = s.client.Discovery().ServerResourcesForGroupVersion(r.api.String())
+		return err
+	})
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
@@ -55,16 +57,21 @@ func isServed(client discovery.DiscoveryInterface, r requirement) (bool, error) 
 	return slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == r.resource }), nil
 }
 
-func deniedVerbs(ctx context.Context, client kubernetes.Interface, r requirement) ([]string, error) {
+func (s apiServer) deniedVerbs(ctx context.Context, r requirement) ([]string, error) {
 	resource, subresource, _ := strings.Cut(r.resource, "/")
 	var denied []string
 	for _, verb := range r.verbs {
-		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		question := &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 				Verb: verb, Group: r.api.Group, Version: r.api.Version, Resource: resource, Subresource: subresource,
 				Namespace: r.namespace, Name: r.name,
 			}},
-		}, metav1.CreateOptions{})
+		}
+		var review *authorizationv1.SelfSubjectAccessReview
+		err := s.ask(ctx, func(ctx context.Context) (err error) {
+			review, err = s.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+			return err
+		})
 		if err != nil {
 			return nil, err
 		}

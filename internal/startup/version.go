@@ -1,17 +1,15 @@
 package startup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/discovery"
 	baseversion "k8s.io/component-base/version"
 	"k8s.io/klog/v2"
 )
@@ -22,34 +20,20 @@ var (
 	oldestSupported = builtFor.SubtractMinor(3)
 )
 
-// awaitServer returns the server's version once it answers.
-func awaitServer(ctx context.Context, client discovery.DiscoveryInterface, host string, patience time.Duration) (*version.Info, error) {
-	var info version.Info
-	var last error
-	err := wait.PollUntilContextTimeout(ctx, patience/30, patience, true, func(pollCtx context.Context) (bool, error) {
-		body, err := client.RESTClient().Get().AbsPath("/version").Do(pollCtx).Raw()
-		switch {
-		case err == nil:
-			return true, json.Unmarshal(body, &info)
-		case apierrors.IsUnauthorized(err):
-			return false, err
-		case pollCtx.Err() == nil || last == nil:
-			// Running out of patience must not hide the error that led to it.
-			last = err
-			klog.FromContext(ctx).Info("Waiting for the API server", "server", host, "err", err)
-		}
-		return false, nil
+func (s apiServer) version(ctx context.Context) (*version.Info, error) {
+	var body []byte
+	err := s.ask(ctx, func(ctx context.Context) (err error) {
+		body, err = s.client.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
+		return err
 	})
-	switch {
-	case err == nil:
-		return &info, nil
-	case apierrors.IsUnauthorized(err):
-		return nil, fmt.Errorf("the API server at %s rejects the credentials; renew the kubeconfig or token: %w", host, err)
-	case wait.Interrupted(err):
-		return nil, fmt.Errorf("the API server at %s did not answer in %s; check the kubeconfig's address and the network: %w", host, patience, last)
-	default:
-		return nil, fmt.Errorf("%s does not answer like an API server; check the kubeconfig's address: %w", host, err)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
 	}
+	var info version.Info
+	if err := cmp.Or(err, json.Unmarshal(body, &info)); err != nil {
+		return nil, fmt.Errorf("%s does not answer like an API server; check the kubeconfig's address: %w", s.host, err)
+	}
+	return &info, nil
 }
 
 // versionToEmulate returns the value for --emulated-version, or "" for none.

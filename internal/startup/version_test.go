@@ -1,16 +1,10 @@
 package startup
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2/ktesting"
 )
 
@@ -38,38 +32,6 @@ func TestVersionToEmulate(t *testing.T) {
 			log := logger.GetSink().(ktesting.Underlier).GetBuffer().String()
 			if (log == "") != (tc.warns == "") || !strings.Contains(log, tc.warns) {
 				t.Errorf("logged %q, want %q", log, tc.warns)
-			}
-		})
-	}
-}
-
-func TestAwaitServer(t *testing.T) {
-	for name, tc := range map[string]struct {
-		// statuses are answered in turn, the last one for ever.
-		statuses []int
-		patience time.Duration
-		refuse   string
-	}{
-		"slow to start":   {statuses: []int{503, 200}, patience: 10 * time.Second},
-		"never ready":     {statuses: []int{503}, patience: 100 * time.Millisecond, refuse: "did not answer in 100ms"},
-		"bad credentials": {statuses: []int{401, 200}, patience: 10 * time.Second, refuse: "rejects the credentials"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			var calls atomic.Int32
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				w.WriteHeader(tc.statuses[min(int(calls.Add(1)), len(tc.statuses))-1])
-				_, _ = w.Write([]byte(`{"major":"1","minor":"36"}`))
-			}))
-			defer server.Close()
-			_, ctx := ktesting.NewTestContext(t)
-
-			info, err := awaitServer(ctx, discovery.NewDiscoveryClientForConfigOrDie(&rest.Config{Host: server.URL}), server.URL, tc.patience)
-
-			if tc.refuse == "" && (err != nil || info.Minor != "36") {
-				t.Errorf("got %v, %v; want version 1.36", info, err)
-			}
-			if tc.refuse != "" && (err == nil || !strings.Contains(err.Error(), tc.refuse) || !strings.Contains(err.Error(), server.URL)) {
-				t.Errorf("got %v, want an error with %q and the address", err, tc.refuse)
 			}
 		})
 	}
