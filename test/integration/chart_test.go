@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -76,7 +77,7 @@ func TestTheChartsConfig(t *testing.T) {
 
 	cfg, err = config.Parse(configOf(`
 schedulerName: mine
-args: {zone: {weight: 1000000, standInNodes: 2}, tenant: {podLabels: ["on"]}}
+args: {zone: {weight: 1000000, standInNodes: 2}, tenant: {podLabels: ["on"]}, headroom: 0, softRules: false, pool: {avoid: {}}}
 extraProfiles:
   - {schedulerName: "123", args: {zone: {weight: 0}, narrowing: false}}`))
 	s.must(err)
@@ -87,6 +88,7 @@ extraProfiles:
 	}
 	common := pluginargs.Default()
 	common.ZoneWeight, common.StandInNodes, common.TenantLabels = 1000000, 2, []string{"on"}
+	common.HeadroomPercent, common.SoftRules, common.AvoidedPools = 0, false, labels.Nothing()
 	even, extra := common, common
 	even.EvenZones = true
 	extra.ZoneWeight, extra.Narrowing = 0, false
@@ -101,6 +103,8 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"replica: 3":                                          "replica",
 		"args: {pool: {wieght: 3}}":                           "wieght",
 		"args: {pool: {weight: -1}}":                          "/args/pool/weight",
+		"args: {headroom: 5%}":                                "/args/headroom",
+		"args: {pool: {avoid: {nodepool: system}}}":           "/args/pool/avoid",
 		"args: {workloadLabels: [not a key]}":                 "/args/workloadLabels/0",
 		"schedulerName: default-scheduler":                    "/schedulerName",
 		"extraProfiles: [{schedulerName: default-scheduler}]": "/extraProfiles/0/schedulerName",

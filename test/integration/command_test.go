@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -96,6 +97,19 @@ func TestAKubeconfigIsAWholeSetUp(t *testing.T) {
 	}
 	scheduler.Terminate()
 	s.expectExit(scheduler.Process, 0)
+}
+
+func TestEveryLogLineFollowsTheLoggingFormat(t *testing.T) {
+	s := newScene(t)
+	for flag, code := range map[string]int{"--write-config-to=" + s.file(""): 0, "--config=missing.yaml": 1} {
+		log := s.exits(code, "--kubeconfig="+s.Kubeconfig, "--logging-format=json", flag)
+		s.expectText(log, `"msg":"Starting SpreadPack"`)
+		for line := range strings.Lines(log) {
+			if !json.Valid([]byte(line)) {
+				t.Errorf("with %s, this line is not JSON: %s", flag, line)
+			}
+		}
+	}
 }
 
 func TestVersionFlag(t *testing.T) {

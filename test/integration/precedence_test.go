@@ -14,10 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
-var softTaint = []v1.Taint{{Key: "draining", Effect: v1.TaintEffectPreferNoSchedule}}
+var softTaint = []v1.Taint{generate.Soft("draining")}
 
 func inZone(zone string) v1.NodeSelectorTerm {
 	return v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{zone}}}}
@@ -77,10 +78,12 @@ func TestRequiredAntiAffinityOutranksPacking(t *testing.T) {
 }
 
 // urgent returns an edit that gives a pod a high priority.
-func (s *scene) urgent() func(*v1.PodTemplateSpec) {
+func (s *scene) urgent() func(*v1.PodTemplateSpec) { return s.priority(1000) }
+
+func (s *scene) priority(value int32) func(*v1.PodTemplateSpec) {
 	s.t.Helper()
 	class, err := s.Client.SchedulingV1().PriorityClasses().Create(s.ctx,
-		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{GenerateName: "urgent-"}, Value: 1000}, metav1.CreateOptions{})
+		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{GenerateName: "priority-"}, Value: value}, metav1.CreateOptions{})
 	s.must(err)
 	s.until("admission to know the priority class", func() bool {
 		pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "try"}, Spec: template("try", 0).Spec}

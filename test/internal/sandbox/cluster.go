@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -49,6 +50,8 @@ type Cluster struct {
 	etcdURL     string
 	port        string
 	apiServer   *Process
+	// refusals maps a node to the reason for which its kubelet refuses pods.
+	refusals sync.Map
 	// cleanups are run last to first.
 	cleanups []func()
 }

@@ -21,13 +21,20 @@ import (
 // real ones do. Which old pod a rollout removes depends on that order.
 const maxStartTime = 100 * time.Millisecond
 
-// kubelets plays the kubelet of every node. A bound pod becomes ready. A deleted
-// pod exits at once, unless it asked for more than the default grace period:
-// then it uses all of it.
+// kubelets plays the kubelet of every node. A bound pod becomes ready, unless the
+// node refuses it. A deleted pod exits at once,
+// unless it asked for more than the default grace period: then it uses all of it.
 type kubelets struct {
-	client kubernetes.Interface
-	pods   corelisters.PodLister
-	queue  workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	client   kubernetes.Interface
+	pods     corelisters.PodLister
+	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	refusals *sync.Map
+}
+
+// Refuse has a node's kubelet refuse every new pod, until undo is called.
+func (c *Cluster) Refuse(node, reason string) (undo func()) {
+	c.refusals.Store(node, reason)
+	return func() { c.refusals.Delete(node) }
 }
 
 func (c *Cluster) startKubelets(ctx context.Context) error {
@@ -35,9 +42,10 @@ func (c *Cluster) startKubelets(ctx context.Context) error {
 	factory := informers.NewSharedInformerFactoryWithOptions(c.Client, 0,
 		informers.WithTweakListOptions(func(o *metav1.ListOptions) { o.FieldSelector = "spec.nodeName!=" }))
 	k := &kubelets{
-		client: c.Client,
-		pods:   factory.Core().V1().Pods().Lister(),
-		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pollInterval, time.Second)),
+		client:   c.Client,
+		refusals: &c.refusals,
+		pods:     factory.Core().V1().Pods().Lister(),
+		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pollInterval, time.Second)),
 	}
 	var workers sync.WaitGroup
 	c.cleanups = append(c.cleanups, func() {
@@ -111,6 +119,11 @@ func (k *kubelets) sync(ctx context.Context, name cache.ObjectName) error {
 	}
 	pod = pod.DeepCopy()
 	now := metav1.Now()
+	if reason, refuses := k.refusals.Load(pod.Spec.NodeName); refuses {
+		pod.Status = v1.PodStatus{Phase: v1.PodFailed, Reason: reason.(string), Message: "Pod was rejected: by the sandbox", StartTime: &now, QOSClass: pod.Status.QOSClass}
+		_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
+	}
 	pod.Status.Phase, pod.Status.StartTime = v1.PodRunning, &now
 	pod.Status.Conditions = append(pod.Status.Conditions, v1.PodCondition{Type: v1.PodReady, Status: v1.ConditionTrue, LastTransitionTime: now})
 	for _, container := range pod.Spec.Containers {

@@ -65,6 +65,17 @@ func (l Layout) MilliCPU() (sum int64) {
 	return sum
 }
 
+// Overbooked returns the CPU that is asked of each node that has less than that.
+func (l Layout) Overbooked() map[string]int64 {
+	over := map[string]int64{}
+	for name, node := range l.Nodes {
+		if asked := l.On(name).MilliCPU(); asked > node.Status.Allocatable.Cpu().MilliValue() {
+			over[name] = asked
+		}
+	}
+	return over
+}
+
 // On returns the layout of one node's pods.
 func (l Layout) On(node string) Layout {
 	return l.Where(func(pod *v1.Pod) bool { return pod.Spec.NodeName == node })

@@ -35,6 +35,7 @@ func (c *Cluster) DeleteNamespace(ctx context.Context, name string) error {
 	now, all := metav1.DeleteOptions{GracePeriodSeconds: ptr.To[int64](0)}, metav1.ListOptions{}
 	if err := errors.Join(
 		c.Client.AppsV1().Deployments(name).DeleteCollection(ctx, now, all),
+		c.Client.AppsV1().DaemonSets(name).DeleteCollection(ctx, now, all),
 		c.Client.AppsV1().ReplicaSets(name).DeleteCollection(ctx, now, all),
 	); err != nil {
 		return err

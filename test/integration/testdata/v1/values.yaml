@@ -1,0 +1,56 @@
+# What pods put in spec.schedulerName; the profile with even zones is this name
+# plus "-even". It also names the lease and every object of the release, so a
+# second release needs another.
+schedulerName: spreadpack
+
+# No image is published. Build one with "make image" and name it here.
+image:
+  repository: localhost/spreadpack-scheduler
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# SpreadPack plugin arguments for all profiles, for example:
+#   pool: {nodeLabels: [example.com/pool]}
+args: {}
+
+# More profiles. Their args are merged over those above, for example:
+#   - schedulerName: spreadpack-apart
+#     args: {node: {weight: 15}}
+extraProfiles: []
+
+clientConnection:
+  qps: 500
+  burst: 1000
+
+# More flags for the scheduler, such as --v=2.
+extraFlags: []
+
+replicas: 2
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+
+# An existing class to use. If empty, the release makes its own.
+priorityClassName: ""
+
+podDisruptionBudget:
+  enabled: true
+
+# Lets the label spreadpack.io/scheduler=<profile> on a namespace opt in all its
+# new pods. Needs Kubernetes 1.36.
+namespaceOptIn:
+  enabled: false
+
+# These two need the Prometheus Operator. Use labels to match its selectors.
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
