@@ -84,7 +84,9 @@ func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
 		since = l.clock.Now()
 	}
 	if isWaiting(before) {
-		since = l.rivals[before.UID].since
+		if known := l.rivals[before.UID]; known != nil {
+			since = known.since
+		}
 		delete(l.rivals, before.UID)
 		count(l.waiting, before.Spec.SchedulerName, -1)
 	}
@@ -92,6 +94,9 @@ func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
 		count(l.waiting, after.Spec.SchedulerName, +1)
 		if !l.ours.Has(after.Spec.SchedulerName) {
 			l.rivals[after.UID] = newRival(after, since)
+			if since.After(l.lastRival) {
+				l.lastRival = since
+			}
 		}
 	}
 }

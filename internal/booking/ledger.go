@@ -7,6 +7,8 @@
 //   - Promises has the room for which another scheduler has preempted.
 //   - Patience says how long to let other schedulers' waiting pods go first.
 //   - Check looks at the node once more, just before the Binding.
+//
+// The other scheduler may keep no such guards, so MayEvict ends a fight over room.
 package booking
 
 import (
@@ -17,6 +19,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -32,6 +35,8 @@ type Ledger struct {
 	pods  cache.Indexer
 	nodes corelisters.NodeLister
 	clock clock.PassiveClock
+	// evictions maps a pod's UID to its eviction, and truces is a set of workloads.
+	evictions, truces *utilcache.Expiring
 
 	mu sync.Mutex
 	// ours is the profiles of this scheduler.
@@ -46,7 +51,9 @@ type Ledger struct {
 	// The rest is kept by the event handlers.
 
 	// rivals is the other schedulers' pods that wait for a node.
-	rivals map[types.UID]rival
+	rivals map[types.UID]*rival
+	// lastRival is when the newest of them came.
+	lastRival time.Time
 	// waiting counts the waiting pods of every scheduler name, ours included.
 	waiting map[string]int
 	// opened is when each node last gained room.
@@ -95,16 +102,18 @@ func WithSiblings(ctx context.Context, profiles []string) context.Context {
 	return context.WithValue(ctx, siblingsKey{}, profiles)
 }
 
-func newLedger(factory informers.SharedInformerFactory, clock clock.PassiveClock) *Ledger {
+func newLedger(factory informers.SharedInformerFactory, clock clock.Clock) *Ledger {
 	return &Ledger{
 		pods:      factory.Core().V1().Pods().Informer().GetIndexer(),
 		nodes:     factory.Core().V1().Nodes().Lister(),
 		clock:     clock,
+		evictions: utilcache.NewExpiringWithClock(clock),
+		truces:    utilcache.NewExpiringWithClock(clock),
 		ours:      sets.New[string](),
 		holds:     map[string][]*v1.Pod{},
 		heldOn:    map[types.UID]string{},
 		blocked:   map[types.UID]*blockedPod{},
-		rivals:    map[types.UID]rival{},
+		rivals:    map[types.UID]*rival{},
 		waiting:   map[string]int{},
 		opened:    map[string]time.Time{},
 		seenNodes: map[string]*v1.Node{},

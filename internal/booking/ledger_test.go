@@ -281,6 +281,33 @@ func TestABlockedPodIsWokenWhenTheRoomIsGivenUp(t *testing.T) {
 	}
 }
 
+func TestATruceFollowsRoomThatAnotherSchedulerRefilled(t *testing.T) {
+	for newcomer, truce := range map[*v1.Pod]bool{
+		stock("lesser", 3000, priority(-1)):             true,
+		stock("equal", 3000):                            false,
+		podOf("spreadpack", "ours", 3000, priority(-1)): false,
+	} {
+		b := newBed(t)
+		preemptor, victim := podOf("spreadpack", "web", 3000), b.set(generate.On("n", stock("victim", 3000)))
+		replica := podOf("spreadpack", "web", 3000, func(pod *v1.Pod) { pod.UID = "replica" })
+		b.NoteEviction(preemptor.UID, victim)
+		b.remove(victim)
+		b.set(generate.On("n", newcomer))
+		b.NoteNeedToPreempt(preemptor)
+
+		next := stock("next", 3000)
+		if b.MayEvict(preemptor, next) == truce || b.MayEvict(replica, next) == truce {
+			t.Errorf("after %s refilled the room, want truce = %t", newcomer.Name, truce)
+		}
+		if !b.MayEvict(podOf("spreadpack", "db", 3000), next) || !b.MayEvict(preemptor, podOf("spreadpack", "ours", 3000)) {
+			t.Error("the truce binds another workload, or spares our own pods")
+		}
+		if b.time.Step(Truce); !b.MayEvict(preemptor, next) {
+			t.Error("the truce does not end")
+		}
+	}
+}
+
 func TestTheLedgerKeepsNothingOfWhatIsGone(t *testing.T) {
 	b := newBed(t)
 	nominee, bound, deleted := b.set(stock("nominee", 100, forN)), b.place("bound", 100), b.place("deleted", 100)

@@ -1,8 +1,6 @@
 package booking
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -26,14 +24,14 @@ type rival struct {
 	reach    placement.Reach
 }
 
-func newRival(pod *v1.Pod, since time.Time) rival {
+func newRival(pod *v1.Pod, since time.Time) *rival {
 	info := &framework.PodInfo{Pod: pod}
-	return rival{pod: pod, since: since, requests: info.CalculateResource().Resource, reach: placement.ReachOf(pod)}
+	return &rival{pod: pod, since: since, requests: info.CalculateResource().Resource, reach: placement.ReachOf(pod)}
 }
 
 // fits leaves out volumes and pod affinity. Where those keep the rival away, the
 // only cost is a wait in vain.
-func (r rival) fits(in *room) bool {
+func (r *rival) fits(in *room) bool {
 	total, taken := in.Allocatable, in.Requested
 	holds := func(amount, free int64) bool { return amount == 0 || amount <= free }
 	// Most rivals wait for one of these, and are ruled out here at little cost.
@@ -51,11 +49,11 @@ func (r rival) fits(in *room) bool {
 // Patience returns how much longer a pod should wait before it takes its node. It
 // is 0 unless other schedulers may be about to leave too little room there.
 func (l *Ledger) Patience(pod *v1.Pod, nodeName string) time.Duration {
-	// A pod that is bound between these reads must show up in one of them.
-	ahead := l.rivalsAhead(pod, nodeName)
-	if len(ahead) == 0 {
+	turns, running := l.turnsOn(nodeName, pod)
+	if !running {
 		return 0
 	}
+	// A pod that is bound between these reads must show up in one of them.
 	earlier := l.heldBefore(pod, nodeName)
 	theirs := l.roomOf(nodeName)
 	if theirs == nil {
@@ -64,48 +62,51 @@ func (l *Ledger) Patience(pod *v1.Pod, nodeName string) time.Duration {
 	// Another scheduler sees only the bound pods.
 	ours := &room{theirs.SnapshotConcrete()}
 	l.addExpected(ours, earlier)
-	for _, r := range ahead {
-		if !r.fits(theirs) || theirs.has(r.pod) {
+	// Giving way to the replacements of its own victims, a pod would never be bound.
+	hasPreempted := pod.Status.NominatedNodeName == nodeName
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var longest time.Duration
+	for _, r := range l.rivals {
+		left := turns.left(r.since)
+		if left <= 0 || !r.fits(theirs) || theirs.has(r.pod) || hasPreempted && corehelpers.PodPriority(r.pod) < corehelpers.PodPriority(pod) {
 			continue
 		}
+		longest = max(longest, left)
 		ours.add(r.pod)
 		if len(ours.lacks(pod)) > 0 {
-			return r.left
+			return longest
 		}
 	}
 	return 0
 }
 
-// A turn is a rival's right to go first.
-type turn struct {
-	rival
-	left time.Duration
+// turns is the rivals' right to go first on one node.
+type turns struct {
+	now time.Time
+	// opened is when the node last gained room.
+	opened time.Time
+	length time.Duration
 }
 
-// rivalsAhead returns the rivals whose turn on the node is not over, with the
-// longest turn first.
-func (l *Ledger) rivalsAhead(pod *v1.Pod, node string) []turn {
+// left returns what remains of the turn of a rival that came at some time.
+func (t turns) left(since time.Time) time.Duration {
+	return t.length - min(t.now.Sub(t.opened), t.now.Sub(since))
+}
+
+// turnsOn also reports whether any rival's turn may still be running.
+func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turns, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.rivals) == 0 {
-		return nil
+		return turns{}, false
 	}
-	now, length := l.clock.Now(), l.turnLength(pod.Spec.SchedulerName)
-	sinceOpened := now.Sub(l.opened[node])
+	t := turns{now: l.clock.Now(), opened: l.opened[node], length: l.turnLength(pod.Spec.SchedulerName)}
 	if l.isBehindOn(node) {
-		sinceOpened = 0
+		t.opened = t.now
 	}
-	// Giving way to the replacements of its own victims, a pod would preempt for ever.
-	hasPreempted := pod.Status.NominatedNodeName == node
-	var turns []turn
-	for _, r := range l.rivals {
-		age := min(sinceOpened, now.Sub(r.since))
-		if age < length && !(hasPreempted && corehelpers.PodPriority(r.pod) < corehelpers.PodPriority(pod)) {
-			turns = append(turns, turn{r, length - age})
-		}
-	}
-	slices.SortFunc(turns, func(a, b turn) int { return cmp.Compare(b.left, a.left) })
-	return turns
+	return t, t.left(l.lastRival) > 0
 }
 
 // turnLength returns how long the pods of a scheduler name let others go first.

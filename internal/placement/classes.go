@@ -12,16 +12,15 @@ type cell struct{ zone, pool domainID }
 // A class is the nodes of one rank.
 type class struct {
 	related []NodeID
-	// cells hold the other members, among nodes that are related or that differ
-	// in reluctance.
+	// cells hold the other members, among nodes that are related or of
+	// another grade.
 	cells [][]NodeID
 }
 
 // Classes yields the nodes that keep accepts, in sets of equal rank, best first.
 //
-// Only related nodes are ranked one by one. All the others of a cell have one of
-// two ranks, as they are reluctant or not, and are not looked at until a class of
-// theirs is reached.
+// Only related nodes are ranked one by one. All the others of a cell differ only
+// in their grade, and are not looked at until a class of theirs is reached.
 func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	return func(yield func([]NodeID) bool) {
 		classes := v.classes(keep)
@@ -30,7 +29,7 @@ func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 			for _, nodes := range classes[rank].cells {
 				members = slices.Grow(members, len(nodes))
 				for _, id := range nodes {
-					if !v.nodes[id].related && keep(id) && (v.reluctance(id) != 0) == rank.Reluctant {
+					if !v.nodes[id].related && keep(id) && v.grade(id) == rank.Grade {
 						members = append(members, id)
 					}
 				}
@@ -63,8 +62,8 @@ func (v *View) classes(keep func(NodeID) bool) map[Rank]*class {
 		if first < 0 {
 			continue
 		}
-		for _, reluctant := range [...]bool{false, true} {
-			c := classOf(v.rank(nodes[first], reluctant))
+		for grade := range Reluctant + 1 {
+			c := classOf(v.rank(nodes[first], grade))
 			c.cells = append(c.cells, nodes[first:])
 		}
 	}

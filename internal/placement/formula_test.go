@@ -125,6 +125,10 @@ func TestValues(t *testing.T) {
 			nodes: zoned, pods: dbOnB[:1], edit: avoid(v1.LabelTopologyZone, "app", "db"),
 			want: []int32{0, 0, -11, -20, 0},
 		},
+		"a soft zone rule that leaves no zone free gives way to the peers": {
+			nodes: zoned, pods: []*v1.Pod{pod("web", "2", "a1"), pod("db", "1", "b1"), pod("db", "1", "c1")}, edit: avoid(v1.LabelTopologyZone, "app", "db"),
+			want: []int32{-21, -20, -1, 0, 9},
+		},
 		"a soft pool rule feeds only Pool": {
 			nodes: zoned, pods: dbOnB[:1], edit: avoid("nodepool", "app", "db"),
 			want: []int32{-10, 0, -1, 0, 0},
@@ -162,7 +166,11 @@ func TestValues(t *testing.T) {
 			want: []int32{0, 0, -10, 9, 0},
 		},
 		"a resource of nearly every node": {
-			nodes: with(offer("vpc.amazonaws.com/pod-eni"), 0, 1, 2, 3), pods: dbOnB,
+			nodes: with(offer("example.com/fuse"), 0, 1, 2, 3), pods: dbOnB,
+			want: []int32{0, 0, 9, 9, 0},
+		},
+		"network interfaces, however rare": {
+			nodes: with(offer("vpc.amazonaws.com/pod-eni"), 2), pods: dbOnB,
 			want: []int32{0, 0, 9, 9, 0},
 		},
 		"a system pool": {

@@ -39,7 +39,7 @@ type node struct {
 	cell
 	traits
 	// spare is what pods may still take before they eat the headroom.
-	spare Resources
+	spare Usage
 	// residents is what the node has added to the census.
 	residents []resident
 	// held is the slots of pods that are on the node but not yet annotated.
@@ -88,7 +88,7 @@ func (x *Index) Lookup(name string) (NodeID, bool) {
 
 // SetNode replaces what the index knows of a node, of the pods on it, and of
 // what they use together. A node that has changed must be a new object.
-func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Resources) NodeID {
+func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Usage) NodeID {
 	id, known := x.ids[apiNode.Name]
 	if !known {
 		id = allocate(&x.nodes, &x.free)
@@ -98,7 +98,7 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Resources
 	if n.api != apiNode {
 		x.describe(id, apiNode)
 	}
-	n.spare = n.usable.minus(used)
+	n.spare = Usage{Requested: n.usable.minus(used.Requested), Assumed: n.usable.minus(used.Assumed)}
 
 	held := n.held
 	n.held = nil

@@ -145,7 +145,7 @@ func fill(index *placement.Index, prefix string, pods, replicas int) {
 				pod.ResourceVersion = generate.NewVersion()
 				yield(pod)
 			}
-		}, placement.Resources{})
+		}, placement.Usage{})
 	}
 }
 

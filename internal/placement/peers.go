@@ -88,9 +88,9 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 		switch {
 		case !rule.selects(other) || outgoing && rule.selectsItsPod:
 		case slices.Contains(policy.ZoneLabels, rule.key):
-			tie.Zone = true
+			tie.Zone = tie.Zone || !v.zoneRulesLapse
 		case slices.Contains(policy.PoolLabels, rule.key):
-			tie.Pool = true
+			tie.Pool = tie.Pool || !v.poolRulesLapse
 		default:
 			tie.Keys = append(tie.Keys, rule.key)
 		}
@@ -100,6 +100,7 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 
 // countSelected counts the pods that the soft rules select, besides the peers.
 func (v *View) countSelected(pods iter.Seq[*v1.Pod]) {
+	var forZone, forPool []NodeID
 	shunned := map[string]sets.Set[string]{}
 	for other := range pods {
 		if !slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) }) {
@@ -111,10 +112,10 @@ func (v *View) countSelected(pods iter.Seq[*v1.Pod]) {
 		}
 		tie := v.TieTo(other)
 		if tie.Zone && !tie.Peer {
-			v.addToZone(id, 1)
+			forZone = append(forZone, id)
 		}
 		if tie.Pool && !tie.Peer {
-			v.addToPool(id, 1)
+			forPool = append(forPool, id)
 		}
 		for _, key := range tie.Keys {
 			if shunned[key] == nil {
@@ -123,8 +124,46 @@ func (v *View) countSelected(pods iter.Seq[*v1.Pod]) {
 			shunned[key].Insert(v.index.nodes[id].api.Labels[key])
 		}
 	}
+	v.countForZone(forZone)
+	v.countForPool(forPool)
 	for key, values := range shunned {
 		values.Delete("")
 		v.avoid(SoftRule, func(n *node) bool { return values.Has(n.api.Labels[key]) })
+	}
+}
+
+// countForZone counts a selected pod on each of the nodes, unless that leaves a pod
+// with peers no free zone. Zone would be 1 everywhere, and Host would draw all the
+// replicas into one zone, for having asked to be spread.
+func (v *View) countForZone(nodes []NodeID) {
+	taken := sets.New[*zoneView]()
+	for _, id := range nodes {
+		taken.Insert(v.zone(id))
+	}
+	v.zoneRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(func(id NodeID) bool {
+		zone := v.zone(id)
+		return zone.peers == 0 && !zone.unknown && !taken.Has(zone)
+	})
+	if !v.zoneRulesLapse {
+		for _, id := range nodes {
+			v.addToZone(id, 1)
+		}
+	}
+}
+
+// countForPool is countForZone for pools.
+func (v *View) countForPool(nodes []NodeID) {
+	taken := sets.New[domainID]()
+	for _, id := range nodes {
+		taken.Insert(v.index.nodes[id].pool)
+	}
+	v.poolRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(func(id NodeID) bool {
+		pool := v.index.nodes[id].pool
+		return v.poolPeers[pool] == 0 && !taken.Has(pool)
+	})
+	if !v.poolRulesLapse {
+		for _, id := range nodes {
+			v.addToPool(id, 1)
+		}
 	}
 }

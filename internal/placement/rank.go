@@ -20,7 +20,7 @@ type Rank struct {
 
 	Value int32
 
-	Reluctant bool
+	Grade     Grade
 	ZonePeers int32
 	// FillsGap is whether the zone has a gap in its slots. Left open, that would
 	// make a scale-down empty the zone too early.
@@ -52,7 +52,7 @@ func (r Rank) Compare(other Rank) int {
 		falseFirst(r.Stacks, other.Stacks),
 		cmp.Compare(r.Unevenness, other.Unevenness),
 		-cmp.Compare(r.Value, other.Value),
-		falseFirst(r.Reluctant, other.Reluctant),
+		cmp.Compare(r.Grade, other.Grade),
 		cmp.Compare(r.ZonePeers, other.ZonePeers),
 		-falseFirst(r.FillsGap, other.FillsGap),
 		cmp.Compare(r.PoolPeers, other.PoolPeers),
@@ -64,9 +64,9 @@ func (r Rank) Compare(other Rank) int {
 func falseFirst(a, b bool) int { return int(bit(a) - bit(b)) }
 
 // Rank returns the node's standing.
-func (v *View) Rank(id NodeID) Rank { return v.rank(id, v.reluctance(id) != 0) }
+func (v *View) Rank(id NodeID) Rank { return v.rank(id, v.grade(id)) }
 
-func (v *View) rank(id NodeID, reluctant bool) Rank {
+func (v *View) rank(id NodeID, grade Grade) Rank {
 	policy := &v.index.policy
 	node := &v.nodes[id]
 	zone := v.zone(id)
@@ -74,8 +74,8 @@ func (v *View) rank(id NodeID, reluctant bool) Rank {
 		Refused:        node.refused,
 		AwayFromVolume: v.hasVolume && !node.holdsVolume,
 		Stacks:         node.peers > 0 && v.peerNodes == 1 && policy.StandInNodes >= 2,
-		Value:          v.terms(id, reluctant).Value,
-		Reluctant:      reluctant,
+		Value:          v.terms(id, grade != Willing).Value,
+		Grade:          grade,
 		ZonePeers:      zone.peers,
 		FillsGap:       v.slotZone(id).hasGap,
 		PoolPeers:      v.poolPeers[v.index.nodes[id].pool],

@@ -67,3 +67,13 @@ func (v *View) canUse(reach Reach, n *node) bool {
 	}
 	return n.api != nil && reach.Has(n.api)
 }
+
+// reachesAny reports whether the pod can use a node that passes a test.
+func (v *View) reachesAny(passes func(NodeID) bool) bool {
+	for id := range NodeID(len(v.index.nodes)) {
+		if n := &v.index.nodes[id]; n.api != nil && passes(id) && v.canUse(v.reach, n) {
+			return true
+		}
+	}
+	return false
+}

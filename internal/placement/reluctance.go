@@ -50,7 +50,7 @@ type aversion struct {
 func (v *View) reluctance(id NodeID) Reluctance {
 	n := &v.index.nodes[id]
 	var r Reluctance
-	if v.index.policy.HeadroomPercent > 0 && !n.spare.covers(v.need) {
+	if v.index.policy.HeadroomPercent > 0 && !n.spare.Assumed.covers(v.need.Assumed) {
 		r = Headroom
 	}
 	for _, a := range v.aversions {
@@ -61,14 +61,34 @@ func (v *View) reluctance(id NodeID) Reluctance {
 	return r
 }
 
+// A Grade orders nodes by how reluctant they are.
+type Grade uint8
+
+// From the best grade to the worst.
+const (
+	Willing Grade = iota
+	// Crowded is reluctant only if silent containers are taken to use something.
+	// Such a node is filled before one that has really come to its headroom.
+	Crowded
+	Reluctant
+)
+
+func (v *View) grade(id NodeID) Grade {
+	switch r := v.reluctance(id); {
+	case r == 0:
+		return Willing
+	case r == Headroom && v.index.nodes[id].spare.Requested.covers(v.need.Requested):
+		return Crowded
+	default:
+		return Reluctant
+	}
+}
+
 // avoid adds an aversion, unless the pod can reach no node that is free of it.
 // With all nodes reluctant, none would be spared, and Pool and Host would be lost.
 func (v *View) avoid(cause Reluctance, appliesTo func(*node) bool) {
-	for id := range v.index.nodes {
-		if n := &v.index.nodes[id]; n.api != nil && !appliesTo(n) && v.canUse(v.reach, n) {
-			v.aversions = append(v.aversions, aversion{cause, appliesTo})
-			return
-		}
+	if v.reachesAny(func(id NodeID) bool { return !appliesTo(&v.index.nodes[id]) }) {
+		v.aversions = append(v.aversions, aversion{cause, appliesTo})
 	}
 }
 
@@ -93,12 +113,19 @@ func (v *View) avoidTraits(pod *v1.Pod) {
 	}
 }
 
-var acceleratorName = regexp.MustCompile(`(?i)^nvidia\.com/|\b([gnt]pu|vgpu|fpga|gaudi|neuron\w*)\b`)
+var (
+	acceleratorName = regexp.MustCompile(`(?i)^nvidia\.com/|\b([gnt]pu|vgpu|fpga|gaudi|neuron\w*)\b`)
+	// plumbingName matches the network interfaces and device files that agents
+	// announce on whichever nodes support them.
+	plumbingName = regexp.MustCompile(`^(vpc\.amazonaws\.com|smarter-devices|.*\.kubevirt\.io)/`)
+)
 
-// isAccelerator tells scarce hardware from the network interfaces and device
-// files that agents announce on nearly every node.
+// isAccelerator takes a resource that it does not know for one if it is scarce.
 func isAccelerator(name v1.ResourceName, nodesWithIt, nodes int) bool {
-	return 2*nodesWithIt <= nodes || nodesWithIt < nodes && acceleratorName.MatchString(string(name))
+	if nodesWithIt == nodes {
+		return false
+	}
+	return acceleratorName.MatchString(string(name)) || 2*nodesWithIt <= nodes && !plumbingName.MatchString(string(name))
 }
 
 // assumedRequests is what the stock scorers count for a container that is silent.
@@ -107,8 +134,14 @@ var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m")
 // readRequests notes what the pod takes from a node's headroom, and which of the
 // nodes' extended resources it asks for.
 func (v *View) readRequests(pod *v1.Pod) {
-	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests})
-	v.need = Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
+	ofOnePod := func(requests v1.ResourceList) Resources {
+		return Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
+	}
+	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	v.need = Usage{
+		Requested: ofOnePod(requests),
+		Assumed:   ofOnePod(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests})),
+	}
 	for name := range v.index.traits.extended {
 		if quantity := requests[name]; !quantity.IsZero() {
 			v.wanted = append(v.wanted, name)

@@ -23,6 +23,13 @@ func (r Resources) covers(other Resources) bool {
 	return r.MilliCPU >= other.MilliCPU && r.Memory >= other.Memory && r.Pods >= other.Pods
 }
 
+// Usage is what some pods take of a node.
+type Usage struct {
+	Requested Resources
+	// Assumed counts a container that requests nothing as the stock scorers do.
+	Assumed Resources
+}
+
 // traits is what can make a node reluctant, whatever pods it holds.
 type traits struct {
 	// usable is what is allocatable, less the headroom.

@@ -15,11 +15,13 @@ type View struct {
 
 	pod   member
 	reach Reach
-	need  Resources
+	need  Usage
 	// wanted is the nodes' extended resources that the pod asks for.
 	wanted    []v1.ResourceName
 	rules     []softRule
 	aversions []aversion
+	// These are whether the soft rules have stopped feeding a term.
+	zoneRulesLapse, poolRulesLapse bool
 
 	// standIn and slotsByNode are whether each node counts as a zone, for the Zone
 	// term and for slots.

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 
@@ -185,6 +186,26 @@ func TestANewNodeIsFilledButNotBookedTwice(t *testing.T) {
 			s := newScene(t)
 			s.scaleUp(8, oneByOne, s.app("theirs", 10, 1500, under(stock)), s.app("ours", 20, 1000))
 		})
+	}
+}
+
+func TestPreemptionStopsWhereTheOtherSchedulerRefillsTheRoom(t *testing.T) {
+	s := newScene(t, sandbox.Node("only", "", "", 4))
+	s.pod("first", 3000, under("elsewhere"), on("only"), lingering)
+	second := s.pod("second", 3000, under("elsewhere"))
+	evictions := s.countEvictions()
+	s.must(s.Deploy(s.ctx, s.app("web", 1, 3000, s.urgent())))
+	s.until("the first eviction", func() bool { return len(s.layout().App("first").Pods) == 0 })
+
+	// This plays a scheduler that always wins the race for the freed room.
+	s.must(s.Client.CoreV1().Pods(s.namespace).Bind(s.ctx, &v1.Binding{ObjectMeta: second.ObjectMeta, Target: v1.ObjectReference{Name: "only"}}, metav1.CreateOptions{}))
+	s.endLingering()
+
+	s.until("the pod to give up, or preempt again", func() bool {
+		return evictions() > 1 || strings.Contains(failure(&s.layout().App("web").Pods[0]), "No preemption victims")
+	})
+	if got := evictions(); got != 1 {
+		t.Errorf("%d evictions, want 1", got)
 	}
 }
 

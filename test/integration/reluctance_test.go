@@ -75,6 +75,17 @@ func TestPodsWithNoRequestsDoNotPileUp(t *testing.T) {
 	s.expectShape("per node", s.awaitBound("bare", 120).PerNode(), 38, 38, 38, 6)
 }
 
+func TestNodesThatAreOnlyCrowdedKeepTheirRealHeadroom(t *testing.T) {
+	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 3, 1)...)
+	s.deploy(s.app("silent", 30, 0, func(t *v1.PodTemplateSpec) { t.Spec.Containers[0].Resources.Requests = nil }))
+
+	for i := range 8 {
+		s.nodeOf(s.pod(fmt.Sprint("sized", i), 250, labelled(sandbox.AppLabel, "sized")))
+	}
+
+	s.expectShape("per node", s.layout().App("sized").PerNode(), 3, 3, 2)
+}
+
 func TestWebServicesLeaveTheGPUNodeToItsPod(t *testing.T) {
 	gpu := sandbox.Node("gpu", "a", "gpu", 4)
 	generate.Offer(gpu, generate.GPU)

@@ -178,6 +178,19 @@ func TestInstancesSeededByJobsGetAZoneEach(t *testing.T) {
 	}
 }
 
+func TestARuleThatSelectsPodsInEveryZoneStillSpreadsTheReplicas(t *testing.T) {
+	s := newScene(t, sandbox.Grid(abc, nil, 3, 4)...)
+	release := labelled("release", "shop")
+	s.daemonSet("agent", 10, release)
+	s.awaitBound("agent", 9)
+	s.pod("host-1", 100, on("a-1"))
+	s.pod("host-2", 100, on("a-2"))
+
+	web := s.deploy(s.app("web", 3, 100, release, avoiding(v1.LabelTopologyZone, "release", "shop"))).App("web")
+
+	s.expectShape("per zone", web.PerZone(), 1, 1, 1)
+}
+
 func TestTheNextRevisionGoesWhereItsVolumeIsAttached(t *testing.T) {
 	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 3, 4)...)
 	selectedNode, provide := s.slowClaim("data")

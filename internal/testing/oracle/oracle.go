@@ -67,8 +67,8 @@ func (c Cluster) Judge(pod *v1.Pod) map[string]Verdict {
 	j.slotsByNode = c.Policy.StandInNodes > 0 && j.zonesOf(j.reach(true)) < 2
 
 	j.peers = where(j.live, j.isPeer)
-	j.inZone = where(j.live, func(other *v1.Pod) bool { return j.isPeer(other) || j.isSelected(other, c.Policy.ZoneLabels) })
-	j.inPool = where(j.live, func(other *v1.Pod) bool { return j.isPeer(other) || j.isSelected(other, c.Policy.PoolLabels) })
+	j.inZone = j.counted(c.Policy.ZoneLabels, j.zoneBy(j.standIn), j.isInUnknownZone)
+	j.inPool = j.counted(c.Policy.PoolLabels, j.pool, func(string) bool { return false })
 	j.siblings = where(j.live, func(other *v1.Pod) bool { return same(replicaSet, pod, other) })
 	j.old = where(j.live, j.isOtherRevision)
 
@@ -86,7 +86,7 @@ func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
 	if !slices.ContainsFunc(j.Nodes, func(n *v1.Node) bool { return j.pool(n.Name) != "" }) {
 		inPool = 0
 	}
-	if j.zoned && zone(node) == "" {
+	if j.isInUnknownZone(node) {
 		inZone = math.MaxInt
 	}
 	peerNodes := map[string]bool{}
@@ -111,11 +111,13 @@ func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
 		choose(j.Policy.StandInNodes >= 2 && onNode > 0 && onNode == len(j.peers), 1, 0),
 		choose(j.Policy.EvenZones && !j.standIn, inZone, 0),
 		-int(t.Value),
-		choose(reluctance != 0, 1, 0),
+		j.grade(j.nodes[node], reluctance),
 		inZone, choose(gap, 0, 1), inPool, onNode,
 		choose(len(beside(zone, node, j.old)) == 0, 0, choose(len(beside(itself, node, j.old)) > 0, 1, 2)),
 	}}
 }
+
+func (j *judge) isInUnknownZone(node string) bool { return j.zoned && j.zoneBy(j.standIn)(node) == "" }
 
 func (j *judge) slot(node string) (slot int, gap bool) {
 	zone := j.zoneBy(j.slotsByNode)

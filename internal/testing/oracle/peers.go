@@ -26,6 +26,17 @@ func (j *judge) isOfTenant(other *v1.Pod) bool {
 	return same(tenant, j.pod, other) && !mirror && controller(other).Kind != "DaemonSet"
 }
 
+// counted returns the pods that count for a term: the peers, and those that soft
+// rules select, unless with them a pod that has peers would have no free domain.
+func (j *judge) counted(keys []string, domain func(string) string, neverFree func(string) bool) []*v1.Pod {
+	all := where(j.live, func(other *v1.Pod) bool { return j.isPeer(other) || j.isSelected(other, keys) })
+	isFree := func(node *v1.Node) bool { return !neverFree(node.Name) && len(beside(domain, node.Name, all)) == 0 }
+	if len(j.peers) > 0 && !slices.ContainsFunc(j.usable, isFree) {
+		return j.peers
+	}
+	return all
+}
+
 // softRules returns the pod's wishes to stay away, all as terms.
 func (j *judge) softRules() []v1.PodAffinityTerm {
 	if !j.Policy.SoftRules {

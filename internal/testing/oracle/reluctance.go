@@ -27,7 +27,7 @@ func (j *judge) aversions() []aversion {
 	}
 	for _, name := range j.extendedResources() {
 		having := where(j.Nodes, func(node *v1.Node) bool { return offers(node, name) })
-		isAccelerator := strings.HasSuffix(string(name), "/gpu") || len(having) <= len(j.Nodes)/2
+		isAccelerator := strings.HasSuffix(string(name), "/gpu") || len(having) <= len(j.Nodes)/2 && !strings.HasPrefix(string(name), "vpc.amazonaws.com/")
 		if isAccelerator && !j.asksFor(name) && len(j.pod.Spec.ResourceClaims) == 0 {
 			all = append(all, aversion{placement.Accelerator, having})
 		}
@@ -56,26 +56,42 @@ func (j *judge) reluctance(node *v1.Node, aversions []aversion) placement.Reluct
 			r |= a.cause
 		}
 	}
-	// Pods hold their room until they are gone, even if they no longer count.
-	used := Used(append(beside(itself, node.Name, j.Pods), j.pod))
-	has := node.Status.Allocatable
-	for _, pair := range [][2]int64{{used.MilliCPU, has.Cpu().MilliValue()}, {used.Memory, has.Memory().Value()}, {used.Pods, has.Pods().Value()}} {
-		if headroom := int64(j.Policy.HeadroomPercent); headroom > 0 && pair[1]-pair[0] < pair[1]*headroom/100 {
-			r |= placement.Headroom
-		}
+	if j.eatsHeadroom(node, j.usedWithPod(node).Assumed) {
+		r |= placement.Headroom
 	}
 	return r
 }
 
-// Used returns what pods of plain containers take from a node's headroom.
-func Used(pods []*v1.Pod) placement.Resources {
-	used := placement.Resources{Pods: int64(len(pods))}
+// grade is 0 for a willing node, 1 for one that is only assumed to be full, else 2.
+func (j *judge) grade(node *v1.Node, r placement.Reluctance) int {
+	return choose(r == 0, 0, choose(r == placement.Headroom && !j.eatsHeadroom(node, j.usedWithPod(node).Requested), 1, 2))
+}
+
+// usedWithPod counts pods until they are gone, even those that are leaving.
+func (j *judge) usedWithPod(node *v1.Node) placement.Usage {
+	return Used(append(beside(itself, node.Name, j.Pods), j.pod))
+}
+
+func (j *judge) eatsHeadroom(node *v1.Node, used placement.Resources) bool {
+	eats := func(used, all int64) bool { return all-used < all*int64(j.Policy.HeadroomPercent)/100 }
+	has := node.Status.Allocatable
+	return j.Policy.HeadroomPercent > 0 &&
+		(eats(used.MilliCPU, has.Cpu().MilliValue()) || eats(used.Memory, has.Memory().Value()) || eats(used.Pods, has.Pods().Value()))
+}
+
+// Used returns what pods of plain containers take of a node.
+func Used(pods []*v1.Pod) placement.Usage {
+	var used placement.Usage
 	for _, pod := range pods {
+		used.Requested.Pods++
+		used.Assumed.Pods++
 		for _, container := range pod.Spec.Containers {
 			cpu, hasCPU := container.Resources.Requests[v1.ResourceCPU]
 			memory, hasMemory := container.Resources.Requests[v1.ResourceMemory]
-			used.MilliCPU += choose(hasCPU, cpu.MilliValue(), 100)
-			used.Memory += choose(hasMemory, memory.Value(), 200<<20)
+			used.Requested.MilliCPU += cpu.MilliValue()
+			used.Requested.Memory += memory.Value()
+			used.Assumed.MilliCPU += choose(hasCPU, cpu.MilliValue(), 100)
+			used.Assumed.Memory += choose(hasMemory, memory.Value(), 200<<20)
 		}
 	}
 	return used

@@ -108,8 +108,9 @@ func podsOn(infos ...fwk.NodeInfo) iter.Seq[*v1.Pod] {
 	}
 }
 
-// usedOn counts a container that requests nothing as the stock scorers do.
-func usedOn(info fwk.NodeInfo) placement.Resources {
-	requested := info.GetNonZeroRequested()
-	return placement.Resources{MilliCPU: requested.GetMilliCPU(), Memory: requested.GetMemory(), Pods: int64(len(info.GetPods()))}
+func usedOn(info fwk.NodeInfo) placement.Usage {
+	amount := func(r fwk.Resource) placement.Resources {
+		return placement.Resources{MilliCPU: r.GetMilliCPU(), Memory: r.GetMemory(), Pods: int64(len(info.GetPods()))}
+	}
+	return placement.Usage{Requested: amount(info.GetRequested()), Assumed: amount(info.GetNonZeroRequested())}
 }

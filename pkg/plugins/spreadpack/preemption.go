@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
@@ -21,8 +22,8 @@ import (
 // candidates is the victims that would make room, by node.
 type candidates = map[string]*extenderv1.Victims
 
-// byFormula is the stock preemption in all but its choice among candidates.
-type byFormula struct {
+// steered is the stock preemption, but for its choice among candidates.
+type steered struct {
 	preemption.Interface
 	plugin *plugin
 }
@@ -30,14 +31,36 @@ type byFormula struct {
 // steerPreemption changes the profile's own plugin, and so keeps its arguments,
 // its place among the PostFilter plugins, and its hold on preempting pods.
 func (pl *plugin) steerPreemption(stock *defaultpreemption.DefaultPreemption) {
-	if stock != nil {
-		stock.Evaluator.Interface = byFormula{stock.Evaluator.Interface, pl}
+	if stock == nil {
+		return
 	}
+	stock.Evaluator.Interface = steered{stock.Evaluator.Interface, pl}
+
+	evict := stock.Executor.PreemptPod
+	stock.Executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *v1.Pod, by string) (bool, error) {
+		pl.ledger.NoteEviction(preemptor.UID(), victim)
+		return evict(ctx, c, preemptor, victim, by)
+	}
+	isEligible := stock.IsEligiblePod
+	stock.IsEligiblePod = func(node fwk.NodeInfo, victim preemption.Victim, preemptor *v1.Pod) bool {
+		isSpared := func(pod fwk.PodInfo) bool { return !pl.ledger.MayEvict(preemptor, pod.GetPod()) }
+		return isEligible(node, victim, preemptor) && !slices.ContainsFunc(victim.Pods(), isSpared)
+	}
+}
+
+// PodEligibleToPreemptOthers is false while the pod's last victims terminate. So
+// if it is true and there were any, they were evicted in vain.
+func (p steered) PodEligibleToPreemptOthers(ctx context.Context, pod *v1.Pod, nominatedNode *fwk.Status) (bool, string) {
+	eligible, why := p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominatedNode)
+	if eligible {
+		p.plugin.ledger.NoteNeedToPreempt(pod)
+	}
+	return eligible, why
 }
 
 // OrderedScoreFuncs keeps the stock order of costs, and asks the formula before
 // the last of them, which is only how long the victims have run.
-func (p byFormula) OrderedScoreFuncs(ctx context.Context, victims candidates) []func(node string) int64 {
+func (p steered) OrderedScoreFuncs(ctx context.Context, victims candidates) []func(node string) int64 {
 	levels := p.plugin.levelsAfterPreemption(ctx, victims)
 	if levels == nil {
 		return nil

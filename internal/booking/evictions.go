@@ -1,0 +1,89 @@
+package booking
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+)
+
+const (
+	// Truce is how long a workload leaves other schedulers' pods alone, once one of
+	// those schedulers has refilled the room that it preempted for.
+	Truce = 5 * time.Minute
+	// evictionMemory is above any usual grace period.
+	evictionMemory = time.Hour
+)
+
+// An eviction is a node on which one of our pods has preempted another scheduler's.
+type eviction struct {
+	node string
+	// present is the pods that were there at the time.
+	present sets.Set[types.UID]
+}
+
+// NoteEviction must be called before the victim is deleted.
+func (l *Ledger) NoteEviction(preemptor types.UID, victim *v1.Pod) {
+	if l.isOurs(victim) {
+		return
+	}
+	e := eviction{node: victim.Spec.NodeName, present: sets.New[types.UID]()}
+	for _, pod := range l.podsAt(e.node) {
+		e.present.Insert(pod.UID)
+	}
+	// The room of the first victim may have been refilled by now.
+	if earlier, found := l.evictions.Get(preemptor); !found || earlier.(eviction).node != e.node {
+		l.evictions.Set(preemptor, e, evictionMemory)
+	}
+}
+
+// NoteNeedToPreempt starts a truce if the pod has preempted before, and another
+// scheduler has put new pods of a lower priority into that room. The stock one
+// ignores our nominations, so it would do the same after every further eviction.
+func (l *Ledger) NoteNeedToPreempt(pod *v1.Pod) {
+	stored, found := l.evictions.Get(pod.UID)
+	if !found {
+		return
+	}
+	l.evictions.Delete(pod.UID)
+	e := stored.(eviction)
+	isNextVictim := func(other *v1.Pod) bool {
+		return !e.present.Has(other.UID) && !l.isOurs(other) && corehelpers.PodPriority(other) < corehelpers.PodPriority(pod)
+	}
+	if slices.ContainsFunc(l.podsAt(e.node), isNextVictim) {
+		l.truces.Set(workloadOf(pod), struct{}{}, Truce)
+	}
+}
+
+// MayEvict is false for another scheduler's running pod during a truce.
+func (l *Ledger) MayEvict(preemptor, victim *v1.Pod) bool {
+	if l.truces.Len() == 0 || victim.DeletionTimestamp != nil || l.isOurs(victim) {
+		return true
+	}
+	_, inTruce := l.truces.Get(workloadOf(preemptor))
+	return !inTruce
+}
+
+// A workload is an owner, or a pod that has none.
+type workload struct {
+	owner placement.Owner
+	pod   types.UID
+}
+
+func workloadOf(pod *v1.Pod) workload {
+	if owner, owned := placement.OwnerOf(pod); owned {
+		return workload{owner: owner}
+	}
+	return workload{pod: pod.UID}
+}
+
+func (l *Ledger) isOurs(pod *v1.Pod) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.ours.Has(pod.Spec.SchedulerName)
+}
