@@ -92,9 +92,7 @@ func stock(name string, milliCPU int64, edits ...func(*v1.Pod)) *v1.Pod {
 
 func forN(pod *v1.Pod) { pod.Status.NominatedNodeName = "n" }
 
-func priority(value int32) func(*v1.Pod) {
-	return func(pod *v1.Pod) { pod.Spec.Priority = ptr.To(value) }
-}
+func lesser(pod *v1.Pod) { pod.Spec.Priority = ptr.To[int32](-1) }
 
 func cordoned() *v1.Node {
 	node := generate.Node("n", "", "")
@@ -166,7 +164,7 @@ func TestPatience(t *testing.T) {
 			},
 			want: 5 * time.Second,
 		},
-		"a victim's replacement": {scene: func(b *bed) { b.set(stock("rival", 3000, priority(-1))) }, edit: forN},
+		"a victim's replacement": {scene: func(b *bed) { b.set(stock("rival", 3000, lesser)) }, edit: forN},
 		"a preemptor's equal":    {scene: func(b *bed) { b.set(stock("rival", 3000)) }, edit: forN, want: 5 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -215,7 +213,7 @@ func TestCheck(t *testing.T) {
 		"a large one":         {since: func(b *bed) { b.set(generate.On("n", stock("stranger", 1001))) }, want: "Insufficient cpu"},
 		"one on its port":     {since: func(b *bed) { b.set(generate.On("n", stock("stranger", 1, onPort))) }, want: "a host port"},
 		"a nominee":           {since: func(b *bed) { b.set(stock("nominee", 2000, forN)) }, want: "Insufficient cpu"},
-		"a lesser nominee":    {since: func(b *bed) { b.set(stock("nominee", 2000, forN, priority(-1))) }},
+		"a lesser nominee":    {since: func(b *bed) { b.set(stock("nominee", 2000, forN, lesser)) }},
 		"a later pod of ours": {since: func(b *bed) { b.place("later", 1000); b.set(generate.On("n", stock("stranger", 1000))) }},
 		"the earlier pod is bound, and counts once": {since: func(b *bed) {
 			b.behind = true
@@ -283,9 +281,9 @@ func TestABlockedPodIsWokenWhenTheRoomIsGivenUp(t *testing.T) {
 
 func TestATruceFollowsRoomThatAnotherSchedulerRefilled(t *testing.T) {
 	for newcomer, truce := range map[*v1.Pod]bool{
-		stock("lesser", 3000, priority(-1)):             true,
+		stock("lesser", 3000, lesser):             true,
 		stock("equal", 3000):                            false,
-		podOf("spreadpack", "ours", 3000, priority(-1)): false,
+		podOf("spreadpack", "ours", 3000, lesser): false,
 	} {
 		b := newBed(t)
 		preemptor, victim := podOf("spreadpack", "web", 3000), b.set(generate.On("n", stock("victim", 3000)))

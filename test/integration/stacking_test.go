@@ -116,9 +116,9 @@ func TestALabelledDeploymentKeepsItsZonesThroughRollouts(t *testing.T) {
 }
 
 // replicaSet plays the Argo Rollouts controller, which makes one for each revision.
-func (s *scene) replicaSet(rollout, hash string, edits ...func(*v1.PodTemplateSpec)) sandbox.Layout {
+func (s *scene) replicaSet(hash string, edits ...func(*v1.PodTemplateSpec)) sandbox.Layout {
 	s.t.Helper()
-	name := rollout + "-" + hash
+	name := "web-" + hash
 	d := s.app(name, 3, 100, append(edits, labelled("rollouts-pod-template-hash", hash))...)
 	_, err := s.Client.AppsV1().ReplicaSets(s.namespace).Create(s.ctx,
 		&appsv1.ReplicaSet{ObjectMeta: d.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}}, metav1.CreateOptions{})
@@ -129,16 +129,16 @@ func (s *scene) replicaSet(rollout, hash string, edits ...func(*v1.PodTemplateSp
 func TestAnArgoRolloutsOldRevisionHoldsNoZone(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, nil, 2, 4)...)
 	front := labelled(placement.WorkloadLabel, "front")
-	s.replicaSet("web", "blue", front, inOnly("a"))
+	s.replicaSet("blue", front, inOnly("a"))
 
-	s.expectShape("per zone", s.replicaSet("web", "green", front).PerZone(), 1, 1, 1)
+	s.expectShape("per zone", s.replicaSet("green", front).PerZone(), 1, 1, 1)
 }
 
 func TestGreenAvoidsTheNodesOfBlue(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, nil, 2, 4)...)
-	s.replicaSet("web", "blue")
+	s.replicaSet("blue")
 
-	green := s.replicaSet("web", "green", avoiding(v1.LabelHostname, "rollouts-pod-template-hash", "blue"))
+	green := s.replicaSet("green", avoiding(v1.LabelHostname, "rollouts-pod-template-hash", "blue"))
 
 	s.expectShape("green per zone", green.PerZone(), 1, 1, 1)
 	s.expectShape("both per node", s.layout().PerNode(), 1, 1, 1, 1, 1, 1)
@@ -194,7 +194,7 @@ func TestARuleThatSelectsPodsInEveryZoneStillSpreadsTheReplicas(t *testing.T) {
 func TestTheNextRevisionGoesWhereItsVolumeIsAttached(t *testing.T) {
 	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 3, 4)...)
 	selectedNode, provide := s.slowClaim("data")
-	db := s.app("db", 1, 100, mounting("data"))
+	db := s.app("db", 1, 100, mounting("data"), labelled(placement.WorkloadLabel, "db"))
 	s.must(s.Deploy(s.ctx, db))
 	home := selectedNode()
 	provide()

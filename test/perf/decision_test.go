@@ -41,6 +41,7 @@ func decisionCases(main shape, withGrowth bool) []decisionCase {
 	for _, s := range []scenario{
 		{name: "one-deployment", replicas: min(2000, main.nodes)},
 		{name: "node-selector", edit: selectPool},
+		{name: "soft-rule", edit: avoidOwnHosts},
 		{name: "preferred-nodes", edit: preferPool},
 		{name: "preferred-in-vain", edit: preferInVain},
 	} {
@@ -52,6 +53,11 @@ func decisionCases(main shape, withGrowth bool) []decisionCase {
 		}
 	}
 	return cases
+}
+
+// avoidOwnHosts adds the rule that many charts ship by default.
+func avoidOwnHosts(p *v1.Pod) {
+	generate.Avoid(&p.Spec, v1.LabelHostname, map[string]string{sandbox.AppLabel: p.Labels[sandbox.AppLabel]})
 }
 
 // BenchmarkDecision times what the scheduler does for one pod before it binds:
