@@ -40,7 +40,10 @@ linters:
           deny:
             - {pkg: github.com/spreadpack/spreadpack/internal/cli, desc: the scheduler does not link the CLI}
             - {pkg: github.com/spreadpack/spreadpack/internal/dryrun, desc: the scheduler does not link the CLI}
+            - {pkg: github.com/spreadpack/spreadpack/internal/manifest, desc: the scheduler does not link the CLI}
             - {pkg: github.com/spreadpack/spreadpack/internal/snapshot, desc: the scheduler does not link the CLI}
+            - {pkg: github.com/spreadpack/spreadpack/internal/workload, desc: the scheduler does not link the CLI}
+            - {pkg: github.com/spreadpack/spreadpack/internal/world, desc: the scheduler does not link the CLI}
         product:
           files: ["**/cmd/**", "**/pkg/**", "**/internal/**", "!**/test/**", "!$test"]
           deny:

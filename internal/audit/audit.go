@@ -2,7 +2,6 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -12,9 +11,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 	"github.com/spreadpack/spreadpack/internal/zonemap"
 )
 
@@ -37,7 +36,7 @@ type Finding struct {
 }
 
 type auditor struct {
-	*dryrun.Cluster
+	*world.World
 	Report
 	// policy names the zones and tenants of the cluster as a whole.
 	policy     placement.Policy
@@ -49,23 +48,23 @@ type auditor struct {
 }
 
 // Run audits a namespace, or all of them if it is empty.
-func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progress func(string)) (*Report, error) {
+func Run(ctx context.Context, cluster *world.World, namespace string, progress func(string)) (*Report, error) {
 	a := &auditor{
-		Cluster:    cluster,
+		World:      cluster,
 		Report:     Report{Workloads: []Workload{}, Tenants: []Tenant{}, Findings: []Finding{}, Advice: []Finding{}},
 		policy:     cluster.SpreadProfile("").Policy,
 		schedulers: diagnose.FindSchedulers(cluster),
 		unserved:   map[string][]diagnose.Cause{},
 		reaches:    map[string]*reach{},
 	}
-	nodes, pods := snapshot.All[*v1.Node](cluster.Snapshot), snapshot.All[*v1.Pod](cluster.Snapshot)
+	nodes, pods := world.All[*v1.Node](cluster), world.All[*v1.Pod](cluster)
 	a.everywhere = newReach(nodes)
 	inScope := func(pod *v1.Pod) bool {
 		return (namespace == "" || pod.Namespace == namespace) && !placement.IsLeaving(pod) && !placement.IsNodeAgent(pod)
 	}
 	audited := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return !inScope(pod) })
 	if namespace != "" && len(audited) == 0 {
-		if cluster.Snapshot.Lacks("namespaces") == "" && snapshot.Get[*v1.Namespace](cluster.Snapshot, "", namespace) == nil {
+		if cluster.Lacks("namespaces") == "" && world.Get[*v1.Namespace](cluster, "", namespace) == nil {
 			return nil, fmt.Errorf("there is no namespace %q; -A audits all of them", namespace)
 		}
 		cluster.Note("The namespace %s has no pods; -A audits all namespaces.", namespace)
@@ -80,10 +79,10 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 	if err := a.checkNodeLabels(ctx); err != nil {
 		return nil, err
 	}
-	for workload, replicas := range groupBy(audited, a.workloadOf) {
+	for id, replicas := range groupBy(audited, a.workloadOf) {
 		progress(fmt.Sprintf("Auditing: %d workloads so far", len(a.Workloads)))
-		if err := a.checkWorkload(ctx, workload, replicas); err != nil {
-			return nil, fmt.Errorf("%s: %w", workload, err)
+		if err := a.checkWorkload(ctx, id, replicas); err != nil {
+			return nil, fmt.Errorf("%s: %w", id, err)
 		}
 	}
 	a.checkTenants(nodes, pods, inScope)
@@ -91,17 +90,15 @@ func Run(ctx context.Context, cluster *dryrun.Cluster, namespace string, progres
 }
 
 // groupBy yields each workload with its pods, by namespace and name.
-func groupBy(pods []*v1.Pod, workloadOf func(*v1.Pod) dryrun.Workload) iter.Seq2[dryrun.Workload, []*v1.Pod] {
-	groups := map[dryrun.Workload][]*v1.Pod{}
+func groupBy(pods []*v1.Pod, workloadOf func(*v1.Pod) workload.ID) iter.Seq2[workload.ID, []*v1.Pod] {
+	groups := map[workload.ID][]*v1.Pod{}
 	for _, pod := range pods {
-		workload := workloadOf(pod)
-		groups[workload] = append(groups[workload], pod)
+		id := workloadOf(pod)
+		groups[id] = append(groups[id], pod)
 	}
-	return func(yield func(dryrun.Workload, []*v1.Pod) bool) {
-		for _, workload := range slices.SortedFunc(maps.Keys(groups), func(a, b dryrun.Workload) int {
-			return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
-		}) {
-			if !yield(workload, groups[workload]) {
+	return func(yield func(workload.ID, []*v1.Pod) bool) {
+		for _, id := range slices.SortedFunc(maps.Keys(groups), workload.ID.Compare) {
+			if !yield(id, groups[id]) {
 				return
 			}
 		}
@@ -109,11 +106,11 @@ func groupBy(pods []*v1.Pod, workloadOf func(*v1.Pod) dryrun.Workload) iter.Seq2
 }
 
 // workloadOf groups pods as they are spread: by workload label, else by owner.
-func (a *auditor) workloadOf(pod *v1.Pod) dryrun.Workload {
+func (a *auditor) workloadOf(pod *v1.Pod) workload.ID {
 	if name := a.policy.WorkloadName(pod); name != "" {
-		return dryrun.Workload{Kind: "Workload", Namespace: pod.Namespace, Name: name}
+		return workload.ID{Kind: "Workload", Namespace: pod.Namespace, Name: name}
 	}
-	return dryrun.WorkloadOf(pod)
+	return workload.Of(pod)
 }
 
 func (a *auditor) find(kind string, subject fmt.Stringer, message, fix string) {

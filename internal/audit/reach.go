@@ -8,8 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // reach is where pods with the same constraints could go.
@@ -28,7 +28,7 @@ func (a *auditor) reachOf(ctx context.Context, pods []*v1.Pod) (*reach, error) {
 	if len(pods) > 1 {
 		claims = a.sharedClaims(pods)
 	}
-	nodes, key, err := a.Reach(ctx, newestOf(pods), claims...)
+	nodes, key, err := a.Reach(ctx, workload.Newest(pods), claims...)
 	if a.reaches[key] == nil {
 		a.reaches[key] = newReach(nodes)
 	}
@@ -38,10 +38,10 @@ func (a *auditor) reachOf(ctx context.Context, pods []*v1.Pod) (*reach, error) {
 // sharedClaims returns the claims that all of the pods use.
 func (a *auditor) sharedClaims(pods []*v1.Pod) (claims []*v1.PersistentVolumeClaim) {
 	for _, volume := range pods[0].Spec.Volumes {
-		name := dryrun.ClaimName(pods[0], &volume)
-		claim := snapshot.Get[*v1.PersistentVolumeClaim](a.Snapshot, pods[0].Namespace, name)
+		name := world.ClaimName(pods[0], &volume)
+		claim := world.Get[*v1.PersistentVolumeClaim](a.World, pods[0].Namespace, name)
 		lacksIt := func(pod *v1.Pod) bool {
-			return !slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return dryrun.ClaimName(pod, &v) == name })
+			return !slices.ContainsFunc(pod.Spec.Volumes, func(v v1.Volume) bool { return world.ClaimName(pod, &v) == name })
 		}
 		if claim != nil && !slices.ContainsFunc(pods, lacksIt) {
 			claims = append(claims, claim)

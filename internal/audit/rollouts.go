@@ -16,8 +16,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Trying a rollout takes a pass over all nodes and pods, so trying every one would
@@ -38,15 +38,15 @@ type suspect struct {
 }
 
 // considerRollout records the workload if it is a suspect.
-func (a *auditor) considerRollout(ctx context.Context, w dryrun.Workload, pods []*v1.Pod) error {
-	if w.Kind != "Deployment" {
+func (a *auditor) considerRollout(ctx context.Context, w workload.ID, pods []*v1.Pod) error {
+	if w.Kind != workload.Deployment {
 		return nil
 	}
-	if why := a.Snapshot.Lacks("deployments"); why != "" {
+	if why := a.Lacks("deployments"); why != "" {
 		a.Note("Rollouts were not checked for deadlocks, because %s.", why)
 	}
-	d, hosts := snapshot.Get[*appsv1.Deployment](a.Snapshot, w.Namespace, w.Name), a.hostsOf(pods)
-	if d == nil || !deploymentutil.IsRollingUpdate(d) || len(hosts) > int(*d.Spec.Replicas-deploymentutil.MaxUnavailable(*d)) {
+	d, hosts := world.Get[*appsv1.Deployment](a.World, w.Namespace, w.Name), a.hostsOf(pods)
+	if d == nil || !deploymentutil.IsRollingUpdate(d) || len(hosts) > workload.BudgetOf(d).MinAvailable() {
 		return nil
 	}
 	reach, err := a.reachOf(ctx, pods)
@@ -118,18 +118,18 @@ func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress f
 	return nil
 }
 
-func (s suspect) workload() dryrun.Workload {
-	return dryrun.Workload{Kind: "Deployment", Namespace: s.Namespace, Name: s.Name}
+func (s suspect) workload() workload.ID {
+	return workload.ID{Kind: workload.Deployment, Namespace: s.Namespace, Name: s.Name}
 }
 
 func (a *auditor) tryRollout(ctx context.Context, s suspect) error {
-	template, owner := dryrun.NextRevision(s.Deployment)
-	pod, err := a.NewPod(ctx, s.Namespace, s.Name+"-next", template, owner)
+	next := workload.NextRevision(workload.Deployment, s.Deployment)
+	pod, err := a.NewPod(ctx, s.Namespace, s.Name+"-next", &next.Spec.Template, workload.OwnedBy(next))
 	if err != nil {
 		a.Note("The next rollout of %s was not checked: %v", s.workload(), err)
 		return nil
 	}
-	causes, _, err := diagnose.Pending(ctx, a.Cluster, pod)
+	causes, _, err := diagnose.Pending(ctx, a.World, pod)
 	// A lack of room is no rule, and is what an autoscaler ends.
 	if i := slices.IndexFunc(causes, func(c diagnose.Cause) bool { return c.Deadlock && c.Type != names.NodeResourcesFit }); i >= 0 {
 		a.find("RolloutDeadlock", s.workload(), "A new revision's first pod would fit nowhere. "+causes[i].Detail, causes[i].Fix)

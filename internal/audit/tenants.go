@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/workload"
 )
 
 // Tenant is how one tenant is packed, over all namespaces.
@@ -35,10 +35,10 @@ type tenantUsage struct {
 var bounding = [...]v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods}
 
 func (a *auditor) checkTenants(nodes []*v1.Node, pods []*v1.Pod, inScope func(*v1.Pod) bool) {
-	width := map[dryrun.Workload]int{}
+	width := map[workload.ID]int{}
 	for _, w := range a.Workloads {
-		if width[w.Workload] = w.Zones.Covered; w.Zones.Reachable < 2 {
-			width[w.Workload] = min(w.Nodes.Covered, int(a.policy.StandInNodes))
+		if width[w.ID] = w.Zones.Covered; w.Zones.Reachable < 2 {
+			width[w.ID] = min(w.Nodes.Covered, int(a.policy.StandInNodes))
 		}
 	}
 	tenants := map[string]*tenantUsage{}

@@ -3,18 +3,17 @@ package audit
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Workload is how one workload is spread.
 type Workload struct {
-	dryrun.Workload
+	workload.ID
 	Scheduler string `json:"scheduler"`
 	// Replicas counts the pods that have a node, and Pending the others.
 	Replicas int      `json:"replicas"`
@@ -34,22 +33,18 @@ type Coverage struct {
 	LeftAfterWorst int `json:"leftAfterWorst"`
 }
 
-func newestOf(pods []*v1.Pod) *v1.Pod {
-	return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-}
-
 // hostsOf returns the node of each pod that has one.
 func (a *auditor) hostsOf(pods []*v1.Pod) (hosts []*v1.Node) {
 	for _, pod := range pods {
-		if node := snapshot.Get[*v1.Node](a.Snapshot, "", pod.Spec.NodeName); node != nil {
+		if node := world.Get[*v1.Node](a.World, "", pod.Spec.NodeName); node != nil {
 			hosts = append(hosts, node)
 		}
 	}
 	return hosts
 }
 
-func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods []*v1.Pod) error {
-	newest, hosts := newestOf(pods), a.hostsOf(pods)
+func (a *auditor) checkWorkload(ctx context.Context, name workload.ID, pods []*v1.Pod) error {
+	newest, hosts := workload.Newest(pods), a.hostsOf(pods)
 	profile, _ := a.Profile(newest.Spec.SchedulerName)
 	spread := a.SpreadProfile(newest.Spec.SchedulerName)
 	reach, err := a.reachOf(ctx, pods)
@@ -57,7 +52,7 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 		return err
 	}
 	w := Workload{
-		Workload: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
+		ID: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
 		Zones: reach.cover("zones of "+spread.Name, spread.Zone, hosts),
 		Pools: reach.cover("pools of "+spread.Name, spread.Policy.Pool, hosts),
 		Nodes: reach.cover("nodes", func(node *v1.Node) string { return node.Name }, hosts),
@@ -74,7 +69,7 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 		a.checkSoftRules(w, profile.Policy, newest)
 	}
 	// A workload label can join several Deployments, which roll out one by one.
-	for owner, pods := range groupBy(pods, dryrun.WorkloadOf) {
+	for owner, pods := range groupBy(pods, workload.Of) {
 		if err := a.considerRollout(ctx, owner, pods); err != nil {
 			return err
 		}
@@ -82,8 +77,8 @@ func (a *auditor) checkWorkload(ctx context.Context, name dryrun.Workload, pods 
 	return nil
 }
 
-func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile dryrun.Profile) {
-	newest := newestOf(pods)
+func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile world.Profile) {
+	newest := workload.Newest(pods)
 	// Pods that run to an end, as a Job's do, do not stand in for one another.
 	if newest.Spec.RestartPolicy != v1.RestartPolicyAlways {
 		return
@@ -92,7 +87,7 @@ func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile dryrun.Profile
 	if profile.Spreads {
 		fix = "Make sure that the others have room, then run kubectl rollout restart."
 	}
-	if dryrun.WorkloadOf(newest).Kind == "StatefulSet" {
+	if workload.Of(newest).Kind == workload.StatefulSet {
 		fix += " A pod with a zonal volume moves only once its claim is deleted."
 	}
 	if claim := a.claimWith(v1.ReadWriteOnce, pods); claim != nil {

@@ -282,7 +282,7 @@ func TestABlockedPodIsWokenWhenTheRoomIsGivenUp(t *testing.T) {
 func TestATruceFollowsRoomThatAnotherSchedulerRefilled(t *testing.T) {
 	for newcomer, truce := range map[*v1.Pod]bool{
 		stock("lesser", 3000, lesser):             true,
-		stock("equal", 3000):                            false,
+		stock("equal", 3000):                      false,
 		podOf("spreadpack", "ours", 3000, lesser): false,
 	} {
 		b := newBed(t)

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/spreadpack/spreadpack/internal/audit"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
+	"github.com/spreadpack/spreadpack/internal/workload"
 )
 
 func TestAuditOfAHealthyCluster(t *testing.T) {
@@ -31,7 +31,7 @@ func TestAuditOfAHealthyCluster(t *testing.T) {
 
 	report := decode[*audit.Report](t, c.run(t, exitWell, "audit", "-o", "yaml"))
 	want := audit.Workload{
-		Workload: dryrun.Workload{Kind: "Deployment", Namespace: "default", Name: "web"}, Scheduler: "spreadpack", Replicas: 4,
+		ID: workload.ID{Kind: "Deployment", Namespace: "default", Name: "web"}, Scheduler: "spreadpack", Replicas: 4,
 		Zones: audit.Coverage{Covered: 3, Reachable: 3, LeftAfterWorst: 2},
 		Pools: audit.Coverage{Covered: 1, Reachable: 1},
 		Nodes: audit.Coverage{Covered: 4, Reachable: 6, LeftAfterWorst: 3},

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 )
@@ -136,7 +137,7 @@ const childArgs = "SPREADPACK_BENCHMARK_ARGS"
 // runChild prints how many bytes the runtime has ever taken from the system.
 func runChild(args []string) int {
 	if args[0] == "decode" {
-		file, err := snapshot.ReadFile(args[len(args)-1], nil)
+		file, err := manifest.ReadFile(args[len(args)-1], nil)
 		if err == nil {
 			_, err = snapshot.FromFile(file)
 		}

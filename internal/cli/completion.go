@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
 // completionTimeout keeps a cluster that does not answer from freezing the shell.
@@ -37,8 +37,8 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 	}
 	if o.snapshot != "" {
 		if o.items == nil {
-			file, _ := snapshot.ReadFile(o.snapshot, nil)
-			o.items, _ = file.Objects(snapshot.Lenient)
+			file, _ := manifest.ReadFile(o.snapshot, nil)
+			o.items, _ = file.Objects(manifest.Lenient)
 		}
 		for _, item := range o.items {
 			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {

@@ -16,8 +16,8 @@ func newExplain(o *options) *cobra.Command {
 		Use:   "explain (POD | KIND/NAME)",
 		Short: "Say why a pod is on its node, or why it is Pending",
 		Long: `Says why a pod is on its node, or why it is Pending. For a deployment,
-statefulset, daemonset or job, it lists the pods and explains the one that has got
-least far.`,
+statefulset, daemonset, job, cronjob or Argo rollout, it lists the pods and explains
+the one that has got least far.`,
 		Example: `  # Why is this pod here, or nowhere?
   kubectl spreadpack explain web-7d4b9c6f5-x2x9k -n shop
 

@@ -164,7 +164,7 @@ func file(tb testing.TB, content []byte) string {
 	return path
 }
 
-func manifest(t *testing.T, objects ...runtime.Object) string {
+func manifestOf(t *testing.T, objects ...runtime.Object) string {
 	return "--filename=" + file(t, cluster(objects).encode(t, "yaml"))
 }
 

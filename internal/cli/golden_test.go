@@ -53,12 +53,12 @@ func TestJSONAndExitCodesStayAsReleased(t *testing.T) {
 		"audit-healthy":       {healthy, exitWell, []string{"audit", "-A"}},
 		"audit-faulty":        {faulty, exitFindings, []string{"audit", "-A"}},
 		"audit-deadlock":      {strict, exitFindings, []string{"audit", "-A"}},
-		"simulate-kinds":      {healthy, exitWell, []string{"simulate", manifest(t, deployment("api", 4, 200), statefulSet(deployment("queue", 2, 200)), job, bare)}},
-		"simulate-update":     {healthy, exitWell, []string{"simulate", manifest(t, deployment("web", 3, 500, newImage), deployment("db", 1, 3000))}},
-		"simulate-scale":      {healthy, exitWell, []string{"simulate", manifest(t, deployment("web", 5, 500))}},
-		"simulate-deadlock":   {strict, exitFindings, []string{"simulate", manifest(t, deployment("web", 2, 100, webPerHost, newImage))}},
+		"simulate-kinds":      {healthy, exitWell, []string{"simulate", manifestOf(t, deployment("api", 4, 200), statefulSet(deployment("queue", 2, 200)), job, bare)}},
+		"simulate-update":     {healthy, exitWell, []string{"simulate", manifestOf(t, deployment("web", 3, 500, newImage), deployment("db", 1, 3000))}},
+		"simulate-scale":      {healthy, exitWell, []string{"simulate", manifestOf(t, deployment("web", 5, 500))}},
+		"simulate-deadlock":   {strict, exitFindings, []string{"simulate", manifestOf(t, deployment("web", 2, 100, webPerHost, newImage))}},
 		"simulate-outage":     {healthy, exitWell, []string{"simulate", "--without-zone=a"}},
-		"simulate-superseded": {strict, exitWell, []string{"simulate", "--without-node=x", manifest(t, deployment("web", 1, 100, webPerHost))}},
+		"simulate-superseded": {strict, exitWell, []string{"simulate", "--without-node=x", manifestOf(t, deployment("web", 1, 100, webPerHost))}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := tc.cluster.run(t, tc.code, append(tc.args, "-o=json")...)

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/audit"
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/explain"
 	"github.com/spreadpack/spreadpack/internal/simulate"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 const (
@@ -37,7 +37,7 @@ type envelope[R report] struct {
 }
 
 // write prints a report in the chosen format, and turns well into the verb's error.
-func write[R report](o *options, cluster *dryrun.Cluster, r R, asText func(*printer, R), well bool) error {
+func write[R report](o *options, cluster *world.World, r R, asText func(*printer, R), well bool) error {
 	o.progress.stop()
 	var out []byte
 	var err error

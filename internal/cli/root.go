@@ -14,9 +14,10 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/version"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Exit codes.
@@ -38,7 +39,7 @@ type options struct {
 	output   string
 	progress *progress
 	// items is the snapshot, once a completion has read it.
-	items []snapshot.Item
+	items []manifest.Item
 }
 
 // Run runs the plugin and returns its exit code.
@@ -88,7 +89,7 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	root.SetErr(o.ErrOut)
 	flags := root.PersistentFlags()
 	flags.StringVar(&o.snapshot, "snapshot", "", "Read the cluster from this file, or - for stdin. Make one with: "+snapshot.Command)
-	flags.StringVar(&o.config, "config", "", "Scheduler config file to use where no installed one can be read")
+	flags.StringVar(&o.config, "config", "", "Scheduler config file to use in place of the installed one")
 	flags.StringVarP(&o.output, "output", "o", "", "Output format: json or yaml (default: text)")
 	o.kube.AddFlags(flags)
 	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
@@ -133,7 +134,7 @@ func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) 
 		return snapshot.FromCluster(ctx, config, o.progress.step)
 	}
 	o.progress.step("Reading the snapshot")
-	file, err := snapshot.ReadFile(o.snapshot, o.In)
+	file, err := manifest.ReadFile(o.snapshot, o.In)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +142,7 @@ func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) 
 }
 
 // readCluster returns the cluster, and the namespace that the user means.
-func (o *options) readCluster(ctx context.Context) (*dryrun.Cluster, string, error) {
+func (o *options) readCluster(ctx context.Context) (*world.World, string, error) {
 	namespace, err := o.namespace()
 	if err != nil {
 		return nil, "", err
@@ -151,6 +152,6 @@ func (o *options) readCluster(ctx context.Context) (*dryrun.Cluster, string, err
 		return nil, "", err
 	}
 	o.progress.step("Starting the scheduler")
-	cluster, err := dryrun.New(ctx, snap, o.config)
+	cluster, err := world.New(ctx, snap, o.config)
 	return cluster, namespace, err
 }

@@ -37,8 +37,9 @@ func TestWhichConfigIsUsed(t *testing.T) {
 
 	expectText(t, c.run(t, exitWell, "explain", "web-1"), "-30 -20", "config: built-in (the snapshot has no configmaps)")
 	expectText(t, c.run(t, exitWell, "explain", "web-1", flag), "-54 -44", "config: file ")
-	expectText(t, installed(33).run(t, exitWell, "explain", "web-1", flag), "-43 -33", "config: installed (ConfigMap system/spreadpack)", "file.yaml was not used")
-	expectText(t, installed(-1).run(t, exitWell, "explain", "web-1", flag), "-54 -44", "The ConfigMap system/spreadpack was not used", "zone.weight")
+	expectText(t, installed(33).run(t, exitWell, "explain", "web-1"), "-43 -33", "config: installed (ConfigMap system/spreadpack)")
+	expectText(t, installed(33).run(t, exitWell, "explain", "web-1", flag), "-54 -44", "config: file ")
+	expectText(t, installed(-1).run(t, exitWell, "explain", "web-1"), "-30 -20", "The ConfigMap system/spreadpack was not used", "zone.weight")
 	expectText(t, c.run(t, exitError, "audit", "--config="+file(t, []byte(configWithZoneWeight(-1)))), "zone.weight")
 }
 

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/simulate"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
 func newSimulate(o *options) *cobra.Command {
@@ -54,22 +54,18 @@ func (o *options) simulate(ctx context.Context, paths []string, recursive bool, 
 		return errors.New("only one of -f and --snapshot can be standard input")
 	}
 	for _, path := range paths {
-		files, err := snapshot.ReadFiles(path, recursive, o.In)
+		files, err := manifest.ReadFiles(path, recursive, o.In)
 		if err != nil {
 			return err
 		}
 		what.Files = append(what.Files, files...)
 	}
-	namespace, err := o.namespace()
+	cluster, namespace, err := o.readCluster(ctx)
 	if err != nil {
 		return err
 	}
-	snap, err := o.readSnapshot(ctx)
-	if err != nil {
-		return err
-	}
-	what.Namespace, what.ConfigPath, what.Progress = cmp.Or(namespace, metav1.NamespaceDefault), o.config, o.progress.step
-	report, cluster, err := simulate.Run(ctx, snap, what)
+	what.Namespace, what.Progress = cmp.Or(namespace, metav1.NamespaceDefault), o.progress.step
+	report, err := simulate.Run(ctx, cluster, what)
 	if err != nil {
 		return err
 	}

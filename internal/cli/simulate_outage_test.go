@@ -32,16 +32,16 @@ func TestSimulateAnOutage(t *testing.T) {
 
 func TestSimulateARemedyForAnOutage(t *testing.T) {
 	c := hosts("x", "y").running(deployment("web", 2, 3000), "x", "y")
-	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifest(t, deployment("web", 1, 3000))), "1 of 2 survive 1 of 2", "scale 1 of 1", "!no node", "!in a rollout")
-	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifest(t, hosts("spare")...)), "2 of 2 -×2 spare, y")
+	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifestOf(t, deployment("web", 1, 3000))), "1 of 2 survive 1 of 2", "scale 1 of 1", "!no node", "!in a rollout")
+	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifestOf(t, hosts("spare")...)), "2 of 2 -×2 spare, y")
 	c = hosts("x", "y").running(deployment("web", 1, 3000), "x").running(deployment("batch", 1, 3000), "y")
-	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifest(t, deployment("batch", 0, 3000))), "0 of 1 survive 1 of 1")
+	expectText(t, c.run(t, exitWell, "simulate", "--without-node=x", manifestOf(t, deployment("batch", 0, 3000))), "0 of 1 survive 1 of 1")
 }
 
 func TestSimulateAnOutageUnderPodsThatCannotMove(t *testing.T) {
 	pinned := deployment("web", 1, 100, func(spec *v1.PodSpec) { spec.NodeName = "x" })
 	expectText(t, hosts("x", "y").running(pinned, "x").run(t, exitFindings, "simulate", "--without-node=x"), "0 of 1 survive 0 of 1", "metadata.name In [x]")
-	expectText(t, hosts("x", "y").run(t, exitFindings, "simulate", "--without-node=x", manifest(t, pinned)), "create 0 of 1")
+	expectText(t, hosts("x", "y").run(t, exitFindings, "simulate", "--without-node=x", manifestOf(t, pinned)), "create 0 of 1")
 
 	driver, executor := generate.On("y", generate.Pod("driver", "", "", "", 100)), generate.On("x", generate.Pod("executor", "", "", "", 100))
 	driver.OwnerReferences, executor.OwnerReferences[0].Kind, executor.OwnerReferences[0].Name = nil, "Pod", "driver"
@@ -50,5 +50,5 @@ func TestSimulateAnOutageUnderPodsThatCannotMove(t *testing.T) {
 
 func TestSimulateReplacesAPodWhoseNodeHasGone(t *testing.T) {
 	web := deployment("web", 2, 100)
-	expectText(t, hosts("x").running(web, "x", "gone").run(t, exitWell, "simulate", manifest(t, web)), "2 of 2 -×2 x×2")
+	expectText(t, hosts("x").running(web, "x", "gone").run(t, exitWell, "simulate", manifestOf(t, web)), "2 of 2 -×2 x×2")
 }

@@ -49,7 +49,7 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"a misspelt name":     {spread, deployment("api", 1, 100, scheduledBy("spreadpak")), exitFindings, []string{`Did you mean "spreadpack"`}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectText(t, tc.cluster.run(t, tc.code, "simulate", manifest(t, tc.next)), tc.want...)
+			expectText(t, tc.cluster.run(t, tc.code, "simulate", manifestOf(t, tc.next)), tc.want...)
 		})
 	}
 }
@@ -62,16 +62,16 @@ func TestSimulateAChangedStatefulSet(t *testing.T) {
 	}
 	var rolling appsv1.StatefulSetUpdateStrategy
 	c := threeZones().with(set(100, rolling)).with(statefulPods("a1", "b1", "c1")...)
-	expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(200, rolling))), "update 3 of 3 a, b, c")
-	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set(9000, rolling))), "2 old pods left and 1 new one not placed", "a1, b1")
+	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, set(200, rolling))), "update 3 of 3 a, b, c")
+	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, set(9000, rolling))), "2 old pods left and 1 new one not placed", "a1, b1")
 	parallel := set(100, rolling)
 	parallel.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
-	expectText(t, c.run(t, exitError, "simulate", manifest(t, parallel)), "spec.podManagementPolicy cannot be changed")
+	expectText(t, c.run(t, exitError, "simulate", manifestOf(t, parallel)), "spec.podManagementPolicy cannot be changed")
 	for _, untouched := range []appsv1.StatefulSetUpdateStrategy{
 		{Type: appsv1.OnDeleteStatefulSetStrategyType},
 		{RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: ptr.To[int32](3)}},
 	} {
-		expectText(t, c.run(t, exitWell, "simulate", manifest(t, set(9000, untouched))), "3 of 3", "the new template was not tried")
+		expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, set(9000, untouched))), "3 of 3", "the new template was not tried")
 	}
 }
 
@@ -82,21 +82,21 @@ func TestSimulateAStatefulSetStopsAtAPodWithNoNode(t *testing.T) {
 	guard.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector.MatchLabels = map[string]string{appsv1.PodIndexLabel: "1"}
 	c := cluster{generate.Node("x", "", ""), guard}
 
-	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 1 of 3")
+	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, set)), "create 1 of 3")
 	set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
-	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, set)), "create 2 of 3")
+	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, set)), "create 2 of 3")
 }
 
 func TestSimulateAStatefulSetKeepsAPodThatNeverStarted(t *testing.T) {
 	stuck := statefulPods("")
 	stuck[0].(*v1.Pod).Spec.NodeSelector = map[string]string{"disk": "none"}
 	c, corrected := threeZones().with(stuck...), statefulSet(deployment("db", 1, 100))
-	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, corrected)), "update 0 of 1", "db-0 is of an older revision", "delete the pod")
+	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, corrected)), "update 0 of 1", "db-0 is of an older revision", "delete the pod")
 
 	corrected.Status.UpdateRevision = "2"
 	expectText(t, c.with(corrected).run(t, exitFindings, "explain", "db-0"), "db-0 is of an older revision")
 	corrected.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
-	expectText(t, c.with(corrected).run(t, exitWell, "simulate", manifest(t, corrected)), "update 1 of 1")
+	expectText(t, c.with(corrected).run(t, exitWell, "simulate", manifestOf(t, corrected)), "update 1 of 1")
 }
 
 func TestSimulateMergesAsKubectlApplyDoes(t *testing.T) {
@@ -107,7 +107,7 @@ func TestSimulateMergesAsKubectlApplyDoes(t *testing.T) {
 		return live
 	}
 	onX := func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{v1.LabelHostname: "x"} }
-	next := manifest(t, deployment("web", 1, 3000, newImage))
+	next := manifestOf(t, deployment("web", 1, 3000, newImage))
 	simulate := func(live *appsv1.Deployment, code int) string {
 		return hosts("x", "y").running(live, "x").run(t, code, "simulate", next)
 	}
@@ -119,8 +119,8 @@ func TestSimulateMergesAsKubectlApplyDoes(t *testing.T) {
 }
 
 func TestSimulateReleasesInARow(t *testing.T) {
-	out := hosts("x", "y").run(t, exitFindings, "simulate", manifest(t, deployment("web", 2, 100, webPerHost)), manifest(t, deployment("web", 2, 100, webPerHost, newImage)),
-		manifest(t, strategy(deployment("web", 2, 100, webPerHost, newImage), 1, 1)))
+	out := hosts("x", "y").run(t, exitFindings, "simulate", manifestOf(t, deployment("web", 2, 100, webPerHost)), manifestOf(t, deployment("web", 2, 100, webPerHost, newImage)),
+		manifestOf(t, strategy(deployment("web", 2, 100, webPerHost, newImage), 1, 1)))
 	expectText(t, out, "web create 2 of 2", "web update 0 of 2", "would deadlock", "With maxUnavailable at 0")
 }
 
@@ -135,7 +135,7 @@ func TestAnOldPodThatIsTerminatingIsNoDeadlock(t *testing.T) {
 
 	expectText(t, c.run(t, exitFindings, "explain", "next"), "wait for web-1, which is terminating", "!cannot finish")
 	expectText(t, c.run(t, exitWell, "audit"), "No findings")
-	expectText(t, c.run(t, exitWell, "simulate", manifest(t, web)), "update 2 of 2")
+	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, web)), "update 2 of 2")
 }
 
 func TestSimulateARollback(t *testing.T) {
@@ -143,5 +143,5 @@ func TestSimulateARollback(t *testing.T) {
 	c := hosts("x", "y").running(good, "x", "y").with(bad, generate.Pod("next", "web", "2", "shop", 100),
 		&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-1"}, Spec: appsv1.ReplicaSetSpec{Template: good.Spec.Template}},
 		&appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web-2"}, Spec: appsv1.ReplicaSetSpec{Template: bad.Spec.Template}})
-	expectText(t, c.run(t, exitWell, "simulate", manifest(t, good)), "update 2 of 2")
+	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, good)), "update 2 of 2")
 }

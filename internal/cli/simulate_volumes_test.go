@@ -13,7 +13,7 @@ import (
 func TestSimulateAVolumeThatComesWithTheManifest(t *testing.T) {
 	objects := zonalVolume("b").with(deployment("db", 1, 100, withClaim))
 	objects[1].(*v1.PersistentVolumeClaim).Annotations = nil
-	expectText(t, threeZones().run(t, exitWell, "simulate", manifest(t, objects...)), "create 1 of 1 b b1", "!not judged")
+	expectText(t, threeZones().run(t, exitWell, "simulate", manifestOf(t, objects...)), "create 1 of 1 b b1", "!not judged")
 }
 
 func TestSimulateClaimsWithNoVolumeYet(t *testing.T) {
@@ -26,12 +26,12 @@ func TestSimulateClaimsWithNoVolumeYet(t *testing.T) {
 	}
 	taken := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "taken"}, Status: v1.PersistentVolumeStatus{Phase: v1.VolumeBound}}
 	c, web := threeZones().with(late, taken), deployment("web", 2, 100, withClaim, webPerHost)
-	expectText(t, c.run(t, exitWell, "simulate", manifest(t, claim(&late.Name), web)), "create 2 of 2", "their shared claims")
-	expectText(t, c.run(t, exitFindings, "simulate", manifest(t, claim(nil), web)), "The claim data, for 1Gi, has no volume yet")
+	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, claim(&late.Name), web)), "create 2 of 2", "their shared claims")
+	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, claim(nil), web)), "The claim data, for 1Gi, has no volume yet")
 
 	db := statefulSet(deployment("db", 1, 100, newImage))
 	db.Spec.VolumeClaimTemplates = []v1.PersistentVolumeClaim{*claim(&late.Name)}
-	expectText(t, c.with(statefulPods("a1")...).run(t, exitWell, "simulate", manifest(t, db)), "the snapshot has no persistentvolumeclaims")
+	expectText(t, c.with(statefulPods("a1")...).run(t, exitWell, "simulate", manifestOf(t, db)), "the snapshot has no persistentvolumeclaims")
 }
 
 func TestSimulateGivesAReplacementItsOwnEphemeralVolume(t *testing.T) {

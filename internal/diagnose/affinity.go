@@ -12,9 +12,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 func (r refusal) podAffinity() (detail, fix string) {
@@ -38,9 +38,9 @@ func (r refusal) podAffinity() (detail, fix string) {
 	}
 	for _, other := range blockers {
 		all = append(all, other.Namespace+"/"+other.Name)
-		if isOlderRevision(other, r.pod) {
+		if workload.IsOtherRevision(other, r.pod) {
 			old = append(old, other.Name)
-		} else if dryrun.WorkloadOf(other) == dryrun.WorkloadOf(r.pod) {
+		} else if workload.Of(other) == workload.Of(r.pod) {
 			siblings = append(siblings, other.Name)
 		}
 	}
@@ -102,7 +102,7 @@ func (r refusal) blockers(pod fwk.PodInfo, theirs bool) (blockers []*v1.Pod, top
 }
 
 func (r refusal) namespaceLabels(pod *v1.Pod) labels.Set {
-	if namespace := snapshot.Get[*v1.Namespace](r.cluster.Snapshot, "", pod.Namespace); namespace != nil {
+	if namespace := world.Get[*v1.Namespace](r.cluster, "", pod.Namespace); namespace != nil {
 		return namespace.Labels
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/world"
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
@@ -32,7 +32,7 @@ type Cause struct {
 
 // Pending returns what keeps an unbound pod from a node, most telling first, and
 // the nodes that it fits. Whether its scheduler runs is for Schedulers to say.
-func Pending(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod) ([]Cause, []fwk.NodeInfo, error) {
+func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) ([]Cause, []fwk.NodeInfo, error) {
 	profile, known := cluster.Profile(pod.Spec.SchedulerName)
 	if !known {
 		cluster.Note("Pods of the scheduler %q were judged by the stock filters.", pod.Spec.SchedulerName)
@@ -74,7 +74,7 @@ func Gates(pod *v1.Pod) []Cause {
 
 // refusal is all nodes that one plugin refused for one reason.
 type refusal struct {
-	cluster *dryrun.Cluster
+	cluster *world.World
 	pod     *v1.Pod
 	reason  string
 	nodes   []fwk.NodeInfo
@@ -82,11 +82,11 @@ type refusal struct {
 }
 
 // Refusals groups nodes by why they were refused.
-func Refusals(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused []dryrun.Refusal) ([]Cause, error) {
+func Refusals(ctx context.Context, cluster *world.World, pod *v1.Pod, refused []world.Refusal) ([]Cause, error) {
 	return group(ctx, cluster, pod, refused, rollout{})
 }
 
-func group(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod, refused []dryrun.Refusal, rollout rollout) ([]Cause, error) {
+func group(ctx context.Context, cluster *world.World, pod *v1.Pod, refused []world.Refusal, rollout rollout) ([]Cause, error) {
 	all, err := cluster.Nodes(ctx)
 	if err != nil {
 		return nil, err

@@ -18,8 +18,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/volumerestrictions"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 func (r refusal) resources() (detail, fix string) {
@@ -144,12 +143,12 @@ func (r refusal) volumes() (detail, fix string) {
 	var facts []string
 	fix = "Check that the claims exist, and that their class has a volume or a provisioner for these nodes."
 	for _, volume := range r.pod.Spec.Volumes {
-		name := dryrun.ClaimName(r.pod, &volume)
-		claim := snapshot.Get[*v1.PersistentVolumeClaim](r.cluster.Snapshot, r.pod.Namespace, name)
+		name := world.ClaimName(r.pod, &volume)
+		claim := world.Get[*v1.PersistentVolumeClaim](r.cluster, r.pod.Namespace, name)
 		if claim == nil {
 			continue
 		}
-		pv := snapshot.Get[*v1.PersistentVolume](r.cluster.Snapshot, "", claim.Spec.VolumeName)
+		pv := world.Get[*v1.PersistentVolume](r.cluster, "", claim.Spec.VolumeName)
 		switch {
 		case r.reason == volumerestrictions.ErrReasonReadWriteOncePodConflict:
 			if slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) {
@@ -171,7 +170,7 @@ func (r refusal) volumes() (detail, fix string) {
 
 func (r refusal) promises() (detail, fix string) {
 	var nominees []string
-	for _, pod := range snapshot.All[*v1.Pod](r.cluster.Snapshot) {
+	for _, pod := range world.All[*v1.Pod](r.cluster) {
 		isNominatedFor := func(node fwk.NodeInfo) bool { return node.Node().Name == pod.Status.NominatedNodeName }
 		if pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" && corev1.PodPriority(pod) >= corev1.PodPriority(r.pod) &&
 			pod.UID != r.pod.UID && slices.ContainsFunc(r.nodes, isNominatedFor) {

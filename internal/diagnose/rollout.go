@@ -8,18 +8,16 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // A rollout is how the other pods of its Deployment stand in a pod's way.
@@ -32,17 +30,11 @@ type rollout struct {
 	deadlock     bool
 }
 
-func isOlderRevision(other, pod *v1.Pod) bool {
-	workload := dryrun.WorkloadOf(pod)
-	return workload.Kind == "Deployment" && dryrun.WorkloadOf(other) == workload &&
-		metav1.GetControllerOfNoCopy(other).UID != metav1.GetControllerOfNoCopy(pod).UID
-}
-
 // findRollout asks the filters whether a pod that fits nowhere would fit without
 // its Deployment's terminating pods, or else without the old ones too.
-func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, pod *v1.Pod) (r rollout, err error) {
-	workload := dryrun.WorkloadOf(pod)
-	if workload.Kind != "Deployment" {
+func findRollout(ctx context.Context, cluster *world.World, profile string, pod *v1.Pod) (r rollout, err error) {
+	id := workload.Of(pod)
+	if id.Kind != workload.Deployment {
 		return r, nil
 	}
 	nodes, err := cluster.Nodes(ctx)
@@ -50,16 +42,16 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 		return r, err
 	}
 	var leaving, old []*v1.Pod
-	var running int32
+	var running int
 	var unready []string
 	for _, node := range nodes {
 		for _, info := range node.GetPods() {
 			switch other := info.GetPod(); {
-			case other.Namespace != pod.Namespace || dryrun.WorkloadOf(other) != workload:
+			case other.Namespace != pod.Namespace || workload.Of(other) != id:
 			case placement.IsLeaving(other):
 				leaving = append(leaving, other)
 			default:
-				if running++; isOlderRevision(other, pod) {
+				if running++; workload.IsOtherRevision(other, pod) {
 					old = append(old, other)
 				} else if !podutil.IsPodReady(other) {
 					unready = append(unready, other.Name)
@@ -68,7 +60,7 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 		}
 	}
 
-	var fits []fwk.NodeInfo
+	var fits []string
 	if len(leaving) > 0 {
 		r.blockers, r.verdict = leaving, "It gets a node once the terminating pods have gone."
 		fits, err = cluster.FitsWithout(ctx, profile, pod, leaving)
@@ -81,35 +73,32 @@ func findRollout(ctx context.Context, cluster *dryrun.Cluster, profile string, p
 		r.blockers = old
 		fits, err = cluster.FitsWithout(ctx, profile, pod, slices.Concat(leaving, old))
 	}
-	r.freed = sets.New[string]()
-	for _, node := range fits {
-		r.freed.Insert(node.Node().Name)
-	}
+	r.freed = sets.New(fits...)
 	return r, err
 }
 
-func deploymentOf(cluster *dryrun.Cluster, pod *v1.Pod) *appsv1.Deployment {
-	if w := dryrun.WorkloadOf(pod); w.Kind == "Deployment" {
-		return snapshot.Get[*appsv1.Deployment](cluster.Snapshot, w.Namespace, w.Name)
+func deploymentOf(cluster *world.World, pod *v1.Pod) *appsv1.Deployment {
+	if w := workload.Of(pod); w.Kind == workload.Deployment {
+		return world.Get[*appsv1.Deployment](cluster, w.Namespace, w.Name)
 	}
 	return nil
 }
 
 // whyOldPodsStay takes how many of the Deployment's pods have a node, and the new
 // ones among them that are not ready.
-func whyOldPodsStay(cluster *dryrun.Cluster, pod *v1.Pod, running int32, unready []string) rollout {
+func whyOldPodsStay(cluster *world.World, pod *v1.Pod, running int, unready []string) rollout {
 	d := deploymentOf(cluster, pod)
 	if d == nil {
-		if why := cluster.Snapshot.Lacks("deployments"); why != "" {
+		if why := cluster.Lacks("deployments"); why != "" {
 			cluster.Note("Rollout settings are not known, because %s.", why)
 		}
 		return rollout{deadlock: true,
 			verdict: "If maxUnavailable lets no more old pods go, the rollout cannot finish.",
 			fix:     "Raise maxUnavailable, add a node, or delete an old pod."}
 	}
-	unavailable := deploymentutil.MaxUnavailable(*d)
-	switch keep := *d.Spec.Replicas - unavailable; {
-	case !deploymentutil.IsRollingUpdate(d) || running-int32(len(unready)) > keep:
+	budget := workload.BudgetOf(d)
+	switch keep := budget.MinAvailable(); {
+	case running-len(unready) > keep:
 		return rollout{verdict: "The rollout goes on once the old pods have gone, and they are free to."}
 	case running > keep:
 		slices.Sort(unready)
@@ -119,14 +108,14 @@ func whyOldPodsStay(cluster *dryrun.Cluster, pod *v1.Pod, running int32, unready
 	default:
 		return rollout{deadlock: true,
 			verdict: fmt.Sprintf("With maxUnavailable at %d, %d of %d replicas must stay available, and %d %s running. So no old pod is removed, and the rollout cannot finish.",
-				unavailable, keep, *d.Spec.Replicas, running, choose(int(running), "is", "are")),
-			fix: fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", *d.Spec.Replicas-running+1)}
+				budget.Unavailable, keep, budget.Replicas, running, choose(running, "is", "are")),
+			fix: fmt.Sprintf("Raise maxUnavailable to %d, add a node, or delete the old pods one at a time.", budget.Replicas-running+1)}
 	}
 }
 
 // addShortage says if the new revision could not finish even with no old pod left,
 // because its own rule needs more domains than there are.
-func (r *rollout) addShortage(ctx context.Context, cluster *dryrun.Cluster, pod *v1.Pod) error {
+func (r *rollout) addShortage(ctx context.Context, cluster *world.World, pod *v1.Pod) error {
 	d := deploymentOf(cluster, pod)
 	if d == nil || !r.deadlock {
 		return nil
@@ -149,10 +138,10 @@ func (r *rollout) addShortage(ctx context.Context, cluster *dryrun.Cluster, pod 
 
 // outdated returns a cause if the pod's StatefulSet has a newer template, which its
 // controller will not give to a pod that has never started.
-func outdated(cluster *dryrun.Cluster, pod *v1.Pod) []Cause {
-	w, revision := dryrun.WorkloadOf(pod), pod.Labels[appsv1.StatefulSetRevisionLabel]
-	set := snapshot.Get[*appsv1.StatefulSet](cluster.Snapshot, w.Namespace, w.Name)
-	if w.Kind != "StatefulSet" || set == nil || set.Status.UpdateRevision == "" || set.Status.UpdateRevision == revision {
+func outdated(cluster *world.World, pod *v1.Pod) []Cause {
+	w, revision := workload.Of(pod), pod.Labels[appsv1.StatefulSetRevisionLabel]
+	set := world.Get[*appsv1.StatefulSet](cluster, w.Namespace, w.Name)
+	if w.Kind != workload.StatefulSet || set == nil || set.Status.UpdateRevision == "" || set.Status.UpdateRevision == revision {
 		return nil
 	}
 	return []Cause{{

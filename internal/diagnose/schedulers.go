@@ -16,9 +16,9 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Types of Cause that no plugin gives.
@@ -38,7 +38,7 @@ const (
 
 // Schedulers knows which scheduler names are served.
 type Schedulers struct {
-	cluster *dryrun.Cluster
+	cluster *world.World
 	leases  []*coordinationv1.Lease
 	// answered is, by scheduler name, the newest pod that has been bound or refused.
 	answered map[string]*v1.Pod
@@ -50,10 +50,10 @@ type Schedulers struct {
 }
 
 // FindSchedulers gathers the evidence.
-func FindSchedulers(cluster *dryrun.Cluster) *Schedulers {
-	s := &Schedulers{cluster: cluster, leases: snapshot.All[*coordinationv1.Lease](cluster.Snapshot), answered: map[string]*v1.Pod{}}
+func FindSchedulers(cluster *world.World) *Schedulers {
+	s := &Schedulers{cluster: cluster, leases: world.All[*coordinationv1.Lease](cluster), answered: map[string]*v1.Pod{}}
 	s.now = clockOf(s.leases)
-	for _, pod := range snapshot.All[*v1.Pod](cluster.Snapshot) {
+	for _, pod := range world.All[*v1.Pod](cluster) {
 		s.now = later(s.now, pod.CreationTimestamp.Time)
 		_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 		switch newest := s.answered[pod.Spec.SchedulerName]; {
@@ -148,7 +148,7 @@ func (s *Schedulers) Unserved(name string) []Cause {
 		lease = types.NamespacedName{Name: name}
 	}
 	detail, found := s.whyNotHeld(lease)
-	lacksLeases := s.cluster.Snapshot.Lacks("leases")
+	lacksLeases := s.cluster.Lacks("leases")
 	switch {
 	case found:
 	case ours && lease.Name != "" && lacksLeases == "":

@@ -1,3 +1,4 @@
+// Package dryrun is the real scheduler with its loop not running.
 package dryrun
 
 import (
@@ -20,12 +21,11 @@ import (
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// Scheduler is the real scheduler with its loop not running. It makes one
-// decision at a time, on a cache that is filled by hand.
+// Scheduler makes one decision at a time, on a cache that is filled by hand.
 type Scheduler struct {
 	*scheduler.Scheduler
 	Snapshot  *cache.Snapshot
-	informers informers.SharedInformerFactory
+	Informers informers.SharedInformerFactory
 	// StartInformers lets the scheduler see what its client has.
 	StartInformers func()
 }
@@ -40,7 +40,7 @@ func NewScheduler(ctx context.Context, client kubernetes.Interface, options []sc
 		return nil, err
 	}
 	factory := scheduler.NewInformerFactory(client, 0, nil)
-	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), informers: factory, StartInformers: func() {
+	s := &Scheduler{Snapshot: cache.NewEmptySnapshot(), Informers: factory, StartInformers: func() {
 		factory.Start(ctx.Done())
 		factory.WaitForCacheSync(ctx.Done())
 	}}
@@ -70,6 +70,11 @@ func (s *Scheduler) Add(ctx context.Context, nodes []*v1.Node, pods ...*v1.Pod) 
 
 // Decide runs one scheduling cycle up to the choice of a node.
 func (s *Scheduler) Decide(ctx context.Context, state fwk.CycleState, pod *v1.Pod) (scheduler.ScheduleResult, error) {
+	return s.DecideBy(ctx, s.Profiles[pod.Spec.SchedulerName], state, pod)
+}
+
+// DecideBy is Decide under another profile than the pod's.
+func (s *Scheduler) DecideBy(ctx context.Context, profile framework.Framework, state fwk.CycleState, pod *v1.Pod) (scheduler.ScheduleResult, error) {
 	if err := s.Cache.UpdateSnapshot(klog.FromContext(ctx), s.Snapshot); err != nil {
 		return scheduler.ScheduleResult{}, err
 	}
@@ -77,7 +82,7 @@ func (s *Scheduler) Decide(ctx context.Context, state fwk.CycleState, pod *v1.Po
 	if err != nil {
 		return scheduler.ScheduleResult{}, err
 	}
-	return s.SchedulePod(ctx, s.Profiles[pod.Spec.SchedulerName], state, &framework.QueuedPodInfo{PodInfo: info})
+	return s.SchedulePod(ctx, profile, state, &framework.QueuedPodInfo{PodInfo: info})
 }
 
 // Place is Decide, and then assumes and reserves the pod, which it returns.

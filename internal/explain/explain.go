@@ -12,9 +12,9 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Report explains one pod. For a workload it lists all pods, and explains the newest
@@ -48,8 +48,8 @@ type Pod struct {
 }
 
 // Explain takes an empty namespace to mean whichever one has the target.
-func Explain(ctx context.Context, cluster *dryrun.Cluster, namespace string, target Target) (*Report, error) {
-	pods, err := target.pods(cluster.Snapshot, namespace)
+func Explain(ctx context.Context, cluster *world.World, namespace string, target Target) (*Report, error) {
+	pods, err := target.pods(cluster, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func Explain(ctx context.Context, cluster *dryrun.Cluster, namespace string, tar
 // and else 2.
 func stage(pod *v1.Pod) int {
 	switch {
-	case pod.Spec.NodeName == "" && !dryrun.IsFinished(pod):
+	case pod.Spec.NodeName == "" && !workload.IsFinished(pod):
 		return 0
 	case pod.Status.Phase == v1.PodPending:
 		return 1
@@ -91,7 +91,7 @@ func stage(pod *v1.Pod) int {
 	return 2
 }
 
-func describe(cluster *dryrun.Cluster, pod *v1.Pod) Pod {
+func describe(cluster *world.World, pod *v1.Pod) Pod {
 	p := Pod{
 		Namespace: pod.Namespace, Name: pod.Name, Scheduler: pod.Spec.SchedulerName, Phase: string(cmp.Or(pod.Status.Phase, v1.PodPending)),
 		Node: pod.Spec.NodeName, Recorded: pod.Annotations[placement.Annotation], DeletionCost: pod.Annotations[v1.PodDeletionCost],
@@ -99,7 +99,7 @@ func describe(cluster *dryrun.Cluster, pod *v1.Pod) Pod {
 	if _, c := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse && c.Reason != v1.PodReasonSchedulingGated {
 		p.SchedulerSaid = c.Message
 	}
-	if node := snapshot.Get[*v1.Node](cluster.Snapshot, "", p.Node); node != nil {
+	if node := world.Get[*v1.Node](cluster, "", p.Node); node != nil {
 		profile := cluster.SpreadProfile(p.Scheduler)
 		p.Zone, p.Pool = profile.Zone(node), profile.Policy.Pool(node)
 	}

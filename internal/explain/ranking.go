@@ -6,7 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 const topNodes = 5
@@ -57,9 +57,9 @@ type Terms struct {
 	Host int32 `json:"host"`
 }
 
-func rank(ctx context.Context, cluster *dryrun.Cluster, bound *v1.Pod) (*Ranking, error) {
-	profile, pod := cluster.SpreadProfile(bound.Spec.SchedulerName), dryrun.Unbound(bound)
-	if err := cluster.Remove(ctx, bound); err != nil {
+func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, error) {
+	profile, pod := cluster.SpreadProfile(bound.Spec.SchedulerName), world.Unbound(bound)
+	if err := cluster.Evict(ctx, bound); err != nil {
 		return nil, err
 	}
 	evaluation, err := cluster.Evaluate(ctx, profile.Name, pod)
@@ -83,7 +83,7 @@ func rank(ctx context.Context, cluster *dryrun.Cluster, bound *v1.Pod) (*Ranking
 		}
 	}
 	own, exists := view.Lookup(bound.Spec.NodeName)
-	var better, refusedOwn []dryrun.Refusal
+	var better, refusedOwn []world.Refusal
 	for _, refusal := range evaluation.Refused {
 		if id := s.id(refusal.Node.Node()); exists && id == own {
 			refusedOwn = append(refusedOwn, refusal)

@@ -7,13 +7,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
 	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // standings names the pods behind a view's counts.
 type standings struct {
-	profile dryrun.Profile
+	profile world.Profile
 	pod     *v1.Pod
 	view    *placement.View
 	tied    []tiedPod
@@ -26,7 +26,7 @@ type tiedPod struct {
 	node *v1.Node
 }
 
-func newStandings(profile dryrun.Profile, view *placement.View, nodes []fwk.NodeInfo, pod *v1.Pod) standings {
+func newStandings(profile world.Profile, view *placement.View, nodes []fwk.NodeInfo, pod *v1.Pod) standings {
 	s := standings{profile: profile, pod: pod, view: view}
 	for _, node := range nodes {
 		for _, info := range node.GetPods() {

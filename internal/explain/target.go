@@ -10,9 +10,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Target is a pod, or a workload that stands for its pods.
@@ -20,8 +22,9 @@ type Target struct{ kind, name string }
 
 // spellings are kubectl's, with no plural and no group.
 var spellings = map[string]string{
-	"pod": "Pod", "po": "Pod", "deployment": "Deployment", "deploy": "Deployment",
-	"statefulset": "StatefulSet", "sts": "StatefulSet", "daemonset": "DaemonSet", "ds": "DaemonSet", "job": "Job",
+	"pod": workload.Pod, "po": workload.Pod, "deployment": workload.Deployment, "deploy": workload.Deployment,
+	"statefulset": workload.StatefulSet, "sts": workload.StatefulSet, "daemonset": workload.DaemonSet, "ds": workload.DaemonSet,
+	"job": workload.Job, "cronjob": workload.CronJob, "cj": workload.CronJob, "rollout": workload.Rollout, "ro": workload.Rollout,
 }
 
 // ParseTarget takes a pod's NAME, or KIND/NAME.
@@ -33,22 +36,26 @@ func ParseTarget(text string) (Target, error) {
 	spelling, _, _ := strings.Cut(strings.ToLower(given), ".")
 	kind := cmp.Or(spellings[spelling], spellings[strings.TrimSuffix(spelling, "s")])
 	if kind == "" {
-		return Target{}, fmt.Errorf("cannot explain the kind %q; name a pod, deployment, statefulset, daemonset or job, and give its namespace with -n", given)
+		return Target{}, fmt.Errorf("cannot explain the kind %q; name a pod, deployment, statefulset, daemonset, job, cronjob or rollout, and give its namespace with -n", given)
 	}
 	return Target{kind, name}, nil
 }
 
 func (t Target) has(pod *v1.Pod) bool {
-	if t.kind == "Pod" {
+	switch owner := workload.Of(pod); t.kind {
+	case workload.Pod:
 		return pod.Name == t.name
+	case workload.CronJob:
+		return workload.CronJobOf(owner) == t.name
+	default:
+		return owner.Kind == t.kind && owner.Name == t.name && (t.kind == workload.Job || !placement.IsLeaving(pod))
 	}
-	return dryrun.WorkloadOf(pod) == dryrun.Workload{Kind: t.kind, Namespace: pod.Namespace, Name: t.name} && (t.kind == "Job" || !placement.IsLeaving(pod))
 }
 
 // pods returns at least one pod, or an error.
-func (t Target) pods(snap *snapshot.Snapshot, namespace string) (pods []*v1.Pod, err error) {
+func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, err error) {
 	var namespaces []string
-	for _, pod := range snapshot.All[*v1.Pod](snap) {
+	for _, pod := range world.All[*v1.Pod](cluster) {
 		if !t.has(pod) {
 			continue
 		}
@@ -63,10 +70,10 @@ func (t Target) pods(snap *snapshot.Snapshot, namespace string) (pods []*v1.Pod,
 		return pods, nil
 	}
 	kind := strings.ToLower(t.kind)
-	if why := snap.Lacks("pods"); why != "" {
+	if why := cluster.Lacks("pods"); why != "" {
 		return nil, fmt.Errorf("%s; make one with: %s", why, snapshot.Command)
 	}
-	switch declared := kindNamed(snap, namespace, t.name); {
+	switch declared := kindNamed(cluster, namespace, t.name); {
 	case len(pods) == 0 && declared == t.kind:
 		return nil, fmt.Errorf("the %s %s has no pods to explain; if it should have, kubectl describe shows why they were not created", t.kind, t.name)
 	case len(namespaces) == 1:
@@ -79,18 +86,21 @@ func (t Target) pods(snap *snapshot.Snapshot, namespace string) (pods []*v1.Pod,
 	return nil, fmt.Errorf("there is no %s named %q in any namespace", kind, t.name)
 }
 
-// kindNamed returns the kind of the Deployment or StatefulSet of that name, or "".
-func kindNamed(snap *snapshot.Snapshot, namespace, name string) string {
-	for _, object := range snap.Objects {
-		if object.GetName() != name || namespace != "" && object.GetNamespace() != namespace {
-			continue
-		}
-		switch object.(type) {
-		case *appsv1.Deployment:
-			return "Deployment"
-		case *appsv1.StatefulSet:
-			return "StatefulSet"
-		}
+// kindNamed returns the kind of the workload of that name, or "".
+func kindNamed(cluster *world.World, namespace, name string) string {
+	switch {
+	case exists[*appsv1.Deployment](cluster, namespace, name):
+		return workload.Deployment
+	case exists[*appsv1.StatefulSet](cluster, namespace, name):
+		return workload.StatefulSet
+	case exists[*appsv1.DaemonSet](cluster, namespace, name):
+		return workload.DaemonSet
 	}
 	return ""
+}
+
+func exists[T manifest.Object](cluster *world.World, namespace, name string) bool {
+	return slices.ContainsFunc(world.All[T](cluster), func(object T) bool {
+		return object.GetName() == name && (namespace == "" || object.GetNamespace() == namespace)
+	})
 }

@@ -53,8 +53,8 @@ func (p *Policy) member(pod *v1.Pod) member {
 	return m
 }
 
-// argoHashLabel is to an Argo Rollout what pod-template-hash is to a Deployment.
-const argoHashLabel = "rollouts-pod-template-hash"
+// ArgoHashLabel is to an Argo Rollout what pod-template-hash is to a Deployment.
+const ArgoHashLabel = "rollouts-pod-template-hash"
 
 func ownerOf(pod *v1.Pod) (group, revision) {
 	controller := metav1.GetControllerOfNoCopy(pod)
@@ -66,8 +66,8 @@ func ownerOf(pod *v1.Pod) (group, revision) {
 		return owner, notReplicaSet
 	}
 	replicaSet := max(revision(owner), notReplicaSet+1)
-	for _, hashLabel := range [...]string{argoHashLabel, appsv1.DefaultDeploymentUniqueLabelKey} {
-		if name := nameWithoutHash(controller, pod.Labels[hashLabel]); name != "" {
+	for _, hashLabel := range [...]string{ArgoHashLabel, appsv1.DefaultDeploymentUniqueLabelKey} {
+		if name := NameBehind(pod, controller, hashLabel); name != "" {
 			return groupOf(hashLabel, pod.Namespace, name), replicaSet
 		}
 	}
@@ -88,18 +88,11 @@ func isReplicaSet(controller *metav1.OwnerReference) bool {
 	return controller.Kind == "ReplicaSet" && controller.APIVersion == "apps/v1"
 }
 
-// DeploymentName returns the Deployment behind a pod's controller, or "".
-func DeploymentName(pod *v1.Pod, controller *metav1.OwnerReference) string {
-	if !isReplicaSet(controller) {
-		return ""
-	}
-	return nameWithoutHash(controller, pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-}
-
-// nameWithoutHash needs no lookup: each revision is named <deployment>-<hash>.
-func nameWithoutHash(replicaSet *metav1.OwnerReference, hash string) string {
-	name, found := strings.CutSuffix(replicaSet.Name, "-"+hash)
-	if !found {
+// NameBehind returns the Deployment or Rollout behind a pod's controller, or "". It
+// needs no lookup: each revision is named <deployment>-<hash>.
+func NameBehind(pod *v1.Pod, controller *metav1.OwnerReference, hashLabel string) string {
+	name, found := strings.CutSuffix(controller.Name, "-"+pod.Labels[hashLabel])
+	if !found || !isReplicaSet(controller) {
 		return ""
 	}
 	return name

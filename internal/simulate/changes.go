@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -16,131 +17,167 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/utils/ptr"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // maxPods is as many as Kubernetes supports in one cluster.
 const maxPods = 150_000
 
-// A change is a workload of the files, with defaults applied.
-type change struct {
-	snapshot.Item
-	// before is the same Deployment or StatefulSet in the cluster, if any.
-	before snapshot.Object
-	// dropsLiveFields is whether kubectl apply would come to another result.
-	dropsLiveFields bool
-}
+// A change is a workload of the files.
+type change struct{ manifest.Item }
 
-// readChanges returns the files' workloads, and the kinds of those that cannot
-// be simulated. What they depend on, such as claims, goes into snap.
-func readChanges(ctx context.Context, snap *snapshot.Snapshot, options Options) (changes []change, ignored []string, err error) {
-	var items []snapshot.Item
-	for _, file := range options.Files {
-		more, err := file.Objects(snapshot.Strict)
-		if err != nil {
-			return nil, nil, err
-		}
-		items = append(items, more...)
-	}
-	var claims []*v1.PersistentVolumeClaim
-	var total int64
-	for _, item := range items {
-		if makesOtherPods(item) && !slices.Contains(ignored, item.Kind) {
-			ignored = append(ignored, item.Kind)
-		}
-		// Helm creates a chart's tests only for helm test.
-		if item.Object == nil || strings.HasPrefix(item.Object.GetAnnotations()["helm.sh/hook"], "test") {
-			continue
-		}
-		item.PutIn(options.Namespace)
-		switch object := item.Object.(type) {
-		case *v1.Node, *v1.Namespace, *v1.LimitRange, *v1.PersistentVolume, *storagev1.StorageClass, *nodev1.RuntimeClass, *schedulingv1.PriorityClass:
-			if live := snap.Twin(object); live != nil {
-				if err := merge(live, item.JSON, object); err != nil {
-					return nil, nil, change{Item: item}.wrap(err)
-				}
-			}
-			snap.Add(object)
-		case *v1.PersistentVolumeClaim:
-			claims = append(claims, object)
-		case *appsv1.Deployment, *appsv1.StatefulSet, *batchv1.Job, *v1.Pod:
-			object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
-			c, pods, err := newChange(snap, item, options.SchedulerName)
-			if total += int64(pods); total > maxPods {
-				err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
-			}
-			if err = errors.Join(err, dryrun.Validate(ctx, c.Object)); err != nil {
-				return nil, nil, c.wrap(err)
-			}
-			changes, claims = append(changes, c), append(claims, claimsOf(snap, c.Object)...)
-		}
-	}
-	if len(changes)+len(options.WithoutZones)+len(options.WithoutNodes) == 0 {
-		return nil, nil, errors.New("the files have no Deployment, StatefulSet, Job or Pod")
-	}
-	addClaims(snap, claims)
-	return withoutOwnedPods(changes), ignored, nil
-}
-
-// makesOtherPods reports whether the item makes pods, but is of no simulated kind.
-func makesOtherPods(item snapshot.Item) bool {
-	return slices.Contains([]string{"DaemonSet", "CronJob", "ReplicaSet", "ReplicationController"}, item.Kind) ||
-		item.Object == nil && bytes.Contains(item.JSON, []byte(`"containers":[`))
-}
-
-// withoutOwnedPods drops the pods that "kubectl get all" prints beside their workloads.
-func withoutOwnedPods(changes []change) []change {
-	workloads := sets.New[dryrun.Workload]()
-	for _, c := range changes {
-		workloads.Insert(c.workload())
-	}
-	return slices.DeleteFunc(changes, func(c change) bool {
-		pod, isPod := c.Object.(*v1.Pod)
-		return isPod && metav1.GetControllerOfNoCopy(pod) != nil && workloads.Has(dryrun.WorkloadOf(pod))
-	})
-}
-
-func (c change) workload() dryrun.Workload {
-	return dryrun.Workload{Kind: c.Kind, Namespace: c.Object.GetNamespace(), Name: c.Object.GetName()}
+func (c change) id() workload.ID {
+	return workload.ID{Kind: c.Kind, Namespace: c.Object.GetNamespace(), Name: c.Object.GetName()}
 }
 
 func (c change) wrap(err error) error {
 	return c.Wrap(fmt.Errorf("%s %s: %w", c.Kind, c.Object.GetName(), err))
 }
 
-// newChange also returns how many pods the workload wants. A schedulerName goes
-// into the template, so that a running workload is rolled out under it.
-func newChange(snap *snapshot.Snapshot, item snapshot.Item, schedulerName string) (c change, pods int32, err error) {
-	c.Item = item
-	switch object := item.Object.(type) {
-	case *appsv1.Deployment:
-		if old := snapshot.Get[*appsv1.Deployment](snap, object.Namespace, object.Name); old != nil {
-			c.before = old
-			object, c.dropsLiveFields, err = updateDeployment(old, object, item.JSON)
+// readFiles returns the files' workloads. What they depend on, such as claims, is
+// applied at once, so that the order of documents does not matter.
+func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
+	var changes, claims []change
+	var ignored []string
+	var pods int64
+	for _, file := range s.Files {
+		items, err := file.Objects(manifest.Strict)
+		if err != nil {
+			return nil, err
 		}
-		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
-		c.Object = object
-		snap.Add(object)
-		return c, *object.Spec.Replicas, err
-	case *appsv1.StatefulSet:
-		if old := snapshot.Get[*appsv1.StatefulSet](snap, object.Namespace, object.Name); old != nil {
-			c.before = old
-			object, c.dropsLiveFields, err = updateStatefulSet(old, object, item.JSON)
+		for _, item := range items {
+			if makesOtherPods(item) && !slices.Contains(ignored, item.Kind) {
+				ignored = append(ignored, item.Kind)
+			}
+			// Helm creates a chart's tests only for helm test.
+			if item.Object == nil || strings.HasPrefix(item.Object.GetAnnotations()["helm.sh/hook"], "test") {
+				continue
+			}
+			item.PutIn(s.Namespace)
+			c := change{item}
+			switch object := item.Object.(type) {
+			case *v1.Node, *v1.Namespace, *v1.LimitRange, *v1.PersistentVolume, *storagev1.StorageClass, *nodev1.RuntimeClass,
+				*schedulingv1.PriorityClass, *admissionv1.MutatingAdmissionPolicy:
+				err = s.mergeIn(ctx, c)
+			case *v1.PersistentVolumeClaim:
+				claims = append(claims, c)
+			case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob, *v1.Pod:
+				object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
+				changes = append(changes, c)
+				if pods += int64(s.podsWanted(object)); pods > maxPods {
+					err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
+				}
+			}
+			if err != nil {
+				return nil, c.wrap(err)
+			}
 		}
-		object.Spec.Template.Spec.SchedulerName = cmp.Or(schedulerName, object.Spec.Template.Spec.SchedulerName)
-		c.Object = object
-		snap.Add(object)
-		return c, *object.Spec.Replicas, err
-	case *batchv1.Job:
-		// A Job that was saved from a cluster has its UID in its selector.
-		object.UID = cmp.Or(object.UID, uuid.NewUUID())
-		legacyscheme.Scheme.Default(object)
-		return c, jobPods(object), nil
 	}
-	return c, 1, nil
+	// A claim gets the default class that there is when it is made.
+	for _, c := range claims {
+		if s.Twin(c.Object) == nil {
+			if err := s.Apply(ctx, c.Object); err != nil {
+				return nil, c.wrap(err)
+			}
+		}
+	}
+	if len(ignored) > 0 {
+		s.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
+	}
+	return withoutOwnedPods(changes), nil
+}
+
+func (s *simulation) mergeIn(ctx context.Context, c change) error {
+	if live := s.Twin(c.Object); live != nil {
+		if err := merge(live, c.JSON, c.Object); err != nil {
+			return err
+		}
+	}
+	return s.Apply(ctx, c.Object)
+}
+
+// makesOtherPods reports whether the item makes pods, but is of no simulated kind.
+func makesOtherPods(item manifest.Item) bool {
+	return item.Kind == "ReplicaSet" || item.Object == nil && (item.Kind == workload.Rollout || bytes.Contains(item.JSON, []byte(`"containers":[`)))
+}
+
+func (s *simulation) podsWanted(object manifest.Object) int32 {
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		return max(0, ptr.Deref(object.Spec.Replicas, 1))
+	case *appsv1.StatefulSet:
+		return max(0, ptr.Deref(object.Spec.Replicas, 1))
+	case *appsv1.DaemonSet:
+		return int32(len(world.All[*v1.Node](s.World)))
+	case *batchv1.Job:
+		return max(0, jobPods(&object.Spec))
+	case *batchv1.CronJob:
+		return max(0, jobPods(&object.Spec.JobTemplate.Spec))
+	}
+	return 1
+}
+
+// withoutOwnedPods drops the pods that "kubectl get all" prints beside their workloads.
+func withoutOwnedPods(changes []change) []change {
+	workloads := sets.New[workload.ID]()
+	for _, c := range changes {
+		workloads.Insert(c.id())
+	}
+	return slices.DeleteFunc(changes, func(c change) bool {
+		pod, isPod := c.Object.(*v1.Pod)
+		return isPod && metav1.GetControllerOfNoCopy(pod) != nil && workloads.Has(workload.Of(pod))
+	})
+}
+
+// store does to a workload what kubectl and the API server would. It leaves the
+// result in c, and returns what was there before, if that is known.
+func (s *simulation) store(ctx context.Context, c *change) (before manifest.Object, err error) {
+	template := templateOf(c.Object)
+	// Jobs and pods are made anew. A Rollout has the type of a Deployment, and may have
+	// the name of one; its ReplicaSets say all that is needed of its past.
+	isKept := template != nil && c.Kind != workload.Rollout
+	if isKept {
+		before = s.Twin(c.Object)
+	}
+	if before != nil {
+		var dropsLiveFields bool
+		if c.Object, dropsLiveFields, err = update(before, c.Object, c.JSON); dropsLiveFields {
+			s.Note("The manifest of %s is taken as its whole spec, as by Helm. It leaves out live fields that kubectl apply would keep.", c.id())
+		}
+		template = templateOf(c.Object)
+	}
+	if template != nil && c.Kind != workload.DaemonSet {
+		// In the template, it has a running workload rolled out under that profile.
+		template.Spec.SchedulerName = cmp.Or(s.SchedulerName, template.Spec.SchedulerName)
+	}
+	if c.Kind == workload.Job {
+		// A Job's selector is made from its UID, which must be a label's value.
+		c.Object.SetUID(cmp.Or(c.Object.GetUID(), types.UID(c.Object.GetName())))
+	}
+	snapshot.Complete(c.Object)
+	if err = errors.Join(err, world.Validate(ctx, c.Object)); err != nil || !isKept {
+		return nil, err
+	}
+	return before, s.Apply(ctx, c.Object)
+}
+
+// templateOf returns the template of a kind that rolls out changes to it, or nil.
+func templateOf(object manifest.Object) *v1.PodTemplateSpec {
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		return &object.Spec.Template
+	case *appsv1.StatefulSet:
+		return &object.Spec.Template
+	case *appsv1.DaemonSet:
+		return &object.Spec.Template
+	}
+	return nil
 }

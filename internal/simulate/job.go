@@ -2,56 +2,81 @@ package simulate
 
 import (
 	"context"
-	"fmt"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/apis/batch"
 	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // jobPods returns how many pods a Job runs at once.
-func jobPods(job *batchv1.Job) int32 {
-	if ptr.Deref(job.Spec.Suspend, false) {
+func jobPods(job *batchv1.JobSpec) int32 {
+	if ptr.Deref(job.Suspend, false) {
 		return 0
 	}
-	return min(*job.Spec.Parallelism, ptr.Deref(job.Spec.Completions, *job.Spec.Parallelism))
+	parallelism := ptr.Deref(job.Parallelism, 1)
+	return min(parallelism, ptr.Deref(job.Completions, parallelism))
 }
 
 func (s *simulation) job(ctx context.Context, p *play, job *batchv1.Job) error {
 	template := job.Spec.Template.DeepCopy()
 	// Rules that keep a Job's pods apart select them by one of these.
 	template.Labels = labels.Merge(template.Labels, labels.Set{batchv1.JobNameLabel: job.Name, batch.LegacyJobNameLabel: job.Name})
-	var names []string
-	for i := range jobPods(job) {
-		names = append(names, fmt.Sprintf("%s-new-%d", job.Name, i))
+	owner := metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind(workload.Job))
+	next := 0
+	return s.replace(ctx, p, workload.ID{Kind: workload.Job, Namespace: job.Namespace, Name: job.Name}, jobPods(&job.Spec), func() (*v1.Pod, error) {
+		return s.create(ctx, job.Namespace, s.freeName(job.Namespace, job.Name+"-new", &next), template, owner)
+	})
+}
+
+// cronJob plays the CronJob's next run.
+func (s *simulation) cronJob(ctx context.Context, p *play, cron *batchv1.CronJob) {
+	name := cron.Name + "-0"
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: cron.Namespace, Name: name, UID: types.UID(name)}, Spec: cron.Spec.JobTemplate.Spec}
+	job.Spec.Suspend = cron.Spec.Suspend
+	p.passing = true
+	p.advance = func() error {
+		if err := s.job(ctx, p, job); err != nil {
+			return err
+		}
+		return s.placeAll(ctx, p.pods)
 	}
-	return s.replace(ctx, p, names, template, metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job")))
 }
 
 func (s *simulation) barePod(ctx context.Context, p *play, pod *v1.Pod) error {
-	return s.replace(ctx, p, []string{pod.Name}, &v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, nil)
+	return s.replace(ctx, p, p.ID, 1, func() (*v1.Pod, error) {
+		// A pod of that name may have a controller, and so not be among the old ones.
+		if twin := world.Get[*v1.Pod](s.World, pod.Namespace, pod.Name); twin != nil {
+			if err := s.remove(ctx, twin); err != nil {
+				return nil, err
+			}
+		}
+		return s.create(ctx, pod.Namespace, pod.Name, &v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, nil)
+	})
 }
 
 // replace is for kinds whose pods cannot be changed, only deleted and made again.
-func (s *simulation) replace(ctx context.Context, p *play, names []string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) error {
-	old := s.pods[p.Workload.Workload]
+func (s *simulation) replace(ctx context.Context, p *play, id workload.ID, pods int32, create func() (*v1.Pod, error)) error {
+	old := s.PodsOf(id)
 	if len(old) > 0 {
 		p.Action = Update
 	}
 	if err := s.remove(ctx, old...); err != nil {
 		return err
 	}
-	for _, name := range names {
-		pod, err := s.newPod(ctx, p.Namespace, name, template, owner)
+	for range pods {
+		pod, err := create()
 		if err != nil {
 			return err
 		}
 		p.pods = append(p.pods, pod)
 	}
-	s.pods[p.Workload.Workload] = p.pods
 	p.advance = func() error { return s.placeAll(ctx, p.pods) }
 	return nil
 }

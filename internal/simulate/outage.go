@@ -3,6 +3,7 @@ package simulate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,13 +12,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // loseNodes fails the nodes, and places their pods again, most urgent first.
@@ -25,40 +26,41 @@ func (s *simulation) loseNodes(ctx context.Context) (plays []*play, err error) {
 	if s.lost, err = s.lostNodes(); err != nil {
 		return nil, err
 	}
-	for name := range s.lost {
-		s.Fail(ctx, snapshot.Get[*v1.Node](s.Snapshot, "", name))
+	for _, name := range sets.List(s.lost) {
+		if err := s.Fail(ctx, name); err != nil {
+			return nil, err
+		}
 	}
-	priorities := map[dryrun.Workload]int32{}
-	for _, pod := range snapshot.All[*v1.Pod](s.Snapshot) {
+	recoveries, priorities := map[workload.ID]*play{}, map[workload.ID]int32{}
+	for _, pod := range world.All[*v1.Pod](s.World) {
 		if !s.lost.Has(pod.Spec.NodeName) {
 			continue
 		}
-		if err := s.Remove(ctx, pod); err != nil {
-			return nil, err
+		if id := workload.Of(pod); recoveries[id] == nil && !placement.IsNodeAgent(pod) {
+			recoveries[id], priorities[id] = s.recovery(ctx, id), corev1.PodPriority(pod)
 		}
-		if !placement.IsLeaving(pod) && !placement.IsNodeAgent(pod) {
-			priorities[dryrun.WorkloadOf(pod)] = corev1.PodPriority(pod)
+		if placement.IsNodeAgent(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
+			err = errors.Join(err, s.Evict(ctx, pod))
+		} else {
+			err = errors.Join(err, s.remake(ctx, pod))
 		}
 	}
-
-	for _, workload := range slices.SortedFunc(maps.Keys(priorities), func(a, b dryrun.Workload) int {
-		return cmp.Or(cmp.Compare(priorities[b], priorities[a]), cmp.Compare(a.String(), b.String()))
-	}) {
-		p := s.recovery(ctx, workload)
-		if err := s.try(p); err != nil {
-			return nil, err
-		}
-		plays = append(plays, p)
+	plays = slices.SortedFunc(maps.Values(recoveries), func(a, b *play) int {
+		return cmp.Or(cmp.Compare(priorities[b.ID], priorities[a.ID]), cmp.Compare(a.String(), b.String()))
+	})
+	for _, p := range plays {
+		err = errors.Join(err, s.try(p))
 	}
-	return plays, nil
+	return plays, err
 }
 
 func (s *simulation) lostNodes() (sets.Set[string], error) {
 	profile := s.SpreadProfile(s.SchedulerName)
 	lost, zones := sets.New(s.WithoutNodes...), sets.New[string]()
-	for _, node := range snapshot.All[*v1.Node](s.Snapshot) {
+	for _, node := range world.All[*v1.Node](s.World) {
 		if zone := profile.Zone(node); zone != "" {
-			if zones.Insert(zone); slices.Contains(s.WithoutZones, zone) {
+			zones.Insert(zone)
+			if slices.Contains(s.WithoutZones, zone) {
 				lost.Insert(node.Name)
 			}
 		}
@@ -68,68 +70,65 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 			return nil, fmt.Errorf("no node is in the zone %q; the zones are: %s", zone, cmp.Or(diagnose.List(sets.List(zones)), "none"))
 		}
 	}
-	for _, name := range s.WithoutNodes {
-		if snapshot.Get[*v1.Node](s.Snapshot, "", name) == nil {
-			return nil, fmt.Errorf("there is no node %q; kubectl get nodes lists them", name)
-		}
-	}
 	return lost, nil
 }
 
-func (s *simulation) recovery(ctx context.Context, workload dryrun.Workload) *play {
-	p := &play{Workload: Workload{Workload: workload, Action: Recover, Survivors: new(int)}}
-	p.wrap = func(err error) error { return fmt.Errorf("%s: %w", workload, err) }
-	p.advance = func() error { return s.placeAll(ctx, p.pods) }
-	if slices.ContainsFunc(s.pods[workload], func(pod *v1.Pod) bool {
+// recovery must be called while the workload still has its pods on the lost nodes.
+func (s *simulation) recovery(ctx context.Context, id workload.ID) *play {
+	p := &play{Workload: Workload{ID: id, Action: Recover, Survivors: new(int)}}
+	p.wrap = func(err error) error { return fmt.Errorf("%s: %w", id, err) }
+	pods := s.PodsOf(id)
+	if slices.ContainsFunc(pods, func(pod *v1.Pod) bool {
 		return s.lost.Has(pod.Spec.NodeName) && metav1.GetControllerOfNoCopy(pod) == nil
 	}) {
-		delete(s.pods, workload)
 		p.uncreated = 1
 		p.Causes = []diagnose.Cause{{Type: "NoController", Reason: "it has no controller to make it again", Fix: "Run it from a Deployment, StatefulSet or Job."}}
+		p.advance = func() error { return nil }
 		return p
 	}
-	p.pods = s.pods[workload]
-	s.noteLimitsOfRecovery(workload, p.pods)
-	for i, pod := range p.pods {
-		if s.lost.Has(pod.Spec.NodeName) {
-			p.pods[i] = s.replacement(pod)
-		} else if !hasNoNode(pod) {
+	s.noteLimitsOfRecovery(id, pods)
+	for _, pod := range pods {
+		if !hasNoNode(pod) && !s.lost.Has(pod.Spec.NodeName) {
 			*p.Survivors++
 		}
+	}
+	p.advance = func() error {
+		p.pods = s.PodsOf(id)
+		return s.placeAll(ctx, p.pods)
 	}
 	return p
 }
 
-// replacement returns the pod that a controller makes for one that has lost its node.
-func (s *simulation) replacement(pod *v1.Pod) *v1.Pod {
-	next := dryrun.Unbound(pod)
-	if template := s.templateOf(dryrun.WorkloadOf(pod)); template != nil && template.Spec.NodeName == pod.Spec.NodeName {
-		next = dryrun.Pinned(pod)
+// remake replaces a pod that has lost its node with the one that its controller makes.
+func (s *simulation) remake(ctx context.Context, pod *v1.Pod) error {
+	next := world.Unbound(pod)
+	if template := templateOf(s.controllerOf(workload.Of(pod))); template != nil && template.Spec.NodeName == pod.Spec.NodeName {
+		next = world.Pinned(pod)
 	}
-	next.UID = uuid.NewUUID()
-	return next
+	return errors.Join(s.Evict(ctx, pod), s.Apply(ctx, next))
 }
 
-// templateOf returns a Deployment's or StatefulSet's template, or nil.
-func (s *simulation) templateOf(w dryrun.Workload) *v1.PodTemplateSpec {
-	if d := snapshot.Get[*appsv1.Deployment](s.Snapshot, w.Namespace, w.Name); d != nil && w.Kind == "Deployment" {
-		return &d.Spec.Template
-	}
-	if set := snapshot.Get[*appsv1.StatefulSet](s.Snapshot, w.Namespace, w.Name); set != nil && w.Kind == "StatefulSet" {
-		return &set.Spec.Template
+// controllerOf returns a Deployment or StatefulSet, or nil.
+func (s *simulation) controllerOf(id workload.ID) manifest.Object {
+	name := metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}
+	switch id.Kind {
+	case workload.Deployment:
+		return s.Twin(&appsv1.Deployment{ObjectMeta: name})
+	case workload.StatefulSet:
+		return s.Twin(&appsv1.StatefulSet{ObjectMeta: name})
 	}
 	return nil
 }
 
-func (s *simulation) noteLimitsOfRecovery(w dryrun.Workload, pods []*v1.Pod) {
-	if w.Kind == "Deployment" && slices.ContainsFunc(pods, revision{owner: metav1.GetControllerOf(pods[0])}.lacks) {
-		s.Note("%s is in a rollout, and the pods of all its revisions count.", w)
+func (s *simulation) noteLimitsOfRecovery(id workload.ID, pods []*v1.Pod) {
+	if slices.ContainsFunc(pods, func(other *v1.Pod) bool { return workload.IsOtherRevision(other, pods[0]) }) {
+		s.Note("%s is in a rollout, and the pods of all its revisions count.", id)
 	}
-	if w.Kind == "StatefulSet" {
+	if id.Kind == workload.StatefulSet {
 		s.Note("A StatefulSet's pod is made again only once its lost node is deleted or marked out of service.")
 	}
-	owners := map[string]string{"Deployment": "replicasets", "ReplicaSet": "replicasets", "StatefulSet": "statefulsets"}[w.Kind]
-	if profile, _ := s.Profile(s.retarget(pods[0]).Spec.SchedulerName); !profile.Spreads && s.Snapshot.Lacks(owners) != "" {
-		s.Note("The stock scheduler's default spreading was left out, because %s.", s.Snapshot.Lacks(owners))
+	owners := map[string]string{workload.Deployment: "replicasets", "ReplicaSet": "replicasets", workload.StatefulSet: "statefulsets"}[id.Kind]
+	if profile, _ := s.Profile(s.schedulerOf(pods[0])); !profile.Spreads && s.Lacks(owners) != "" {
+		s.Note("The stock scheduler's default spreading was left out, because %s.", s.Lacks(owners))
 	}
 }

@@ -1,8 +1,8 @@
 package simulate
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 
@@ -11,76 +11,83 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
-// place returns the pod with a node, or nil.
+func hasNoNode(pod *v1.Pod) bool { return pod.Spec.NodeName == "" }
+
+// schedulerOf returns the scheduler that the pod is tried with.
+func (s *simulation) schedulerOf(pod *v1.Pod) string {
+	if placement.IsNodeAgent(pod) {
+		return pod.Spec.SchedulerName
+	}
+	return cmp.Or(s.SchedulerName, pod.Spec.SchedulerName)
+}
+
+// place returns the pod with a node if it has or can get one, and else as it is.
+// A scheduler that is known but not installed yet counts: trying it out is the point.
 func (s *simulation) place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
-	if pod = s.retarget(pod); len(s.obstacles(pod)) > 0 {
-		return nil, nil
+	scheduler := s.schedulerOf(pod)
+	if !hasNoNode(pod) || len(s.schedulers.Unknown(scheduler))+len(diagnose.Gates(pod)) > 0 {
+		return pod, nil
 	}
-	s.used.Insert(pod.Spec.SchedulerName)
+	s.used.Insert(scheduler)
 	s.Progress(fmt.Sprintf("Placing pods: %d moves so far", s.moves))
-	bound, err := s.Place(ctx, pod)
-	if bound != nil {
-		s.moves++
+	bound, err := s.Schedule(ctx, scheduler, pod)
+	if bound == nil {
+		return pod, err
 	}
+	s.moves++
 	return bound, err
 }
 
-func (s *simulation) retarget(pod *v1.Pod) *v1.Pod {
-	if s.SchedulerName != "" {
-		pod = pod.DeepCopy()
-		pod.Spec.SchedulerName = s.SchedulerName
-	}
-	return pod
-}
-
-// obstacles returns what keeps a pod from ever reaching the filters. A scheduler
-// that is known but not installed yet is none: trying it out is the point.
-func (s *simulation) obstacles(pod *v1.Pod) []diagnose.Cause {
-	return append(s.schedulers.Unknown(pod.Spec.SchedulerName), diagnose.Gates(pod)...)
-}
-
-// newPod makes a pod. One whose template names a node is there at once, if the
-// node is.
-func (s *simulation) newPod(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
-	pod, err := s.NewPod(ctx, namespace, name, template, owner)
-	if err != nil || pod.Spec.NodeName == "" {
-		return pod, err
-	}
-	if s.lost.Has(pod.Spec.NodeName) || s.IsOrphan(pod) {
-		return dryrun.Pinned(pod), nil
-	}
-	s.Note("Pods that name their node skip the scheduler, and were not checked.")
-	return s.Place(ctx, pod)
-}
-
-// placeAll gives the pods that have no node one, as far as it can.
-func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) error {
+// placeAll replaces each of the pods that can get a node with the pod that has it.
+func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) (err error) {
 	var refused *v1.Pod
 	for i, pod := range pods {
 		// A failed cycle is slow, and a twin's would end the same way.
-		if pod.Spec.NodeName != "" || refused != nil && maps.Equal(pod.Labels, refused.Labels) && equality.Semantic.DeepEqual(pod.Spec, refused.Spec) {
+		if refused != nil && maps.Equal(pod.Labels, refused.Labels) && equality.Semantic.DeepEqual(pod.Spec, refused.Spec) {
 			continue
 		}
-		bound, err := s.place(ctx, pod)
-		if err != nil {
+		if pods[i], err = s.place(ctx, pod); err != nil {
 			return err
 		}
-		if bound != nil {
-			pods[i] = bound
-		} else {
+		if hasNoNode(pods[i]) {
 			refused = pod
 		}
 	}
 	return nil
 }
 
-func (s *simulation) remove(ctx context.Context, pods ...*v1.Pod) (err error) {
-	for _, pod := range pods {
-		s.moves++
-		err = errors.Join(err, s.Remove(ctx, pod))
+// create makes a pod. One whose template names a node is there at once, if the node is.
+func (s *simulation) create(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
+	pod, err := s.NewPod(ctx, namespace, name, template, owner)
+	switch {
+	case err != nil:
+		return nil, err
+	case hasNoNode(pod):
+	case s.lost.Has(pod.Spec.NodeName) || s.IsOrphan(pod):
+		pod = world.Pinned(pod)
+	default:
+		s.Note("Pods that name their node skip the scheduler, and were not checked.")
+		pod = world.Running(pod, pod.Spec.NodeName)
 	}
-	return err
+	return pod, s.Apply(ctx, pod)
+}
+
+// freeName returns a name with a number from next on that no pod has, and moves next past it.
+func (s *simulation) freeName(namespace, prefix string, next *int) string {
+	for {
+		name := fmt.Sprint(prefix, "-", *next)
+		*next++
+		if world.Get[*v1.Pod](s.World, namespace, name) == nil {
+			return name
+		}
+	}
+}
+
+func (s *simulation) remove(ctx context.Context, pods ...*v1.Pod) error {
+	s.moves += len(pods)
+	return s.Evict(ctx, pods...)
 }

@@ -2,7 +2,7 @@ package simulate
 
 import (
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/workload"
 )
 
 // Report has one entry for each workload that is touched, in order.
@@ -24,7 +24,7 @@ const (
 
 // Workload is how one workload ends up.
 type Workload struct {
-	dryrun.Workload
+	workload.ID
 	Action Action `json:"action"`
 	// Survivors is how many pods were outside the lost zones and nodes.
 	Survivors *int  `json:"survivors,omitempty"`
@@ -48,9 +48,9 @@ type Pod struct {
 
 // Unplaced returns how many pods would have no node.
 func (r *Report) Unplaced() (n int) {
-	for _, workload := range r.Workloads {
-		if !workload.Superseded {
-			n += workload.Unplaced
+	for _, w := range r.Workloads {
+		if !w.Superseded {
+			n += w.Unplaced
 		}
 	}
 	return n

@@ -1,8 +1,10 @@
-// Package simulate plays changes to a cluster through the real scheduler.
+// Package simulate plays the controllers on a world, and reports how each workload
+// ends up. Every pod that gets a node turns ready at once.
 package simulate
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -11,29 +13,28 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
 // Options says what happens: first the loss of zones and nodes, then the files.
 type Options struct {
-	Files []snapshot.File
+	Files []manifest.File
 	// Namespace is for the objects that name none.
 	Namespace                  string
 	WithoutZones, WithoutNodes []string
 	// SchedulerName, if set, replaces that of every pod that is placed.
 	SchedulerName string
-	ConfigPath    string
 	Progress      func(string)
 }
 
+// A simulation keeps no pod of its own. Each step reads them from the world.
 type simulation struct {
 	Options
-	*dryrun.Cluster
+	*world.World
 	schedulers *diagnose.Schedulers
-	// pods is each workload's pods as they are now, without those that are leaving.
-	pods map[dryrun.Workload][]*v1.Pod
 	// moves counts the pods that were placed or removed.
 	moves int
 	// used is the schedulers that have been asked.
@@ -42,78 +43,74 @@ type simulation struct {
 	lost sets.Set[string]
 }
 
-// Run adds the files' objects to snap, and returns the cluster as it ends up too.
-func Run(ctx context.Context, snap *snapshot.Snapshot, options Options) (*Report, *dryrun.Cluster, error) {
-	changes, ignored, err := readChanges(ctx, snap, options)
+// Run leaves the world as it ends up, so a later Run goes on from there.
+func Run(ctx context.Context, w *world.World, options Options) (*Report, error) {
+	s := &simulation{Options: options, World: w, schedulers: diagnose.FindSchedulers(w), used: sets.New[string]()}
+	if s.SchedulerName != "" {
+		if err := w.RequireProfile(s.SchedulerName); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := s.readFiles(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	cluster, err := dryrun.New(ctx, snap, options.ConfigPath)
-	if err == nil && options.SchedulerName != "" {
-		err = cluster.RequireProfile(options.SchedulerName)
+	if len(changes)+len(s.WithoutZones)+len(s.WithoutNodes) == 0 {
+		return nil, errors.New("the files have no Deployment, StatefulSet, DaemonSet, Job, CronJob, Argo Rollout or Pod")
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(ignored) > 0 {
-		cluster.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
-	}
-	s := &simulation{Options: options, Cluster: cluster, schedulers: diagnose.FindSchedulers(cluster), pods: map[dryrun.Workload][]*v1.Pod{}, used: sets.New[string]()}
-	if err := s.gatherPods(ctx); err != nil {
-		return nil, nil, err
+	if err := s.endTransitions(ctx); err != nil {
+		return nil, err
 	}
 	recoveries, err := s.loseNodes(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	workloads, err := s.applyAll(ctx, recoveries, changes)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, name := range sets.List(s.used) {
-		if snap.Lacks("leases") == "" && len(s.schedulers.Unserved(name)) > 0 {
+		if s.Lacks("leases") == "" && len(s.schedulers.Unserved(name)) > 0 {
 			s.Note("The scheduler %q is not running. Its pods are shown where it would place them.", name)
 		}
 	}
-	return &Report{Workloads: workloads}, cluster, nil
+	return &Report{Workloads: workloads}, nil
 }
 
-// gatherPods lets terminating pods go at once, since they only delay the end that
-// is simulated. A pod whose node has gone will be made again.
-func (s *simulation) gatherPods(ctx context.Context) error {
-	for _, pod := range snapshot.All[*v1.Pod](s.Snapshot) {
-		workload := dryrun.WorkloadOf(pod)
-		switch {
-		case placement.IsLeaving(pod):
-		case s.IsOrphan(pod):
-			s.pods[workload] = append(s.pods[workload], s.replacement(pod))
-		default:
-			s.pods[workload] = append(s.pods[workload], pod)
-			continue
-		}
-		if err := s.Remove(ctx, pod); err != nil {
-			return err
+// endTransitions lets terminating pods go at once, since they only delay the end
+// that is simulated. A pod whose node has gone is made again.
+func (s *simulation) endTransitions(ctx context.Context) (err error) {
+	for _, pod := range world.All[*v1.Pod](s.World) {
+		if placement.IsLeaving(pod) {
+			err = errors.Join(err, s.Evict(ctx, pod))
+		} else if s.IsOrphan(pod) {
+			err = errors.Join(err, s.remake(ctx, pod))
 		}
 	}
-	return nil
+	return err
 }
 
 // applyAll plays the changes beside the recoveries, which they may make room for.
 func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes []change) ([]Workload, error) {
-	plays, playing := recoveries, sets.New[dryrun.Workload]()
-	for i, c := range changes {
+	results := []Workload{}
+	plays, playing := recoveries, sets.New[workload.ID]()
+	settle := func() error {
+		settled, err := s.settle(ctx, plays)
+		results = append(results, settled...)
+		plays, recoveries = nil, nil
+		clear(playing)
+		return err
+	}
+	for _, c := range changes {
 		// A second manifest of one workload is a later release.
-		if playing.Has(c.workload()) {
-			first, err := s.settle(ctx, plays)
-			if err != nil {
+		if playing.Has(c.id()) {
+			if err := settle(); err != nil {
 				return nil, err
 			}
-			rest, err := s.applyAll(ctx, nil, changes[i:])
-			return append(first, rest...), err
 		}
-		if i := slices.IndexFunc(recoveries, func(p *play) bool { return p.Workload.Workload == c.workload() }); i >= 0 {
+		if i := slices.IndexFunc(recoveries, func(p *play) bool { return p.ID == c.id() }); i >= 0 {
 			if err := s.finish(ctx, recoveries[i]); err != nil {
-				return nil, recoveries[i].wrap(err)
+				return nil, err
 			}
 			recoveries[i].Superseded = true
 		}
@@ -125,29 +122,32 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 			return nil, err
 		}
 		plays = append(plays, p)
-		playing.Insert(c.workload())
+		playing.Insert(c.id())
 	}
-	return s.settle(ctx, plays)
+	err := settle()
+	return results, err
 }
 
-func (s *simulation) start(ctx context.Context, c change) (p *play, err error) {
-	p = &play{Workload: Workload{Workload: c.workload(), Action: Create}, wrap: c.wrap}
-	// Causes are worded from the snapshot, where reading the files left their last release.
-	if c.Kind == "Deployment" || c.Kind == "StatefulSet" {
-		s.Snapshot.Add(c.Object)
-	}
-	if c.dropsLiveFields {
-		s.Note("The manifest of %s is taken as its whole spec, as by Helm. It leaves out live fields that kubectl apply would keep.", c.workload())
+func (s *simulation) start(ctx context.Context, c change) (*play, error) {
+	p := &play{Workload: Workload{ID: c.id(), Action: Create}, wrap: c.wrap}
+	before, err := s.store(ctx, &c)
+	if err != nil {
+		return nil, err
 	}
 	switch object := c.Object.(type) {
 	case *appsv1.Deployment:
-		before, _ := c.before.(*appsv1.Deployment)
+		before, _ := before.(*appsv1.Deployment)
 		err = s.deployment(ctx, p, object, before)
 	case *appsv1.StatefulSet:
-		before, _ := c.before.(*appsv1.StatefulSet)
+		before, _ := before.(*appsv1.StatefulSet)
 		err = s.statefulSet(ctx, p, object, before)
+	case *appsv1.DaemonSet:
+		before, _ := before.(*appsv1.DaemonSet)
+		s.daemonSet(ctx, p, object, before)
 	case *batchv1.Job:
 		err = s.job(ctx, p, object)
+	case *batchv1.CronJob:
+		s.cronJob(ctx, p, object)
 	case *v1.Pod:
 		err = s.barePod(ctx, p, object)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -14,90 +13,172 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/spreadpack/spreadpack/internal/dryrun"
+	"github.com/spreadpack/spreadpack/internal/workload"
+	"github.com/spreadpack/spreadpack/internal/world"
 )
 
-// statefulSet adds the missing pods. It then replaces those of older revisions from
-// the last to the first, for as long as all have a node. before is nil if the
-// cluster's is not known.
+// ordinals plays the StatefulSet controller for one revision of one set.
+type ordinals struct {
+	*simulation
+	set   *appsv1.StatefulSet
+	owner *metav1.OwnerReference
+	hash  string
+	names []string
+	// hadPod is the names whose claims exist, even if they cannot be seen.
+	hadPod sets.Set[string]
+}
+
+// statefulSet takes before as nil if the cluster's is not known.
 func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *appsv1.StatefulSet) error {
-	owner, names := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet")), podNames(set)
-	existing, hash := map[string]*v1.Pod{}, set.Name+"-"+dryrun.NewHash(&set.Spec.Template)
-	changed := before == nil || !sameTemplate(&before.Spec.Template, &set.Spec.Template)
-	for _, pod := range s.pods[p.Workload.Workload] {
-		if existing[pod.Name], owner = pod, metav1.GetControllerOf(pod); !changed {
-			hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
+	o := ordinals{
+		simulation: s, set: set, names: podNames(set), hadPod: sets.New[string](),
+		owner: metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind(workload.StatefulSet)),
+		hash:  set.Name + "-" + workload.NewHash(&set.Spec.Template),
+	}
+	existing := s.PodsOf(p.ID)
+	unchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
+	for _, pod := range existing {
+		o.hadPod.Insert(pod.Name)
+		o.owner = metav1.GetControllerOf(pod)
+		if unchanged {
+			o.hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
 		}
 	}
-	set.Status.UpdateRevision = hash
-	isOutdated := func(pod *v1.Pod) bool { return pod != nil && pod.Labels[appsv1.StatefulSetRevisionLabel] != hash }
 	switch {
 	case len(existing) == 0:
-	case slices.ContainsFunc(s.pods[p.Workload.Workload], isOutdated):
+	case slices.ContainsFunc(existing, o.isOutdated):
 		p.Action = Update
-		if why := s.Snapshot.Lacks("statefulsets"); why != "" && before == nil {
+		if why := s.Lacks("statefulsets"); why != "" && before == nil {
 			s.Note("Every StatefulSet that has pods counts as changed, because %s.", why)
 		}
-	case len(existing) != len(names):
+		if firstToUpdate(set) > 0 {
+			s.Note("The update strategy of %s leaves old pods in place, and the new template was not tried for those.", p.ID)
+		}
+	case len(existing) != len(o.names):
 		p.Action = Scale
 	default:
 		p.Action = Unchanged
 	}
+	p.advance = func() error { return o.advance(ctx, p) }
 
-	if p.Action == Update && firstToUpdate(set) > 0 {
-		s.Note("The update strategy of %s leaves old pods in place, and the new template was not tried for those.", p.Workload.Workload)
-	}
+	observed := set.DeepCopy()
+	observed.Status.UpdateRevision = o.hash
+	return s.Apply(ctx, observed)
+}
 
-	p.pods = make([]*v1.Pod, len(names))
-	create := func(i int) (err error) {
-		p.pods[i], err = s.newPod(ctx, set.Namespace, names[i], podTemplate(set, names[i], hash), owner)
-		return err
-	}
-	// By default the controller does nothing while an earlier pod is not ready: it
-	// makes no later one, and does not even replace that pod.
-	ordered := set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement
-	for i, name := range names {
-		pod := existing[name]
-		if p.pods[i] = pod; pod == nil || !ordered && hasNoNode(pod) && isOutdated(pod) && i >= firstToUpdate(set) {
-			if err := create(i); err != nil {
-				return err
+func (o ordinals) pod(i int) *v1.Pod { return world.Get[*v1.Pod](o.World, o.set.Namespace, o.names[i]) }
+
+func (o ordinals) isOutdated(pod *v1.Pod) bool {
+	return pod != nil && pod.Labels[appsv1.StatefulSetRevisionLabel] != o.hash
+}
+
+// isOrdered is the default. The controller then does nothing while a pod is not
+// ready: it makes no later one, removes none, and does not even replace that pod.
+func (o ordinals) isOrdered() bool {
+	return o.set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement
+}
+
+func (o ordinals) advance(ctx context.Context, p *play) error {
+	wanted := sets.New(o.names...)
+	spare := slices.DeleteFunc(o.PodsOf(p.ID), func(pod *v1.Pod) bool { return wanted.Has(pod.Name) })
+	if !o.isOrdered() {
+		for i := firstToUpdate(o.set); i < len(o.names); i++ {
+			if pod := o.pod(i); o.isOutdated(pod) && hasNoNode(pod) {
+				spare = append(spare, pod)
 			}
 		}
-		delete(existing, name)
+		if err := o.remove(ctx, spare...); err != nil {
+			return err
+		}
+		spare = nil
 	}
-	s.pods[p.Workload.Workload] = p.pods
+	waiting, err := o.fill(ctx, 0, len(o.names))
+	if err == nil && waiting == 0 {
+		err = o.remove(ctx, spare...)
+	}
+	if err == nil {
+		err = o.update(ctx, waiting)
+	}
 
-	p.advance = func() error {
-		for i := range p.pods {
-			if err := s.placeAll(ctx, p.pods[i:i+1]); err != nil {
-				return err
-			}
-			if ordered && hasNoNode(p.pods[i]) {
-				break
-			}
+	p.pods, p.OldPods = nil, 0
+	for i := range o.names {
+		pod := o.pod(i)
+		if pod != nil {
+			p.pods = append(p.pods, pod)
 		}
-		blocked := slices.ContainsFunc(p.pods, hasNoNode)
-		p.OldPods = 0
-		for i, pod := range slices.Backward(p.pods) {
-			switch {
-			case i < firstToUpdate(set) || !isOutdated(pod) || hasNoNode(pod):
-			case blocked:
-				p.OldPods++
-			default:
-				if err := errors.Join(s.remove(ctx, pod), create(i)); err != nil {
-					return err
-				}
-				if err := s.placeAll(ctx, p.pods[i:i+1]); err != nil {
-					return err
-				}
-				blocked = hasNoNode(p.pods[i])
-			}
+		if i >= firstToUpdate(o.set) && o.isOutdated(pod) && !hasNoNode(pod) {
+			p.OldPods++
 		}
-		return nil
 	}
-	return s.remove(ctx, slices.Collect(maps.Values(existing))...)
+	p.uncreated = len(o.names) - len(p.pods)
+	return err
+}
+
+// fill makes and places the pods from one position up to another, and returns how
+// many of them are left with no node.
+func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err error) {
+	for i := from; i < to; i++ {
+		pod := o.pod(i)
+		if pod == nil {
+			if pod, err = o.createPod(ctx, o.names[i]); err != nil {
+				return 0, err
+			}
+		}
+		if pod, err = o.place(ctx, pod); err != nil {
+			return 0, err
+		}
+		if hasNoNode(pod) && o.isOrdered() {
+			return to - i, nil
+		} else if hasNoNode(pod) {
+			waiting++
+		}
+	}
+	return waiting, nil
+}
+
+// update replaces old pods from the last to the first, as many at once as may be unavailable.
+func (o ordinals) update(ctx context.Context, waiting int) error {
+	rolling := ptr.Deref(o.set.Spec.UpdateStrategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
+	allowed, err := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(rolling.MaxUnavailable, intstr.FromInt32(1)), len(o.names), false)
+	allowed = max(1, allowed)
+	for end := len(o.names); err == nil && end > firstToUpdate(o.set) && waiting < allowed && (waiting == 0 || !o.isOrdered()); {
+		var batch []*v1.Pod
+		start, waitedAlready := end, 0
+		for start > firstToUpdate(o.set) && waiting+len(batch) < allowed {
+			start--
+			if pod := o.pod(start); hasNoNode(pod) {
+				waitedAlready++
+			} else if o.isOutdated(pod) {
+				batch = append(batch, pod)
+			}
+		}
+		if err := o.remove(ctx, batch...); err != nil {
+			return err
+		}
+		var left int
+		left, err = o.fill(ctx, start, end)
+		waiting += left - waitedAlready
+		end = start
+	}
+	return err
+}
+
+func (o ordinals) createPod(ctx context.Context, name string) (*v1.Pod, error) {
+	var err error
+	for _, template := range o.set.Spec.VolumeClaimTemplates {
+		claim := &v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: o.set.Namespace, Name: template.Name + "-" + name}, Spec: *template.Spec.DeepCopy()}
+		if !o.hadPod.Has(name) && o.Twin(claim) == nil {
+			err = errors.Join(err, o.Apply(ctx, claim))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o.create(ctx, o.set.Namespace, name, podTemplate(o.set, name, o.hash), o.owner)
 }
 
 // firstToUpdate returns the position of the first pod that an update replaces.

@@ -4,15 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
+
+	"github.com/spreadpack/spreadpack/internal/manifest"
+)
+
+var (
+	// essential is what nothing can be judged without.
+	essential = sets.New("nodes", "pods")
+	// unlisted matters only in manifests.
+	unlisted = sets.New("jobs", "cronjobs")
+	// selectors limit what is listed.
+	selectors = map[string]string{"configmaps": InstallSelector, "mutatingadmissionpolicies": InstallSelector}
 )
 
 // FromCluster lists a cluster's objects, and calls progress as it goes. Only
@@ -24,49 +38,64 @@ func FromCluster(ctx context.Context, config *rest.Config, progress func(string)
 	if err != nil {
 		return nil, err
 	}
-	s := newSnapshot()
+	var all []manifest.Object
 	var denied error
-	for _, kind := range kinds {
-		if kind.unlisted {
+	lacks := map[string]string{}
+	for _, kind := range manifest.Kinds {
+		if unlisted.Has(kind.Resource) {
 			continue
 		}
-		err := kind.list(ctx, client.RESTClient(), func(object Object) {
-			s.Add(object)
-			progress(fmt.Sprintf("Listing %s: %d objects so far", kind.resource, len(s.Objects)))
+		objects, err := list(ctx, client.RESTClient(), kind, func(n int) {
+			progress(fmt.Sprintf("Listing %s: %d objects so far", kind.Resource, len(all)+n))
 		})
+		all = append(all, objects...)
 		switch {
 		case apierrors.IsForbidden(err):
-			s.lacks[kind.resource] = fmt.Sprintf("you lack the permission to list %s (API group %q) cluster-wide", kind.resource, kind.Group)
-			if kind.essential {
-				denied = errors.Join(denied, errors.New(s.lacks[kind.resource]+"; ask for it, or for a --snapshot"))
+			lacks[kind.Resource] = fmt.Sprintf("you lack the permission to list %s (API group %q) cluster-wide", kind.Resource, kind.Group)
+			if essential.Has(kind.Resource) {
+				denied = errors.Join(denied, errors.New(lacks[kind.Resource]+"; ask for it, or for a --snapshot"))
 			}
-		case apierrors.IsNotFound(err) && !kind.essential:
+		case apierrors.IsNotFound(err) && !essential.Has(kind.Resource):
 			// A cluster has none of a kind that it does not serve.
 		case err != nil:
-			return nil, errors.Join(denied, fmt.Errorf("listing %s: %w", kind.resource, err))
+			return nil, errors.Join(denied, fmt.Errorf("listing %s: %w", kind.Resource, err))
 		}
 	}
 	if denied != nil {
 		return nil, denied
 	}
+	s := Of(all...)
+	maps.Copy(s.lacks, lacks)
 	return s, nil
 }
 
-func (k kind) list(ctx context.Context, client rest.Interface, add func(Object)) error {
+func list(ctx context.Context, client rest.Interface, kind manifest.Kind, progress func(listed int)) ([]manifest.Object, error) {
 	prefix := "/apis"
-	if k.Group == "" {
+	if kind.Group == "" {
 		prefix = "/api"
 	}
+	listed := 0
+	// If a continue token expires, the pager starts again with one request for all.
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return client.Get().AbsPath(path.Join(prefix, k.Group, k.Version, k.resource)).VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
-	})
-	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: k.selector}, func(item runtime.Object) error {
-		object, ok := item.(Object)
-		if !ok {
-			return fmt.Errorf("the server sent a %T", item)
+		progress(listed)
+		page, err := client.Get().AbsPath(path.Join(prefix, kind.Group, kind.Version, kind.Resource)).VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Get()
+		if err != nil {
+			return nil, err
 		}
-		trim(object)
-		add(object)
+		listed += meta.LenList(page)
+		return page, meta.EachListItem(page, func(item runtime.Object) error {
+			manifest.Trim(item.(manifest.Object))
+			return nil
+		})
+	})
+	whole, _, err := pages.List(ctx, metav1.ListOptions{LabelSelector: selectors[kind.Resource]})
+	if err != nil {
+		return nil, err
+	}
+	var objects []manifest.Object
+	err = meta.EachListItem(whole, func(item runtime.Object) error {
+		objects = append(objects, item.(manifest.Object))
 		return nil
 	})
+	return objects, err
 }

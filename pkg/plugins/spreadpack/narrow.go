@@ -2,8 +2,10 @@ package spreadpack
 
 import (
 	"context"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -175,10 +177,13 @@ func search(ctx context.Context, probe *probe, walk walk) (winner, outcome) {
 }
 
 // sample returns the winner and a random choice of its equals, for the stock
-// scorers to choose from.
+// scorers to choose from. The choice follows the pod's name, so that a simulation
+// can be repeated.
 func sample(ctx context.Context, probe *probe, walk walk, best winner) sets.Set[string] {
 	names := sets.New(best.node.Node().Name)
-	for _, i := range rand.Perm(len(best.class)) {
+	slices.Sort(best.class)
+	random := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(probe.pod.Name))), 0))
+	for _, i := range random.Perm(len(best.class)) {
 		if names.Len() == sampleSize {
 			break
 		}

@@ -1,6 +1,7 @@
 package spreadpack_test
 
 import (
+	"fmt"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -91,11 +92,11 @@ func TestTheSampleIsDrawnFromAllTiedNodes(t *testing.T) {
 	h := newHarness(t)
 	h.add(grid(300), generate.On("n0", web("peer")))
 	h.must(h.Cache.UpdateSnapshot(quiet, h.Snapshot))
-	pod := spread(web("next"), v1.LabelHostname, v1.ScheduleAnyway)
 
-	// Each draw has half of the 200, so 40 draws miss one once in 10^9 runs.
+	// Each draw has half of the 200.
 	seen := sets.New[string]()
-	for range 40 {
+	for i := range 40 {
+		pod := spread(web(fmt.Sprint("next-", i)), v1.LabelHostname, v1.ScheduleAnyway)
 		result, status, _ := h.Profiles["spreadpack"].RunPreFilterPlugins(h.ctx, framework.NewCycleState(), pod)
 		h.must(status.AsError())
 		seen = seen.Union(result.NodeNames)

@@ -1,15 +1,12 @@
-package dryrun
+package world
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
@@ -32,9 +29,9 @@ type Refusal struct {
 }
 
 // Evaluate filters and scores all nodes for an unbound pod.
-func (c *Cluster) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Evaluation, error) {
-	f, pod := c.scheduler.Profiles[profile], c.judgeable(pod)
-	nodes, err := c.Nodes(ctx)
+func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Evaluation, error) {
+	f, pod := w.scheduler.Profiles[profile], w.judgeable(pod)
+	nodes, err := w.Nodes(ctx)
 	if err != nil {
 		return Evaluation{}, err
 	}
@@ -55,7 +52,7 @@ func (c *Cluster) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Ev
 		}
 	}
 	if preStatus.IsSuccess() {
-		c.preferLasting(ctx, pod, e.Refused)
+		w.preferLasting(ctx, pod, e.Refused)
 	}
 	if len(e.Fits) < 2 {
 		return e, nil
@@ -84,22 +81,17 @@ func (e Evaluation) lateness(node fwk.NodeInfo) int {
 	return 0
 }
 
-// Place schedules an unbound pod under its own profile, and returns it bound, or
-// nil if it fits nowhere. Nothing is preempted.
-func (c *Cluster) Place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
-	if pod.Spec.NodeName != "" {
-		return pod, c.scheduler.Add(ctx, nil, pod)
-	}
-	profile, _ := c.Profile(pod.Spec.SchedulerName)
-	pod = c.judgeable(pod)
-	pod.Spec.SchedulerName = profile.Name
-	bound, err := c.scheduler.Place(ctx, framework.NewCycleState(), pod)
-	if fit := (*framework.FitError)(nil); errors.As(err, &fit) || errors.Is(err, scheduler.ErrNoNodesAvailable) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	c.provision(bound)
-	return bound, c.scheduler.Cache.AddPod(klog.FromContext(ctx), bound)
+// FitsWithout returns the nodes that an unbound pod would fit if the others were gone.
+func (w *World) FitsWithout(ctx context.Context, profile string, pod *v1.Pod, others []*v1.Pod) (fits []string, err error) {
+	err = w.Try(ctx, func() error {
+		if err := w.Evict(ctx, others...); err != nil {
+			return err
+		}
+		evaluation, err := w.Evaluate(ctx, profile, pod)
+		for _, node := range evaluation.Fits {
+			fits = append(fits, node.Node().Name)
+		}
+		return err
+	})
+	return fits, err
 }

@@ -1,4 +1,4 @@
-package dryrun
+package world
 
 import (
 	"context"
@@ -21,9 +21,9 @@ var viewProfile = configv1.KubeSchedulerProfile{
 
 // DefaultView returns the pod's view under the default policy, for an Evaluation
 // that has none.
-func (c *Cluster) DefaultView(ctx context.Context, pod *v1.Pod) *placement.View {
+func (w *World) DefaultView(ctx context.Context, pod *v1.Pod) *placement.View {
 	state := framework.NewCycleState()
-	c.scheduler.Profiles[*viewProfile.SchedulerName].RunPreFilterPlugins(ctx, state, pod)
+	w.scheduler.Profiles[*viewProfile.SchedulerName].RunPreFilterPlugins(ctx, state, pod)
 	return viewIn(state)
 }
 

@@ -1,4 +1,5 @@
-package snapshot
+// Package manifest reads Kubernetes objects from files, and says where a file is broken.
+package manifest
 
 import (
 	"bytes"
@@ -12,11 +13,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
-
-const (
-	maxFileSize = 1 << 30
-	chunkSize   = 1 << 20
 )
 
 // File is the text of a manifest or snapshot, in UTF-8.
@@ -79,23 +75,19 @@ func ReadFile(path string, stdin io.Reader) (File, error) {
 	return read(path, file, info.Size())
 }
 
-// read takes the size if it is known, so as to refuse or allocate at once.
+// read takes the size if it is known, so as to refuse at once.
 func read(name string, from io.Reader, size int64) (File, error) {
 	tooLarge := fmt.Errorf("%s is over the limit of 1 GiB; leave out kinds that do not bear on scheduling, or save it as YAML, which is smaller", name)
 	if size > maxFileSize {
 		return File{}, tooLarge
 	}
 	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
-	chunks, err := readChunks(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)), size)
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
 		return File{}, fmt.Errorf("reading %s: %w", name, err)
 	}
 	if limited.N == 0 {
 		return File{}, tooLarge
-	}
-	text := chunks[0]
-	if len(chunks) > 1 {
-		text = slices.Concat(chunks...)
 	}
 	// YAML ends a line at a lone CR too, and so must the cutting and counting here.
 	for i, c := range text {
@@ -104,16 +96,4 @@ func read(name string, from io.Reader, size int64) (File, error) {
 		}
 	}
 	return File{Name: name, Text: text}, nil
-}
-
-// readChunks returns one chunk for a text of the expected size. A single buffer
-// that had to grow would take up to three times the text, even of one refused.
-func readChunks(from io.Reader, expected int64) (chunks [][]byte, err error) {
-	for size := expected + 1; ; size = chunkSize {
-		chunk := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-		n, err := chunk.ReadFrom(io.LimitReader(from, size))
-		if chunks = append(chunks, chunk.Bytes()); n < size || err != nil {
-			return chunks, err
-		}
-	}
 }

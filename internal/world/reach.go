@@ -1,4 +1,4 @@
-package dryrun
+package world
 
 import (
 	"context"
@@ -10,8 +10,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
-
-	"github.com/spreadpack/spreadpack/internal/snapshot"
 )
 
 // reachProfile has only the filters that do not depend on other pods, with those
@@ -35,8 +33,8 @@ func only(plugins ...string) configv1.PluginSet {
 // preferLasting gives each refusal the most lasting of its reasons. A cycle stops
 // at the first filter that fails, and so would have the user make room on a node
 // that the pod's volume rules out anyway.
-func (c *Cluster) preferLasting(ctx context.Context, pod *v1.Pod, refusals []Refusal) {
-	profile, state := c.scheduler.Profiles[*reachProfile.SchedulerName], framework.NewCycleState()
+func (w *World) preferLasting(ctx context.Context, pod *v1.Pod, refusals []Refusal) {
+	profile, state := w.scheduler.Profiles[*reachProfile.SchedulerName], framework.NewCycleState()
 	if _, status, _ := profile.RunPreFilterPlugins(ctx, state, pod); !status.IsSuccess() {
 		return
 	}
@@ -50,7 +48,7 @@ func (c *Cluster) preferLasting(ctx context.Context, pod *v1.Pod, refusals []Ref
 // Reach returns the nodes that a pod could use if they had room, and a key that
 // is the same for all pods with those constraints. Of its volumes, only those of
 // the given claims count.
-func (c *Cluster) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.PersistentVolumeClaim) (nodes []*v1.Node, key string, err error) {
+func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.PersistentVolumeClaim) (nodes []*v1.Node, key string, err error) {
 	plain := &v1.Pod{Spec: v1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
 		plain.Spec.Affinity = &v1.Affinity{NodeAffinity: affinity.NodeAffinity}
@@ -58,7 +56,7 @@ func (c *Cluster) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persiste
 	constraints, err := json.Marshal(plain.Spec)
 	key, plain.Namespace = string(constraints), pod.Namespace
 	for _, claim := range claims {
-		volume := snapshot.Get[*v1.PersistentVolume](c.Snapshot, "", claim.Spec.VolumeName)
+		volume := Get[*v1.PersistentVolume](w, "", claim.Spec.VolumeName)
 		if volume == nil || volume.Spec.NodeAffinity == nil && volume.Labels[v1.LabelTopologyZone] == "" {
 			continue
 		}
@@ -67,12 +65,12 @@ func (c *Cluster) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persiste
 			PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 		}})
 	}
-	if nodes, known := c.reaches[key]; known || err != nil {
+	if nodes, known := w.reaches[key]; known || err != nil {
 		return nodes, key, err
 	}
 
-	infos, err := c.Nodes(ctx)
-	profile, state := c.scheduler.Profiles[*reachProfile.SchedulerName], framework.NewCycleState()
+	infos, err := w.Nodes(ctx)
+	profile, state := w.scheduler.Profiles[*reachProfile.SchedulerName], framework.NewCycleState()
 	if _, status, _ := profile.RunPreFilterPlugins(ctx, state, plain); status.IsSuccess() {
 		for _, info := range infos {
 			if profile.RunFilterPlugins(ctx, state, plain, info).IsSuccess() {
@@ -80,6 +78,6 @@ func (c *Cluster) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persiste
 			}
 		}
 	}
-	c.reaches[key] = nodes
+	w.reaches[key] = nodes
 	return nodes, key, err
 }

@@ -1,4 +1,4 @@
-package snapshot
+package manifest
 
 import (
 	"strings"

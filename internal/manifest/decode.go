@@ -1,4 +1,4 @@
-package snapshot
+package manifest
 
 import (
 	"bytes"
@@ -26,10 +26,6 @@ const (
 	Strict  Strictness = true
 	Lenient Strictness = false
 )
-
-// maxPiece bounds the YAML that is parsed at once, which takes some 40 times its
-// size in memory. The API server stores no object of even half this size.
-const maxPiece = 16 << 20
 
 // Item is one object of a file, as it was written: defaults are not applied.
 type Item struct {
@@ -107,7 +103,7 @@ func (d decoder) decode() ([]Item, error) {
 	// Helm puts a comment above each document, JSON too.
 	d.start = d.firstContent(d.span)
 	decodeInPieces := d.decodeYAMLList
-	if bytes.HasPrefix(bytes.TrimSpace(d.of(d.span)), []byte("{")) {
+	if text := bytes.TrimSpace(d.of(d.span)); bytes.HasPrefix(text, []byte("{")) || bytes.HasPrefix(text, []byte("[")) {
 		decodeInPieces = d.decodeJSON
 	}
 	items, err := decodeInPieces()
@@ -119,8 +115,13 @@ func (d decoder) decode() ([]Item, error) {
 	}
 	// What cannot be cut up may still be good YAML: flow style, or items that
 	// share anchors. If it is not, the first error has the better position.
-	if items, wholeErr := d.decodeWhole(); wholeErr == nil {
-		return items, nil
+	data, yamlErr := d.toJSON(d.span)
+	if yamlErr != nil || d.hasSecondValue(d.span) {
+		return nil, err
+	}
+	items, wholeErr := d.decodeObject(data, d.span, enclosure{})
+	if wholeErr == nil || errors.As(err, new(noJSON)) {
+		return items, wholeErr
 	}
 	return nil, err
 }
@@ -133,30 +134,26 @@ func (d decoder) decodeWhole() ([]Item, error) {
 	if d.hasSecondValue(d.span) {
 		return nil, d.at(d.start).Wrap(errors.New(`more text follows the object that starts here; put a line "---" between objects`))
 	}
-	return d.decodeObject(data, d.span, metav1.TypeMeta{})
+	return d.decodeObject(data, d.span, enclosure{})
 }
 
 func (d decoder) decodeJSON() ([]Item, error) {
 	objects, offset, err := d.jsonObjects(d.span)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("unexpected end of the JSON; the file may have been cut short")
+	} else if err != nil && bytes.HasPrefix(d.Text[offset:], []byte("==== START logs")) {
+		err = errors.New("this is from kubectl cluster-info dump, which has logs in it and leaves out most namespaces; save the output of kubectl get -A -o yaml")
 	}
 	if err != nil {
 		return nil, d.at(offset).Wrap(err)
 	}
 	var all []Item
 	for _, object := range objects {
-		pieces, list := object.items, object.TypeMeta
-		if !isList(list) {
-			pieces, list = []span{object.span}, metav1.TypeMeta{}
+		pieces, in := object.items, enclosure{object.TypeMeta, 1}
+		if !isList(object.TypeMeta) || pieces == nil {
+			pieces, in = []span{object.span}, enclosure{}
 		}
-		items, err := decodeEach(pieces, func(piece span) ([]Item, error) {
-			data, err := compact(d.of(piece))
-			if err != nil {
-				return nil, d.at(piece.start).Wrap(err)
-			}
-			return d.decodeObject(data, piece, list)
-		})
+		items, err := decodeEach(pieces, func(piece span) ([]Item, error) { return d.decodeObject(d.of(piece), piece, in) })
 		if err != nil {
 			return nil, err
 		}
@@ -168,7 +165,7 @@ func (d decoder) decodeJSON() ([]Item, error) {
 func (d decoder) decodeYAMLList() ([]Item, error) {
 	pieces, rest := d.yamlItems(d.span)
 	var list metav1.TypeMeta
-	if len(pieces) == 0 || len(rest) > maxPiece || yaml.Unmarshal(rest, &list) != nil || !isList(list) && list.Kind != "" {
+	if len(pieces) == 0 || len(rest) > maxPiece || checkAliases(rest) != nil || yaml.Unmarshal(rest, &list) != nil || !isList(list) && list.Kind != "" {
 		return nil, errUncut
 	}
 	if list.Kind == "" {
@@ -179,7 +176,7 @@ func (d decoder) decodeYAMLList() ([]Item, error) {
 		if err != nil {
 			return nil, err
 		}
-		return d.decodeObject(listOfOne[1:len(listOfOne)-1], piece, list)
+		return d.decodeObject(listOfOne[1:len(listOfOne)-1], piece, enclosure{list, 1})
 	})
 }
 
@@ -188,6 +185,9 @@ var yamlLine = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 func (d decoder) toJSON(s span) ([]byte, error) {
 	if len(d.of(s)) > maxPiece {
 		return nil, d.at(s.start).Wrap(errors.New("only a List as kubectl get prints it may be over the limit of 16 MiB"))
+	}
+	if err := checkAliases(d.of(s)); err != nil {
+		return nil, d.at(s.start).Wrap(err)
 	}
 	// The strict conversion would refuse a merge key whose fields are overridden.
 	data, err := yaml.YAMLToJSON(d.of(s))

@@ -1,4 +1,4 @@
-package snapshot
+package manifest
 
 import (
 	"bytes"
@@ -27,12 +27,18 @@ func newScanner(text []byte, start int) scanner {
 
 func (s scanner) offset() int { return s.start + int(s.InputOffset()) }
 
-// A jsonObject is where an object is, and where its items are if it has any.
+// A jsonObject is where an object is, and where its items are if it has any. An
+// array counts as a List.
 type jsonObject struct {
 	span
 	metav1.TypeMeta
 	items []span
 }
+
+// noJSON is a fault of syntax, in a text that may still be YAML.
+type noJSON struct{ error }
+
+func (e noJSON) Unwrap() error { return e.error }
 
 // jsonObjects reads a stream of objects. With an error it returns its offset.
 func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err error) {
@@ -42,7 +48,7 @@ func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err 
 		var syntax *jsontext.SyntacticError
 		switch {
 		case errors.As(err, &syntax):
-			return nil, s.start + int(syntax.ByteOffset), syntax.Err
+			return nil, s.start + int(syntax.ByteOffset), noJSON{syntax.Err}
 		case errors.Is(err, io.EOF):
 			return objects, 0, nil
 		case err != nil:
@@ -54,12 +60,20 @@ func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err 
 
 // typeOf reads no further than it must, since the type mostly comes first.
 func typeOf(data []byte) metav1.TypeMeta {
+	if !bytes.HasPrefix(data, []byte("{")) {
+		return metav1.TypeMeta{}
+	}
 	object, _ := newScanner(data, 0).object(func(t metav1.TypeMeta) bool { return t.APIVersion != "" && t.Kind != "" })
 	return object.TypeMeta
 }
 
 // object reads the next object, or as much of it as is enough.
 func (s scanner) object(enough func(metav1.TypeMeta) bool) (object jsonObject, err error) {
+	if s.PeekKind() == '[' {
+		object.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "List"}
+		object.items, err = s.elements()
+		return object, err
+	}
 	token, err := s.ReadToken()
 	if err == nil && token.Kind() != '{' {
 		err = errors.New("a JSON object must start here")
@@ -90,6 +104,7 @@ func (s scanner) text() (string, error) {
 }
 
 func (s scanner) elements() (elements []span, err error) {
+	elements = []span{}
 	for _, err = s.ReadToken(); err == nil && s.PeekKind() != ']'; {
 		var value jsontext.Value
 		value, err = s.ReadValue()
@@ -99,10 +114,4 @@ func (s scanner) elements() (elements []span, err error) {
 		_, err = s.ReadToken()
 	}
 	return elements, err
-}
-
-// compact drops the indentation, which is over half of what kubectl prints, and
-// which the decoder would pass over twice.
-func compact(data []byte) ([]byte, error) {
-	return jsontext.AppendFormat(nil, data, asKubectl...)
 }

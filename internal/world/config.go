@@ -1,4 +1,4 @@
-package dryrun
+package world
 
 import (
 	"cmp"
@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/pluginargs"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
@@ -34,57 +34,58 @@ type Profile struct {
 	config configv1.KubeSchedulerProfile
 }
 
-// chooseProfiles takes the installed configs, else the file, else the built-in
+// chooseProfiles takes the file, else the installed configs, else the built-in
 // profiles, and adds the stock profile if they do not have it.
-func (c *Cluster) chooseProfiles(path string) error {
-	// A broken file is an error even where it turns out not to be needed.
-	fallback, err := config.Load(path)
+func (w *World) chooseProfiles(path string) error {
+	cfg, err := config.Load(path)
 	if err != nil {
 		return err
 	}
-	selector, err := labels.Parse(snapshot.InstallSelector)
-	if err != nil {
-		return err
+	if path != "" {
+		w.ConfigSource = "file " + path
+		w.addProfiles(cfg, "")
+	} else if installed := w.addInstalledProfiles(); len(installed) > 0 {
+		w.ConfigSource = "installed (ConfigMap " + strings.Join(installed, ", ") + ")"
+	} else {
+		w.ConfigSource = "built-in (" + cmp.Or(w.Lacks("configmaps"), "no installed config found") + ")"
+		w.addProfiles(cfg, "")
 	}
-	var installed []string
-	for _, configMap := range snapshot.All[*v1.ConfigMap](c.Snapshot) {
+	stock := &configv1.KubeSchedulerConfiguration{Profiles: []configv1.KubeSchedulerProfile{{SchedulerName: ptr.To(v1.DefaultSchedulerName)}}}
+	stock.LeaderElection.ResourceName = configv1.SchedulerDefaultLockObjectName
+	w.addProfiles(stock, configv1.SchedulerDefaultLockObjectNamespace)
+	return nil
+}
+
+// addInstalledProfiles returns the names of the ConfigMaps that it used.
+func (w *World) addInstalledProfiles() (names []string) {
+	for _, configMap := range All[*v1.ConfigMap](w) {
 		text, found := configMap.Data["config.yaml"]
-		if !found || !selector.Matches(labels.Set(configMap.Labels)) {
+		if !found || !isInstalled(configMap) {
 			continue
 		}
 		name := configMap.Namespace + "/" + configMap.Name
 		if cfg, err := config.Parse([]byte(text)); err != nil {
-			c.Note("The ConfigMap %s was not used: %v", name, err)
+			w.Note("The ConfigMap %s was not used: %v", name, err)
 		} else {
-			c.addProfiles(cfg, configMap.Namespace)
-			installed = append(installed, name)
+			w.addProfiles(cfg, configMap.Namespace)
+			names = append(names, name)
 		}
 	}
-
-	switch {
-	case len(installed) > 0:
-		c.ConfigSource = "installed (ConfigMap " + strings.Join(installed, ", ") + ")"
-		if path != "" {
-			c.Note("%s was not used, because the installed config can be read.", path)
-		}
-	case path != "":
-		c.ConfigSource = "file " + path
-		c.addProfiles(fallback, "")
-	default:
-		c.ConfigSource = "built-in (" + cmp.Or(c.Snapshot.Lacks("configmaps"), "no installed config found") + ")"
-		c.addProfiles(fallback, "")
-	}
-	stock := &configv1.KubeSchedulerConfiguration{Profiles: []configv1.KubeSchedulerProfile{{SchedulerName: ptr.To(v1.DefaultSchedulerName)}}}
-	stock.LeaderElection.ResourceName = configv1.SchedulerDefaultLockObjectName
-	c.addProfiles(stock, configv1.SchedulerDefaultLockObjectNamespace)
-	return nil
+	return names
 }
 
-func (c *Cluster) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNamespace string) {
+// isInstalled reports whether the object is of a SpreadPack release.
+func isInstalled(object manifest.Object) bool {
+	key, value, _ := strings.Cut(snapshot.InstallSelector, "=")
+	return object.GetLabels()[key] == value
+}
+
+func (w *World) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNamespace string) {
 	if len(cfg.Extenders) > 0 {
-		c.Note("The config has extenders, which a dry run does not call.")
+		w.Note("The config has extenders, which a dry run does not call.")
 	}
 	for _, profile := range cfg.Profiles {
+		profile.PercentageOfNodesToScore = cmp.Or(profile.PercentageOfNodesToScore, cfg.PercentageOfNodesToScore)
 		p := Profile{Name: ptr.Deref(profile.SchedulerName, ""), Spreads: config.Enables(profile), Policy: placement.DefaultPolicy(), config: profile}
 		if ptr.Deref(cfg.LeaderElection.LeaderElect, true) {
 			p.Lease = types.NamespacedName{Namespace: leaseNamespace, Name: cfg.LeaderElection.ResourceName}
@@ -95,18 +96,18 @@ func (c *Cluster) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNam
 				p.Policy = args.Policy
 			}
 		}
-		p.Zone = p.Policy.Zones(snapshot.All[*v1.Node](c.Snapshot))
-		if _, taken := c.Profile(p.Name); !taken {
-			c.Profiles = append(c.Profiles, p)
+		p.Zone = p.Policy.Zones(All[*v1.Node](w))
+		if _, taken := w.Profile(p.Name); !taken {
+			w.Profiles = append(w.Profiles, p)
 		}
 	}
 }
 
 // Profile returns the profile of that name. For an unknown name it returns false
 // and the stock profile, whose filters nearly every scheduler has.
-func (c *Cluster) Profile(name string) (Profile, bool) {
+func (w *World) Profile(name string) (Profile, bool) {
 	var stock Profile
-	for _, profile := range c.Profiles {
+	for _, profile := range w.Profiles {
 		if profile.Name == name {
 			return profile, true
 		}
@@ -119,21 +120,21 @@ func (c *Cluster) Profile(name string) (Profile, bool) {
 
 // SpreadProfile returns the named profile if it has SpreadPack, and else the
 // first that has.
-func (c *Cluster) SpreadProfile(name string) Profile {
-	profile, _ := c.Profile(name)
-	if i := slices.IndexFunc(c.Profiles, func(p Profile) bool { return p.Spreads }); !profile.Spreads && i >= 0 {
-		return c.Profiles[i]
+func (w *World) SpreadProfile(name string) Profile {
+	profile, _ := w.Profile(name)
+	if i := slices.IndexFunc(w.Profiles, func(p Profile) bool { return p.Spreads }); !profile.Spreads && i >= 0 {
+		return w.Profiles[i]
 	}
 	return profile
 }
 
 // RequireProfile returns an error unless there is a profile of that name.
-func (c *Cluster) RequireProfile(name string) error {
-	if _, known := c.Profile(name); known {
+func (w *World) RequireProfile(name string) error {
+	if _, known := w.Profile(name); known {
 		return nil
 	}
 	var names []string
-	for _, profile := range c.Profiles {
+	for _, profile := range w.Profiles {
 		names = append(names, profile.Name)
 	}
 	return fmt.Errorf("there is no profile %q; choose from %s", name, strings.Join(names, ", "))

@@ -1,0 +1,174 @@
+package manifest
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/utils/ptr"
+)
+
+// isList is false for a custom resource that is only named like one.
+func isList(t metav1.TypeMeta) bool {
+	return strings.HasSuffix(t.Kind, "List") && (!isCustom(t.GroupVersionKind()) || t.Kind == argoRollout.Kind+"List")
+}
+
+// isCustom goes by the dot that a custom resource's group always has.
+func isCustom(kind schema.GroupVersionKind) bool {
+	return strings.Contains(kind.Group, ".") && !legacyscheme.Scheme.IsGroupRegistered(kind.Group)
+}
+
+// An enclosure is the Lists that an object is in.
+type enclosure struct {
+	// TypeMeta is the innermost one's. The items of a PodList do not name their own.
+	metav1.TypeMeta
+	depth int
+}
+
+// decodeObject reads the JSON that source stands for.
+func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, error) {
+	item, t := d.at(d.firstContent(source)), typeOf(data)
+	t.APIVersion = cmp.Or(t.APIVersion, in.APIVersion)
+	t.Kind = cmp.Or(t.Kind, strings.TrimSuffix(in.Kind, "List"))
+	switch {
+	case isList(t) || bytes.HasPrefix(data, []byte("[")):
+		return d.decodeList(data, item, enclosure{t, in.depth + 1})
+	case bytes.Contains(data, []byte(`"Pulled":`)) && t == metav1.TypeMeta{}:
+		// Helm prints this above the manifests of a chart from a registry.
+		return nil, nil
+	case t.Kind == "" || t.APIVersion == "":
+		return nil, item.Wrap(errors.New("this is no Kubernetes object: it needs an apiVersion and a kind"))
+	}
+
+	item.Kind = t.Kind
+	if d.strictness == Strict {
+		item.JSON, _ = jsontext.AppendFormat(nil, data, asKubectl...) // It has been scanned.
+	}
+	kind, err := kindOf(t.GroupVersionKind())
+	if err != nil {
+		return nil, item.Wrap(err)
+	}
+	if kind != nil {
+		item.clusterScoped = kind.ClusterScoped
+		object, _ := legacyscheme.Scheme.New(kind.GroupVersionKind) // All Kinds are registered.
+		item.Object = object.(Object)
+		err = unmarshal(data, object, d.strictness)
+	} else if t == argoRollout && d.strictness == Strict {
+		item.Object, err = readRollout(data)
+	}
+	if err != nil {
+		var named metav1.PartialObjectMetadata
+		_ = unmarshal(data, &named, Lenient) // The name is only for the message.
+		item.offset, err = d.locate(source, err)
+		return nil, item.Wrap(fmt.Errorf("%s: %w", strings.TrimSpace(t.Kind+" "+named.Name), err))
+	}
+	if item.Object == nil {
+		return []Item{item}, nil
+	}
+	if item.Object.GetName() == "" && item.Object.GetGenerateName() == "" {
+		return nil, item.Wrap(fmt.Errorf("%s: metadata.name is missing", t.Kind))
+	}
+	Trim(item.Object)
+	return []Item{item}, nil
+}
+
+// decodeList reads an array, or a List that could not be cut into its items.
+func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) {
+	if in.depth > maxListDepth {
+		return nil, at.Wrap(fmt.Errorf("its lists are nested over the limit of %d deep", maxListDepth))
+	}
+	var list struct {
+		metav1.TypeMeta
+		Items []jsontext.Value          `json:"items"`
+		Other map[string]jsontext.Value `json:",embed"`
+	}
+	err := unmarshal(data, &list.Items, Lenient)
+	if isList(in.TypeMeta) {
+		err = unmarshal(data, &list, Lenient)
+	}
+	if delete(list.Other, "metadata"); err != nil || list.Items == nil && len(list.Other) > 0 {
+		return nil, at.Wrap(fmt.Errorf(`a %s must have its objects in an array named "items"; check that field's spelling and indentation`, in.Kind))
+	}
+	var all []Item
+	for _, data := range list.Items {
+		items, err := d.decodeObject(data, span{at.offset, at.offset}, in)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+	}
+	return all, nil
+}
+
+// kindOf returns nil for a kind that does not bear on scheduling.
+func kindOf(given schema.GroupVersionKind) (*Kind, error) {
+	if isCustom(given) {
+		return nil, nil
+	}
+	i := slices.IndexFunc(Kinds, func(k Kind) bool {
+		return k.Kind == given.Kind && (k.Group == given.Group || !strings.Contains(given.Group, "."))
+	})
+	switch {
+	case i < 0:
+		return nil, misspelling(given)
+	case Kinds[i].GroupVersionKind == given:
+		return &Kinds[i], nil
+	case Kinds[i].hasBetas && Kinds[i].Group == given.Group:
+		return nil, nil
+	}
+	return nil, fmt.Errorf("the apiVersion of a %s must be %s, not %s", given.Kind, Kinds[i].GroupVersion(), given.GroupVersion())
+}
+
+// misspelling keeps a kind that was meant from being passed over as if it were unrelated.
+func misspelling(given schema.GroupVersionKind) error {
+	if strings.Contains(given.Group, ".") || legacyscheme.Scheme.Recognizes(given) {
+		return nil
+	}
+	for _, k := range Kinds {
+		if levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {
+			return fmt.Errorf("there is no kind %q; did you mean %s?", given.Kind, k.Kind)
+		}
+	}
+	return nil
+}
+
+var decoding = map[Strictness]json.Options{Strict: decodingOptions(Strict), Lenient: decodingOptions(Lenient)}
+
+func decodingOptions(strictness Strictness) json.Options {
+	return json.JoinOptions(json.JoinOptions(asKubectl...), json.RejectUnknownMembers(bool(strictness)),
+		json.WithUnmarshalers(json.UnmarshalFromFunc(func(decoder *jsontext.Decoder, into *resource.Quantity) error {
+			return readQuantity(decoder, into, strictness)
+		})))
+}
+
+func unmarshal(data []byte, into any, strictness Strictness) error {
+	return json.Unmarshal(data, into, decoding[strictness])
+}
+
+// Trim drops what is large and has no bearing on scheduling.
+func Trim(object Object) {
+	object.SetManagedFields(nil)
+	switch object := object.(type) {
+	case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet:
+		// A simulated apply needs the last one.
+		return
+	case *appsv1.ReplicaSet:
+		// A Deployment keeps ten past revisions, which can outweigh its pods.
+		if ptr.Deref(object.Spec.Replicas, 1) == 0 {
+			object.Spec.Template = v1.PodTemplateSpec{}
+		}
+	}
+	delete(object.GetAnnotations(), v1.LastAppliedConfigAnnotation)
+}

@@ -1,0 +1,84 @@
+package workload
+
+import (
+	"slices"
+	"sort"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/kubernetes/pkg/controller"
+)
+
+// Replicas is the pods of one ReplicaSet that have a node.
+type Replicas struct {
+	// queues has each node's pods. Those of one node are always ranked alike, so only
+	// the first of each can be the next to go.
+	queues []*queue
+	byNode map[string]*queue
+	count  int
+}
+
+type queue struct {
+	pods   []*v1.Pod
+	sorted bool
+}
+
+// Len returns the number of pods.
+func (r *Replicas) Len() int { return r.count }
+
+// On returns the number of pods on a node.
+func (r *Replicas) On(node string) int {
+	if q := r.byNode[node]; q != nil {
+		return len(q.pods)
+	}
+	return 0
+}
+
+// Add takes a pod that has a node.
+func (r *Replicas) Add(pod *v1.Pod) {
+	q := r.byNode[pod.Spec.NodeName]
+	if q == nil {
+		if r.byNode == nil {
+			r.byNode = map[string]*queue{}
+		}
+		q = &queue{}
+		r.byNode[pod.Spec.NodeName] = q
+		r.queues = append(r.queues, q)
+	}
+	q.pods = append(q.pods, pod)
+	q.sorted = false
+	r.count++
+}
+
+// Remove takes out and returns the n pods that the ReplicaSet controller would
+// delete. related counts the pods of all the Deployment's revisions on a node.
+func (r *Replicas) Remove(n int, related func(node string) int) []*v1.Pod {
+	// The controller ranks the pods once for each change of size.
+	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return len(q.pods) == 0 })
+	heads := controller.ActivePodsWithRanks{}
+	for _, q := range r.queues {
+		if !q.sorted {
+			sort.Stable(controller.ActivePodsWithRanks{Pods: q.pods, Rank: make([]int, len(q.pods))})
+			q.sorted = true
+		}
+		heads.Pods = append(heads.Pods, q.pods[0])
+		heads.Rank = append(heads.Rank, related(q.pods[0].Spec.NodeName))
+	}
+	removed := make([]*v1.Pod, n)
+	for i := range removed {
+		first := -1
+		for j, q := range r.queues {
+			if len(q.pods) > 0 && (first < 0 || heads.Less(j, first)) {
+				first = j
+			}
+		}
+		q := r.queues[first]
+		removed[i], q.pods = q.pods[0], q.pods[1:]
+		if len(q.pods) > 0 {
+			heads.Pods[first] = q.pods[0]
+		} else {
+			delete(r.byNode, removed[i].Spec.NodeName)
+		}
+	}
+	r.count -= n
+	return removed
+}
