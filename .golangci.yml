@@ -9,6 +9,7 @@ linters:
     - depguard
     - errorlint
     - forbidigo
+    - gochecksumtype
     - gocritic
     - intrange
     - misspell

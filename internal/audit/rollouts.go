@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/measure"
 	"github.com/spreadpack/spreadpack/internal/workload"
 	"github.com/spreadpack/spreadpack/internal/world"
 )
@@ -32,6 +33,8 @@ const (
 // remove one.
 type suspect struct {
 	*appsv1.Deployment
+	reach *measure.Reach
+	disk  OneDisk
 	// spare is how many domains its tightest rule has left. It only decides which
 	// suspects the scheduler is asked about first.
 	spare int
@@ -45,11 +48,14 @@ func (a *auditor) considerRollout(ctx context.Context, w workload.ID, pods []*v1
 	if why := a.Lacks("deployments"); why != "" {
 		a.Note("Rollouts were not checked for deadlocks, because %s.", why)
 	}
-	d, hosts := world.Get[*appsv1.Deployment](a.World, w.Namespace, w.Name), a.hostsOf(pods)
+	d, hosts := world.Get[*appsv1.Deployment](a.World, w.Namespace, w.Name), a.measured.HostsOf(pods)
+	if a.findWaitForDisk(w, pods) {
+		return nil
+	}
 	if d == nil || !deploymentutil.IsRollingUpdate(d) || len(hosts) > workload.BudgetOf(d).MinAvailable() {
 		return nil
 	}
-	reach, err := a.reachOf(ctx, pods)
+	reach, err := a.measured.ReachOf(ctx, pods)
 	if err != nil {
 		return err
 	}
@@ -60,25 +66,44 @@ func (a *auditor) considerRollout(ctx context.Context, w workload.ID, pods []*v1
 	}
 	var spares []int
 	for key := range keys {
-		spares = append(spares, reach.spare(key, hosts))
+		spares = append(spares, reach.Spare(measure.ByLabel(key), hosts))
 	}
 	for _, c := range d.Spec.Template.Spec.TopologySpreadConstraints {
-		switch usable := reach.labelled(c.TopologyKey).Len(); {
+		topology := measure.ByLabel(c.TopologyKey)
+		switch usable := reach.Domains(topology).Len(); {
 		case c.WhenUnsatisfiable != v1.DoNotSchedule:
-		case usable < a.everywhere.labelled(c.TopologyKey).Len() || usable < int(ptr.Deref(c.MinDomains, 0)):
+		case usable < a.measured.Everywhere.Domains(topology).Len() || usable < int(ptr.Deref(c.MinDomains, 0)):
 			// A domain that stays empty caps all the others.
-			spares = append(spares, reach.spare(c.TopologyKey, hosts))
+			spares = append(spares, reach.Spare(topology, hosts))
 		default:
 			spares = append(spares, math.MaxInt)
 		}
 	}
-	if a.claimWith(v1.ReadWriteOncePod, pods) != nil || len(spares) > 0 && len(hosts) < len(pods) {
+	var disk OneDisk
+	if claims := slices.DeleteFunc(a.measured.SharedClaims(pods), func(c *v1.PersistentVolumeClaim) bool { return !a.AttachesOnce(c) }); len(claims) > 0 && len(hosts) > 0 {
+		disk = OneDisk{claims[0].Name, hosts[0].Name}
+	}
+	if disk.Claim != "" || a.claimWith(v1.ReadWriteOncePod, pods) != nil || len(spares) > 0 && len(hosts) < len(pods) {
 		spares = append(spares, 0)
 	}
 	if len(spares) > 0 {
-		a.suspects = append(a.suspects, suspect{d, slices.Min(spares)})
+		a.suspects = append(a.suspects, suspect{d, reach, disk, slices.Min(spares)})
 	}
 	return nil
+}
+
+// findWaitForDisk reports whether a new pod already waits for the disk of an old one.
+func (a *auditor) findWaitForDisk(id workload.ID, pods []*v1.Pod) bool {
+	i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && pod.Status.Phase == v1.PodPending })
+	if i < 0 {
+		return false
+	}
+	causes := diagnose.NotStarted(a.World, pods[i])
+	if len(causes) == 0 || !causes[0].IsDeadlock() {
+		return false
+	}
+	a.find("RolloutDeadlock", id, Deadlock{Cause: causes[0], Begun: true})
+	return true
 }
 
 // exclusiveKeys returns the topology keys in whose domains a pod may not meet one
@@ -102,17 +127,16 @@ func exclusiveKeys(spec *v1.PodSpec) sets.Set[string] {
 func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress func(string)) error {
 	slices.SortStableFunc(a.suspects, func(a, b suspect) int { return cmp.Compare(a.spare, b.spare) })
 	tries := min(len(a.suspects), max(minTries, tryBudget/max(1, clusterSize)))
+	hasAutoscaler := tries > 0 && diagnose.HasClusterAutoscaler(a.World)
 	for i, s := range a.suspects[:tries] {
 		progress(fmt.Sprintf("Trying rollout %d of %d", i+1, tries))
-		if err := a.tryRollout(ctx, s); err != nil {
+		if err := a.tryRollout(ctx, s, hasAutoscaler); err != nil {
 			return fmt.Errorf("%s: %w", s.workload(), err)
 		}
 	}
 	for _, s := range a.suspects[tries:] {
 		if s.spare == 0 {
-			a.advise("RolloutNotTried", s.workload(),
-				"Its hard rules seem to leave no room for a new revision, but there were too many such Deployments to try each.",
-				"Audit its namespace alone, or pass its manifest to simulate.")
+			a.advise("RolloutNotTried", s.workload(), NotTried{})
 		}
 	}
 	return nil
@@ -122,7 +146,7 @@ func (s suspect) workload() workload.ID {
 	return workload.ID{Kind: workload.Deployment, Namespace: s.Namespace, Name: s.Name}
 }
 
-func (a *auditor) tryRollout(ctx context.Context, s suspect) error {
+func (a *auditor) tryRollout(ctx context.Context, s suspect, hasAutoscaler bool) error {
 	next := workload.NextRevision(workload.Deployment, s.Deployment)
 	pod, err := a.NewPod(ctx, s.Namespace, s.Name+"-next", &next.Spec.Template, workload.OwnedBy(next))
 	if err != nil {
@@ -130,9 +154,21 @@ func (a *auditor) tryRollout(ctx context.Context, s suspect) error {
 		return nil
 	}
 	causes, _, err := diagnose.Pending(ctx, a.World, pod)
-	// A lack of room is no rule, and is what an autoscaler ends.
-	if i := slices.IndexFunc(causes, func(c diagnose.Cause) bool { return c.Deadlock && c.Type != names.NodeResourcesFit }); i >= 0 {
-		a.find("RolloutDeadlock", s.workload(), "A new revision's first pod would fit nowhere. "+causes[i].Detail, causes[i].Fix)
+	i := slices.IndexFunc(causes, func(c diagnose.Cause) bool {
+		disk, _ := c.Fact.(diagnose.DiskInUse)
+		// A lack of room is no rule, and is what an autoscaler ends.
+		return c.IsDeadlock() && c.Type != names.NodeResourcesFit && !disk.ByChance
+	})
+	switch {
+	case i < 0 && s.disk.Claim != "":
+		a.advise("RolloutNeedsOneNode", s.workload(), s.disk)
+	case i < 0:
+	case causes[i].EndsWithANewNode() && diagnose.HasKarpenter(s.reach):
+		a.advise("RolloutDeadlock", s.workload(), Deadlock{Cause: causes[i], Autoscaler: "Karpenter"})
+	case causes[i].EndsWithANewNode() && hasAutoscaler:
+		a.advise("RolloutDeadlock", s.workload(), Deadlock{Cause: causes[i], Autoscaler: "the cluster autoscaler"})
+	default:
+		a.find("RolloutDeadlock", s.workload(), Deadlock{Cause: causes[i]})
 	}
 	return err
 }

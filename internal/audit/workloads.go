@@ -2,123 +2,168 @@ package audit
 
 import (
 	"context"
-	"fmt"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/measure"
+	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/workload"
 	"github.com/spreadpack/spreadpack/internal/world"
 )
 
-// Workload is how one workload is spread.
-type Workload struct {
-	workload.ID
-	Scheduler string `json:"scheduler"`
-	// Replicas counts the pods that have a node, and Pending the others.
-	Replicas int      `json:"replicas"`
-	Pending  int      `json:"pending"`
-	Zones    Coverage `json:"zones"`
-	Pools    Coverage `json:"pools"`
-	Nodes    Coverage `json:"nodes"`
-}
-
-// Coverage is how replicas lie over one kind of domain.
-type Coverage struct {
-	Covered int `json:"covered"`
-	// Reachable counts the domains that the pods' selectors and tolerations
-	// allow, full or not.
-	Reachable int `json:"reachable"`
-	// LeftAfterWorst is the replicas left if the domain with the most is lost.
-	LeftAfterWorst int `json:"leftAfterWorst"`
-}
-
-// hostsOf returns the node of each pod that has one.
-func (a *auditor) hostsOf(pods []*v1.Pod) (hosts []*v1.Node) {
-	for _, pod := range pods {
-		if node := world.Get[*v1.Node](a.World, "", pod.Spec.NodeName); node != nil {
-			hosts = append(hosts, node)
-		}
-	}
-	return hosts
-}
-
-func (a *auditor) checkWorkload(ctx context.Context, name workload.ID, pods []*v1.Pod) error {
-	newest, hosts := workload.Newest(pods), a.hostsOf(pods)
-	profile, _ := a.Profile(newest.Spec.SchedulerName)
-	spread := a.SpreadProfile(newest.Spec.SchedulerName)
-	reach, err := a.reachOf(ctx, pods)
-	if err != nil {
-		return err
-	}
-	w := Workload{
-		ID: name, Scheduler: newest.Spec.SchedulerName, Replicas: len(hosts), Pending: len(pods) - len(hosts),
-		Zones: reach.cover("zones of "+spread.Name, spread.Zone, hosts),
-		Pools: reach.cover("pools of "+spread.Name, spread.Policy.Pool, hosts),
-		Nodes: reach.cover("nodes", func(node *v1.Node) string { return node.Name }, hosts),
-	}
-	a.Workloads = append(a.Workloads, w)
-
-	a.checkSpread(w, pods, profile)
+func (a *auditor) checkWorkload(ctx context.Context, w *measure.Workload) error {
+	newest := workload.Newest(w.Pods)
+	profile, _ := a.Profile(w.Scheduler)
+	a.checkHosts(w)
+	a.checkSpread(w, profile)
 	a.checkScheduler(w)
-	if profile.Spreads {
-		if profile.Policy.TenantWeight > 0 && len(profile.Policy.TenantLabels) > 0 && profile.Policy.Tenant(newest) == "" {
-			a.find("NoTenantLabel", w, "Its pods have no tenant label, so they are not packed with any others.",
-				"Add the label "+profile.Policy.TenantLabels[0]+" to the pod template.")
+	if policy := profile.Policy; profile.Spreads {
+		if policy.TenantWeight > 0 && len(policy.TenantLabels) > 0 && policy.Tenant(newest) == "" {
+			a.find("NoTenantLabel", w.ID, NoTenant{policy.TenantLabels[0]})
 		}
-		a.checkSoftRules(w, profile.Policy, newest)
+		a.checkSoftRules(w, policy, newest)
+	} else if priority := a.priorityOf(newest); priority < 0 && w.IsLasting() {
+		a.advise("Placeholder", w.ID, Placeholder{priority, a.profile.Name})
+	}
+	if request := placement.RequestOf(newest); request.MilliCPU == 0 && request.Memory == 0 {
+		a.advise("NoRequests", w.ID, NoRequests{})
 	}
 	// A workload label can join several Deployments, which roll out one by one.
-	for owner, pods := range groupBy(pods, workload.Of) {
+	for owner, pods := range workload.GroupBy(w.Pods, workload.Of) {
 		if err := a.considerRollout(ctx, owner, pods); err != nil {
 			return err
+		}
+	}
+	return a.checkVolumes(ctx, w)
+}
+
+func (a *auditor) priorityOf(pod *v1.Pod) int32 {
+	if class := world.Get[*schedulingv1.PriorityClass](a.World, "", pod.Spec.PriorityClassName); class != nil && pod.Spec.Priority == nil {
+		return class.Value
+	}
+	return ptr.Deref(pod.Spec.Priority, 0)
+}
+
+func (a *auditor) checkHosts(w *measure.Workload) {
+	if w.Down == 0 {
+		return
+	}
+	ready, down := 0, sets.New[string]()
+	for _, pod := range w.Pods {
+		if node := world.Get[*v1.Node](a.World, "", pod.Spec.NodeName); node != nil && measure.IsDown(node) {
+			down.Insert(node.Name)
+		} else if podutil.IsPodReady(pod) {
+			ready++
+		}
+	}
+	a.find("ReplicasDown", w.ID, ReplicasDown{ready, len(w.Pods), sets.List(down)})
+}
+
+func (a *auditor) checkSpread(w *measure.Workload, profile world.Profile) {
+	if !w.IsLasting() {
+		return
+	}
+	newest := workload.Newest(w.Pods)
+	remedy := Remedy{Owner: workload.Of(newest)}
+	// SpreadPack's own pods could never start if they waited for it.
+	if !profile.Spreads && !world.IsInstalled(newest) {
+		remedy.OptInTo = a.profile.Name
+	}
+	if claim := a.claimWith(v1.ReadWriteOnce, w.Pods); claim != nil {
+		remedy.SharedClaim = claim.Name
+	}
+	report := a.find
+	if affinity := newest.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		// It has asked to be where other pods are, and no scheduler can change that.
+		report, remedy.Tied = a.advise, true
+	}
+	switch {
+	case w.IsOnOneNode():
+		report("OnOneNode", w.ID, Narrow{w, Node, remedy})
+	case w.Zones.IsShort(w.Up()):
+		report("ShortOfZones", w.ID, Narrow{w, Zone, remedy})
+	case w.Pools.IsShort(w.Up()) && w.Pools.Covered == 1:
+		a.advise("InOnePool", w.ID, Narrow{w, Pool, remedy})
+	}
+}
+
+// claimWith returns a shared claim that has only this access mode, or nil.
+func (a *auditor) claimWith(mode v1.PersistentVolumeAccessMode, pods []*v1.Pod) *v1.PersistentVolumeClaim {
+	for _, claim := range a.measured.SharedClaims(pods) {
+		if slices.Equal(claim.Spec.AccessModes, []v1.PersistentVolumeAccessMode{mode}) {
+			return claim
 		}
 	}
 	return nil
 }
 
-func (a *auditor) checkSpread(w Workload, pods []*v1.Pod, profile world.Profile) {
-	newest := workload.Newest(pods)
-	// Pods that run to an end, as a Job's do, do not stand in for one another.
-	if newest.Spec.RestartPolicy != v1.RestartPolicyAlways {
-		return
+func (a *auditor) checkVolumes(ctx context.Context, w *measure.Workload) error {
+	topology := measure.ZonesOf(a.profile)
+	isFree := func(pod *v1.Pod) bool { return !a.measured.HasTiedVolume(pod) }
+	if len(w.Pods) < 2 || w.Zones.Covered > 1 || a.measured.Everywhere.Domains(topology).Len() < 2 || slices.ContainsFunc(w.Pods, isFree) {
+		return nil
 	}
-	fix := "Set schedulerName: " + a.SpreadProfile("").Name + " in the pod template."
-	if profile.Spreads {
-		fix = "Make sure that the others have room, then run kubectl rollout restart."
+	zones := sets.New[string]()
+	for _, pod := range w.Pods {
+		nodes, _, err := a.Reach(ctx, pod, a.ClaimsOf(pod)...)
+		if err != nil {
+			return err
+		}
+		zones = zones.Union(measure.Among(nodes).Domains(topology))
 	}
-	if workload.Of(newest).Kind == workload.StatefulSet {
-		fix += " A pod with a zonal volume moves only once its claim is deleted."
+	if zones.Len() == 1 && !zones.Has("") {
+		a.advise("VolumesInOneZone", w.ID, VolumesInOneZone{sets.List(zones)[0], len(w.Pods)})
 	}
-	if claim := a.claimWith(v1.ReadWriteOnce, pods); claim != nil {
-		fix = "They share the claim " + claim.Name + ", which only one node can mount. Give each its own, as a StatefulSet does."
-	}
-	report := a.find
-	if affinity := newest.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-		// It has asked to be where other pods are, and no scheduler can change that.
-		report, fix = a.advise, "Its required pod affinity ties it to other pods. Spread those, or make the rule preferred."
-	}
-	switch {
-	case w.Replicas > 1 && w.Nodes.Covered == 1 && w.Nodes.Reachable > 1:
-		report("OnOneNode", w, fmt.Sprintf("All %d replicas are on one node, of the %d that they could use.", w.Replicas, w.Nodes.Reachable), fix)
-	case w.Replicas > 1 && w.Zones.Reachable > 1 && w.Zones.Covered < min(w.Replicas, w.Zones.Reachable):
-		report("ShortOfZones", w, fmt.Sprintf("Its %d replicas are in %d of %d zones; losing the worst leaves %d.",
-			w.Replicas, w.Zones.Covered, w.Zones.Reachable, w.Zones.LeftAfterWorst), fix)
-	case w.Replicas > 1 && w.Pools.Reachable > 1 && w.Pools.Covered == 1:
-		a.advise("InOnePool", w, fmt.Sprintf("All %d replicas are in one of %d pools.", w.Replicas, w.Pools.Reachable), fix)
-	}
+	return nil
 }
 
-func (a *auditor) checkScheduler(w Workload) {
+func (a *auditor) checkScheduler(w *measure.Workload) {
 	causes, known := a.unserved[w.Scheduler]
 	if !known {
 		causes = a.schedulers.Unserved(w.Scheduler)
 		a.unserved[w.Scheduler] = causes
 	}
 	for _, cause := range causes {
-		a.find(cause.Type, w, fmt.Sprintf("Its new pods stay Pending: %s. %s", cause.Reason, cause.Detail), cause.Fix)
+		a.find(cause.Type, w.ID, Unserved{cause})
 	}
 	if w.Pending > 0 && len(causes) == 0 {
-		a.advise("Pending", w, "It has "+diagnose.Count(w.Pending, "pod")+" with no node.", "kubectl spreadpack explain says why.")
+		i := slices.IndexFunc(w.Pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" || a.IsOrphan(pod) })
+		a.advise("Pending", w.ID, Pending{w.Pending, w.Pods[i].Name})
+	}
+}
+
+// checkIdleTemplates finds a wrong schedulerName before any pod has it.
+func (a *auditor) checkIdleTemplates() {
+	check := func(kind string, object metav1.Object, template *v1.PodTemplateSpec) {
+		id, name := workload.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}, template.Spec.SchedulerName
+		if !a.covers(id.Namespace) || slices.ContainsFunc(a.PodsOf(id), func(pod *v1.Pod) bool { return !placement.IsLeaving(pod) }) {
+			return
+		}
+		for _, cause := range a.schedulers.Unknown(name) {
+			// A scheduler with no lease and no pods leaves no trace, so only a near miss is sure.
+			if cause.Fact.(diagnose.UnknownScheduler).Near != "" {
+				a.find(cause.Type, id, Unserved{cause})
+			} else {
+				a.advise(cause.Type, id, Unserved{cause})
+			}
+		}
+	}
+	for _, d := range world.All[*appsv1.Deployment](a.World) {
+		check(workload.Deployment, d, &d.Spec.Template)
+	}
+	for _, set := range world.All[*appsv1.StatefulSet](a.World) {
+		check(workload.StatefulSet, set, &set.Spec.Template)
+	}
+	for _, job := range world.All[*batchv1.CronJob](a.World) {
+		check(workload.CronJob, job, &job.Spec.JobTemplate.Spec.Template)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/spreadpack/spreadpack/internal/audit"
+	"github.com/spreadpack/spreadpack/internal/measure"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/internal/workload"
 )
@@ -30,11 +31,11 @@ func TestAuditOfAHealthyCluster(t *testing.T) {
 	expectText(t, c.run(t, exitWell, "audit"), "a a1 main ███······· single web a2 main █········· b b1", "No findings", "!Advice", "!agent")
 
 	report := decode[*audit.Report](t, c.run(t, exitWell, "audit", "-o", "yaml"))
-	want := audit.Workload{
+	want := &measure.Workload{
 		ID: workload.ID{Kind: "Deployment", Namespace: "default", Name: "web"}, Scheduler: "spreadpack", Replicas: 4,
-		Zones: audit.Coverage{Covered: 3, Reachable: 3, LeftAfterWorst: 2},
-		Pools: audit.Coverage{Covered: 1, Reachable: 1},
-		Nodes: audit.Coverage{Covered: 4, Reachable: 6, LeftAfterWorst: 3},
+		Zones: measure.Coverage{Covered: 3, Reachable: 3, LeftAfterWorst: 2},
+		Pools: measure.Coverage{Covered: 1, Reachable: 1},
+		Nodes: measure.Coverage{Covered: 4, Reachable: 6, LeftAfterWorst: 3},
 	}
 	if diff := cmp.Diff(want, report.Workloads[2]); diff != "" {
 		t.Errorf("web (-want +got):\n%s", diff)
@@ -73,8 +74,8 @@ func TestAuditFindings(t *testing.T) {
 		findings, advice []string
 	}{
 		"short of zones":              {cluster: threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1"), findings: []string{"ShortOfZones"}},
-		"on one node":                 {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}},
-		"on the only node":            {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1")},
+		"on one node":                 {cluster: threeZones().running(deployment("web", 2, 100), "a1", "a1"), findings: []string{"OnOneNode"}, advice: []string{"OneZoneInUse"}},
+		"on the only node":            {cluster: two[:2].running(deployment("web", 2, 100), "a1", "a1"), advice: []string{"OneZoneInUse"}},
 		"some labels missing":         {cluster: threeZones().with(generate.Node("x", "", "")), findings: []string{"NoZoneLabel", "NoPoolLabel"}},
 		"no labels at all":            {cluster: cluster{generate.Node("x", "", "")}, advice: []string{"NoZoneLabel", "NoPoolLabel"}},
 		"no tenant":                   {cluster: threeZones().running(noTenant, "a1"), findings: []string{"NoTenantLabel"}},
@@ -84,14 +85,14 @@ func TestAuditFindings(t *testing.T) {
 		"one behind a label":          {cluster: labelled(two.running(deployment("web", 2, 100, webPerHost), "a1", "b1")), findings: []string{"RolloutDeadlock"}},
 		"a node's fast clock":         {cluster: two.with(leaseIn(v1.NamespaceNodeLease, "a1", noon), leaseIn(v1.NamespaceNodeLease, "b1", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
 		"one by host port":            {cluster: two.running(deployment("web", 2, 100, hostPort), "a1", "b1"), findings: []string{"RolloutDeadlock"}},
-		"one by a full node":          {cluster: two.with(generate.Node("b2", "b", "main")).running(deployment("web", 2, 100, webPerHost), "a1", "b1").running(deployment("db", 1, 4000), "b2"), findings: []string{"RolloutDeadlock"}},
+		"one by a full node":          {cluster: two.with(generate.Node("b2", "b", "main")).running(deployment("web", 2, 100, webPerHost), "a1", "b1").running(deployment("db", 1, 4000), "b2"), findings: []string{"RolloutDeadlock"}, advice: []string{"NoRoomAfterZoneLoss"}},
 		"one by a spread rule":        {cluster: two.with(controlPlane).running(spreadOverHosts, "a1", "b1"), findings: []string{"RolloutDeadlock"}},
 		"none if all are usable":      {cluster: two.running(spreadOverHosts, "a1", "b1")},
 		"one by a claim":              {cluster: volume(v1.ReadWriteOncePod).running(deployment("web", 1, 100, withClaim), "b1"), findings: []string{"RolloutDeadlock"}},
-		"a shared zonal volume":       {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2")},
-		"tied to another pod":         {cluster: threeZones().running(deployment("web", 2, 100, besideCache), "a1", "a2"), advice: []string{"ShortOfZones", "LooselyPacked"}},
+		"a shared zonal volume":       {cluster: volume(v1.ReadWriteMany).running(deployment("web", 2, 100, withClaim), "b1", "b2"), advice: []string{"OneZoneInUse", "VolumesInOneZone"}},
+		"tied to another pod":         {cluster: threeZones().running(deployment("web", 2, 100, besideCache), "a1", "a2"), advice: []string{"OneZoneInUse", "ShortOfZones", "LooselyPacked"}},
 		"an application's fast clock": {cluster: two.with(leaseIn("shop", "web", noon.Add(time.Hour))).running(deployment("web", 1, 100), "a1")},
-		"pods that run to an end":     {cluster: two.running(deployment("web", 2, 100, func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever }), "a1", "a1")},
+		"pods that run to an end":     {cluster: two.running(deployment("web", 2, 100, func(spec *v1.PodSpec) { spec.RestartPolicy = v1.RestartPolicyNever }), "a1", "a1"), advice: []string{"OneZoneInUse"}},
 		"none with Recreate":          {cluster: two.running(recreated, "a1", "b1")},
 		"none per revision":           {cluster: perRevisionPods(two.running(perRevision, "a1", "b1"))},
 		"redundant rules":             {cluster: threeZones().running(deployment("web", 1, 100, softSpread), "a1"), findings: []string{"RedundantRules"}},
@@ -99,8 +100,8 @@ func TestAuditFindings(t *testing.T) {
 		"loosely packed":              {cluster: threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2"), advice: []string{"LooselyPacked"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := decode[*audit.Report](t, tc.cluster.run(t, min(len(tc.findings), exitFindings), "audit", "-A", "-o", "json"))
-			types := func(findings []audit.Finding) (types []string) {
+			report := decode[*worded](t, tc.cluster.run(t, min(len(tc.findings), exitFindings), "audit", "-A", "-o", "json"))
+			types := func(findings []finding) (types []string) {
 				for _, finding := range findings {
 					if types = append(types, finding.Type); finding.Fix == "" {
 						t.Errorf("no fix for %+v", finding)
@@ -117,16 +118,16 @@ func TestAuditFindings(t *testing.T) {
 
 func TestAuditSaysWhichRolloutsItDidNotTry(t *testing.T) {
 	const deployments = 510
-	c := cluster{lease("spreadpack", noon), generate.Node("x", "a", "main")}
+	c := cluster{lease("spreadpack", noon), generate.Node("x", "", "")}
 	for i := range deployments {
-		d := deployment(fmt.Sprint("app", i), 1, 0, webPerHost)
+		d := deployment(fmt.Sprint("app", i), 1, 1, webPerHost)
 		d.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].LabelSelector = d.Spec.Selector
 		c = c.running(d, "x")
 	}
 	c[1].(*v1.Node).Status.Allocatable[v1.ResourcePods] = resource.MustParse("2000")
 
 	report := decode[*audit.Report](t, c.run(t, exitFindings, "audit", "-o", "json"))
-	if tried, untried := len(report.Findings), len(report.Advice); tried+untried != deployments || untried == 0 || report.Advice[0].Type != "RolloutNotTried" {
+	if tried, untried := len(report.Findings), len(report.Advice)-2; tried+untried != deployments || untried == 0 || report.Advice[2].Type != "RolloutNotTried" {
 		t.Errorf("%d findings and %d pieces of advice, want %d in all and some of each", tried, untried, deployments)
 	}
 }

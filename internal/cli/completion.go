@@ -17,6 +17,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/config"
 	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/render"
 )
 
 // completionTimeout keeps a cluster that does not answer from freezing the shell.
@@ -67,7 +68,7 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 func offer(typed string, objects []metav1.Object, name func(metav1.Object) string) (names []string, directive cobra.ShellCompDirective) {
 	for _, object := range objects {
 		if name := name(object); name != "" && strings.HasPrefix(name, typed) {
-			names = append(names, printable(name))
+			names = append(names, render.Printable(name))
 		}
 	}
 	slices.Sort(names)

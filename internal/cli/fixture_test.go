@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -21,6 +19,10 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/spreadpack/spreadpack/internal/audit"
+	"github.com/spreadpack/spreadpack/internal/explain"
+	"github.com/spreadpack/spreadpack/internal/render"
+	"github.com/spreadpack/spreadpack/internal/simulate"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 )
 
@@ -46,41 +48,22 @@ func threeZones() cluster {
 	return c
 }
 
-func lease(name string, renewed time.Time) *coordinationv1.Lease {
-	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name}, Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: ptr.To("someone"), RenewTime: &metav1.MicroTime{Time: renewed}, LeaseDurationSeconds: ptr.To[int32](15),
-	}}
-}
+var (
+	lease      = generate.Lease
+	deployment = generate.Deployment
+)
 
 func (c cluster) with(objects ...runtime.Object) cluster {
 	return append(c[:len(c):len(c)], objects...)
 }
 
-// running adds a Deployment and its pods, named like web-0. An empty node name
-// leaves that pod Pending.
+// running adds a Deployment and generate.Replicas.
 func (c cluster) running(d *appsv1.Deployment, nodes ...string) cluster {
 	c = c.with(d)
-	for i, node := range nodes {
-		pod := generate.Pod(fmt.Sprint(d.Name, "-", i), d.Name, "1", d.Spec.Template.Labels[generate.TenantLabel], 0)
-		pod.Spec = *d.Spec.Template.Spec.DeepCopy()
-		if pod.Spec.NodeName = node; node != "" {
-			pod.Status = v1.PodStatus{Phase: v1.PodRunning, Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
-		}
+	for _, pod := range generate.Replicas(d, nodes...) {
 		c = append(c, pod)
 	}
 	return c
-}
-
-func deployment(name string, replicas int32, milliCPU int64, edits ...func(*v1.PodSpec)) *appsv1.Deployment {
-	spec := generate.Pod("", name, "", "", milliCPU).Spec
-	for _, edit := range edits {
-		edit(&spec)
-	}
-	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: appsv1.DeploymentSpec{
-		Replicas: &replicas,
-		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
-		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name, generate.TenantLabel: "shop"}}, Spec: spec},
-	}}
 }
 
 func hosts(names ...string) (c cluster) {
@@ -147,7 +130,7 @@ func (c cluster) encode(tb testing.TB, format string) []byte {
 		if format == "yaml" {
 			item, err = json.Marshal([]runtime.Object{object})
 			must(tb, err)
-			item, err = yaml.JSONToYAML(escapeJSON(item))
+			item, err = yaml.JSONToYAML(render.PrintableJSON(item))
 		} else if item, err = json.MarshalIndent(object, "        ", "    "); i > 0 {
 			out.WriteString(",\n        ")
 		}
@@ -189,12 +172,18 @@ func (c cluster) run(t *testing.T, wantCode int, args ...string) string {
 	return out.String()
 }
 
-func decode[R report](t *testing.T, out string) R {
+// decode leaves out causes and findings, whose JSON is words.
+func decode[R *explain.Report | *audit.Report | *simulate.Report | *worded](t *testing.T, out string) R {
 	t.Helper()
-	var all envelope[R]
-	must(t, yaml.UnmarshalStrict([]byte(out), &all))
+	var all struct{ Report R }
+	must(t, yaml.Unmarshal([]byte(out), &all))
 	return all.Report
 }
+
+// worded is the findings of an audit, as a script reads them.
+type worded struct{ Findings, Advice []finding }
+
+type finding struct{ Type, Subject, Message, Fix string }
 
 // expectText ignores how the text is wrapped and aligned. A part that begins with
 // "!" must be absent.

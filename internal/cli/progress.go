@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/spreadpack/spreadpack/internal/render"
 )
 
 const progressInterval = 2 * time.Second
@@ -32,7 +34,7 @@ func newProgress(w io.Writer) *progress {
 				return
 			case <-ticks:
 				if step := p.current.Load(); step != nil {
-					fmt.Fprintf(w, "%s (%s)\n", printable(*step), time.Since(start).Round(time.Second))
+					fmt.Fprintf(w, "%s (%s)\n", render.Printable(*step), time.Since(start).Round(time.Second))
 				}
 			}
 		}

@@ -9,12 +9,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/render"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/version"
 	"github.com/spreadpack/spreadpack/internal/world"
@@ -37,6 +39,8 @@ type options struct {
 	snapshot string
 	config   string
 	output   string
+	allRows  bool
+	flags    *pflag.FlagSet
 	progress *progress
 	// items is the snapshot, once a completion has read it.
 	items []manifest.Item
@@ -59,7 +63,7 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, args []string)
 	}
 	prefix := "error: "
 	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
-		fmt.Fprintln(streams.ErrOut, prefix+printable(strings.TrimSpace(line)))
+		fmt.Fprintln(streams.ErrOut, prefix+render.Printable(strings.TrimSpace(line)))
 		prefix = "       "
 	}
 	return exitError
@@ -91,7 +95,9 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	flags.StringVar(&o.snapshot, "snapshot", "", "Read the cluster from this file, or - for stdin. Make one with: "+snapshot.Command)
 	flags.StringVar(&o.config, "config", "", "Scheduler config file to use in place of the installed one")
 	flags.StringVarP(&o.output, "output", "o", "", "Output format: json or yaml (default: text)")
+	flags.BoolVar(&o.allRows, "all-rows", false, "Do not cut long lists short in text output")
 	o.kube.AddFlags(flags)
+	o.flags = flags
 	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 	complete(root, "namespace", o.completeNamespaces)
 	complete(root, "context", o.completeContexts)

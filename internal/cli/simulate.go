@@ -4,14 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/simulate"
 )
@@ -69,59 +66,6 @@ func (o *options) simulate(ctx context.Context, paths []string, recursive bool, 
 	if err != nil {
 		return err
 	}
-	return write(o, cluster, report, printSimulation, report.Unplaced() == 0)
-}
-
-func printSimulation(p *printer, r *simulate.Report) {
-	rows := [][]string{{"WORKLOAD", "CHANGE", "PLACED", "ZONES", "NODES"}}
-	var stuck []simulate.Workload
-	var down []string
-	for _, w := range r.Workloads {
-		change := string(w.Action)
-		if w.Survivors != nil {
-			change = fmt.Sprintf("%d of %d survive", *w.Survivors, len(w.Pods)+w.Unplaced)
-			if *w.Survivors == 0 {
-				down = append(down, w.String())
-			}
-		}
-		rows = append(rows, []string{w.String(), change, fmt.Sprintf("%d of %d", len(w.Pods), len(w.Pods)+w.Unplaced),
-			tally(w.Pods, func(pod simulate.Pod) string { return pod.Zone }), tally(w.Pods, func(pod simulate.Pod) string { return pod.Node })})
-		if w.Unplaced > 0 && !w.Superseded {
-			stuck = append(stuck, w)
-		}
-	}
-	if len(r.Workloads) > 0 {
-		p.longTable(rows)
-	}
-	if len(down) > 0 {
-		p.heading(red, "Down until replaced")
-		p.paragraph("  ", diagnose.List(down))
-	}
-	for _, w := range stuck[:min(len(stuck), maxRows)] {
-		if w.OldPods > 0 {
-			p.heading(red, fmt.Sprintf("%s: the rollout would deadlock, with %s left and %s not placed",
-				w, diagnose.Count(w.OldPods, "old pod"), diagnose.Count(w.Unplaced, "new one")))
-		} else {
-			p.heading(red, fmt.Sprintf("%s: %s would have no node", w, diagnose.Count(w.Unplaced, "pod")))
-		}
-		p.causes(w.Causes, true)
-	}
-	if p.more(len(stuck)); len(stuck) == 0 {
-		p.heading(green, "Every pod would have a node")
-	}
-}
-
-func tally(pods []simulate.Pod, by func(simulate.Pod) string) string {
-	counts := map[string]int{}
-	for _, pod := range pods {
-		counts[cmp.Or(by(pod), "-")]++
-	}
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		if counts[name] > 1 {
-			name = fmt.Sprintf("%s×%d", name, counts[name])
-		}
-		parts = append(parts, name)
-	}
-	return diagnose.List(parts)
+	out, err := o.outputFor(cluster).Simulation(report)
+	return o.write(out, err, report.Unplaced() == 0)
 }

@@ -41,7 +41,7 @@ func TestSimulateAChangedDeployment(t *testing.T) {
 		"the old pods' rule": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 1), exitFindings,
 			[]string{"3 old pods left and 4 new ones", "The old pods web-0, web-1, web-2 have a required anti-affinity rule", "Raise maxUnavailable to 2"}},
 		"grown and changed at once": {hosts("x", "y", "z").running(deployment("web", 2, 100, webPerHost), "x", "y"), deployment("web", 3, 100), exitFindings,
-			[]string{"3 old pods left and 3 new ones", "web-old-2", "rollout restart afterwards"}},
+			[]string{"3 old pods left and 3 new ones", "web-old-2", "afterwards run: kubectl rollout restart deployment/web -n default"}},
 		"the way out": {hosts("x", "y", "z").running(deployment("web", 4, 100, webPerHost), "x", "y", "z", ""), strategy(deployment("web", 4, 100), 3, 2), exitWell,
 			[]string{"update 4 of 4", "would end with all its replicas on one node"}},
 		"a stopped scheduler": {hosts("x").with(lease("other", noon)), deployment("web", 1, 100), exitWell, []string{`The scheduler "spreadpack" is not running`}},

@@ -26,7 +26,7 @@ func TestSimulateClaimsWithNoVolumeYet(t *testing.T) {
 	}
 	taken := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "taken"}, Status: v1.PersistentVolumeStatus{Phase: v1.VolumeBound}}
 	c, web := threeZones().with(late, taken), deployment("web", 2, 100, withClaim, webPerHost)
-	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, claim(&late.Name), web)), "create 2 of 2", "their shared claims")
+	expectText(t, c.run(t, exitWell, "simulate", manifestOf(t, claim(&late.Name), web)), "create 2 of 2", "usable from every node")
 	expectText(t, c.run(t, exitFindings, "simulate", manifestOf(t, claim(nil), web)), "The claim data, for 1Gi, has no volume yet")
 
 	db := statefulSet(deployment("db", 1, 100, newImage))

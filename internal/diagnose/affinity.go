@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,57 +16,37 @@ import (
 	"github.com/spreadpack/spreadpack/internal/world"
 )
 
-func (r refusal) podAffinity() (detail, fix string) {
+func (r refusal) podAffinity() Fact {
 	info, err := framework.NewPodInfo(r.pod)
 	if err != nil {
-		return "", "Correct the pod's affinity rules."
+		return BadAffinity{}
 	}
 	if r.reason == interpodaffinity.ErrReasonAffinityRulesNotMatch {
-		var needs []string
+		var fact NeedsPods
 		for _, term := range info.GetRequiredAffinityTerms() {
-			needs = append(needs, fmt.Sprintf("a pod with %s in the same %s", term.Selector, term.TopologyKey))
+			fact.Terms = append(fact.Terms, Need{term.Selector.String(), term.TopologyKey})
 		}
-		return "It needs " + strings.Join(needs, ", and ") + ".", "Start that pod first, make room beside it, or make the rule preferred."
+		return fact
 	}
 
-	theirs := r.reason == interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch
-	blockers, key := r.blockers(info, theirs)
-	var old, siblings, all []string
+	fact := Repelled{Theirs: r.reason == interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch}
+	var blockers []*v1.Pod
+	blockers, fact.Key = r.blockers(info, fact.Theirs)
 	if i := slices.IndexFunc(blockers, placement.IsLeaving); i >= 0 {
-		return fmt.Sprintf("A required anti-affinity rule on %s has it wait for %s, which is terminating.", key, blockers[i].Name), ""
+		fact.Terminating = blockers[i].Name
 	}
 	for _, other := range blockers {
-		all = append(all, other.Namespace+"/"+other.Name)
+		fact.All = append(fact.All, other.Namespace+"/"+other.Name)
 		if workload.IsOtherRevision(other, r.pod) {
-			old = append(old, other.Name)
+			fact.Old = append(fact.Old, other.Name)
 		} else if workload.Of(other) == workload.Of(r.pod) {
-			siblings = append(siblings, other.Name)
+			fact.Siblings = append(fact.Siblings, other.Name)
 		}
 	}
-	switch {
-	case len(old) > 0 && theirs:
-		return fmt.Sprintf("The old %s a required anti-affinity rule on %s. It repels the new pods, even if those no longer have it.",
-			podNames(old)+choose(len(old), " has", " have"), key), "Add a node."
-	case len(old) > 0:
-		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old %s.", key, podNames(old)), "Add a node, or make the rule preferred."
-	case len(siblings) > 0 && len(siblings) == len(all) && !theirs:
-		return fmt.Sprintf("Its required anti-affinity rule allows one replica per %s, and each is taken, by %s. This replica can never fit on these nodes.", key, List(siblings)),
-			fmt.Sprintf("Add a node with another %s, or lower the replicas.%s", key, r.howToDropTheRule(len(siblings)))
-	case theirs:
-		return fmt.Sprintf("%s %s it with a required anti-affinity rule on %s.", List(all), choose(len(all), "repels", "repel"), key), "Add a node, or change that rule or this pod's labels."
-	default:
-		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from %s.", key, List(all)), "Add a node, or make the rule preferred."
+	if d := deploymentOf(r.cluster, r.pod); d != nil {
+		fact.Unavailable = max(1, int(*d.Spec.Replicas)-len(fact.Siblings)+1)
 	}
-}
-
-// howToDropTheRule warns of the deadlock that dropping it leads into.
-func (r refusal) howToDropTheRule(running int) string {
-	d := deploymentOf(r.cluster, r.pod)
-	if d == nil {
-		return ""
-	}
-	return fmt.Sprintf(" Or drop the rule and let SpreadPack spread them, with a maxUnavailable of %d or more: the running pods keep the rule until they are replaced.",
-		max(1, int(*d.Spec.Replicas)-running+1))
+	return fact
 }
 
 // blockers finds the pods behind the filter's verdict, which names none: those

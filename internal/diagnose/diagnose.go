@@ -1,38 +1,26 @@
-// Package diagnose puts the real filters' verdicts on a pod into words: the
-// cause, with its numbers, and the fix.
+// Package diagnose finds the causes behind the real filters' verdicts on a pod, with
+// their numbers and names.
 package diagnose
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	daemonutil "k8s.io/kubernetes/pkg/controller/daemon/util"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
+	"github.com/spreadpack/spreadpack/internal/workload"
 	"github.com/spreadpack/spreadpack/internal/world"
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// Cause is one reason why a pod has no node, or cannot have certain nodes.
-type Cause struct {
-	// Type is a scheduler plugin's name, or one of the constants of this package.
-	Type string `json:"type"`
-	// Nodes is how many nodes it rules out; 0 if it is not about nodes.
-	Nodes  int    `json:"nodes"`
-	Reason string `json:"reason"`
-	Detail string `json:"detail,omitempty"`
-	Fix    string `json:"fix,omitempty"`
-	// Deadlock is whether the pod waits for old pods that wait for it.
-	Deadlock bool `json:"deadlock,omitempty"`
-}
-
-// Pending returns what keeps an unbound pod from a node, most telling first, and
+// Pending returns what keeps an unbound pod from starting, most telling first, and
 // the nodes that it fits. Whether its scheduler runs is for Schedulers to say.
-func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) ([]Cause, []fwk.NodeInfo, error) {
+func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []Cause, fits []string, err error) {
 	profile, known := cluster.Profile(pod.Spec.SchedulerName)
 	if !known {
 		cluster.Note("Pods of the scheduler %q were judged by the stock filters.", pod.Spec.SchedulerName)
@@ -41,18 +29,30 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) ([]Cause, [
 	if err != nil {
 		return nil, nil, err
 	}
-	causes := Gates(pod)
-	if len(evaluation.Fits) > 0 {
-		return causes, evaluation.Fits, nil
+	causes = Gates(pod)
+	if fits = nodeNames(evaluation.Fits); len(fits) > 0 {
+		disk := diskInUse(cluster, pod, fits[0], fits)
+		if disk == nil && !profile.Spreads {
+			// Only SpreadPack goes to a disk on purpose.
+			disk = diskInUse(cluster, pod, fits[len(fits)-1], fits)
+		}
+		return append(causes, disk...), fits, nil
 	}
 	if len(evaluation.Refused) == 0 {
-		return append(causes, Cause{Type: "NoNodes", Reason: "the cluster has no nodes", Fix: "Add a node."}), nil, nil
+		return append(causes, Cause{Type: "NoNodes", Fact: NoNodes{}}), nil, nil
 	}
-	rollout, err := findRollout(ctx, cluster, profile.Name, pod)
+	standoff, freed, err := findStandoff(ctx, cluster, profile.Name, pod)
 	if err != nil {
 		return nil, nil, err
 	}
-	refusals, err := group(ctx, cluster, pod, evaluation.Refused, rollout)
+	refusals, err := Refusals(ctx, cluster, pod, evaluation.Refused)
+	isFreed := sets.New(freed...)
+	for i, cause := range refusals {
+		if isFreed.HasAny(cause.Nodes...) {
+			refusals[i].Standoff = standoff
+		}
+	}
+	slices.SortFunc(refusals, byUrgency)
 	return slices.Concat(causes, outdated(cluster, pod), refusals), nil, err
 }
 
@@ -65,11 +65,7 @@ func Gates(pod *v1.Pod) []Cause {
 	if len(gates) == 0 {
 		return nil
 	}
-	return []Cause{{
-		Type:   names.SchedulingGates,
-		Reason: fmt.Sprintf("it has %s: %s", Count(len(gates), "scheduling gate"), List(gates)),
-		Fix:    "No scheduler looks at it until the controller that set a gate removes it from spec.schedulingGates.",
-	}}
+	return []Cause{{Type: names.SchedulingGates, Fact: Gated{gates}}}
 }
 
 // refusal is all nodes that one plugin refused for one reason.
@@ -83,53 +79,56 @@ type refusal struct {
 
 // Refusals groups nodes by why they were refused.
 func Refusals(ctx context.Context, cluster *world.World, pod *v1.Pod, refused []world.Refusal) ([]Cause, error) {
-	return group(ctx, cluster, pod, refused, rollout{})
-}
-
-func group(ctx context.Context, cluster *world.World, pod *v1.Pod, refused []world.Refusal, rollout rollout) ([]Cause, error) {
 	all, err := cluster.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	groups := map[Cause][]fwk.NodeInfo{}
+	post, _ := daemonutil.GetTargetNodeName(pod) // Most pods have none.
+	isAgent := workload.Of(pod).Kind == workload.DaemonSet && world.Get[*v1.Node](cluster, "", post) != nil
+	type verdict struct{ plugin, reason string }
+	groups := map[verdict][]fwk.NodeInfo{}
 	for _, r := range refused {
+		if isAgent && r.Node.Node().Name != post {
+			continue
+		}
 		for _, reason := range r.Status.Reasons() {
-			key := Cause{Type: r.Status.Plugin(), Reason: reason}
+			key := verdict{r.Status.Plugin(), reason}
 			groups[key] = append(groups[key], r.Node)
 		}
 	}
 	var causes []Cause
-	for cause, nodes := range groups {
+	for v, nodes := range groups {
 		slices.SortFunc(nodes, func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
-		cause.Nodes = len(nodes)
-		cause.Detail, cause.Fix = refusal{cluster, pod, cause.Reason, nodes, all}.describe(ctx, cause.Type)
-		rollout.blame(&cause, nodes)
-		cause.Reason = strings.TrimPrefix(cause.Reason, "node(s) ")
-		causes = append(causes, cause)
+		fact := refusal{cluster, pod, v.reason, nodes, all}.fact(ctx, v.plugin)
+		causes = append(causes, Cause{Type: v.plugin, Nodes: nodeNames(nodes), Reason: v.reason, Fact: fact, OfAgent: isAgent})
 	}
-	// A deadlock or a lack of room is what the user can act on; selectors and
-	// taints mostly rule out nodes that were never meant for the pod.
+	slices.SortFunc(causes, byUrgency)
+	return causes, nil
+}
+
+// byUrgency puts first a deadlock or a lack of room, which the user can act on.
+// Selectors and taints mostly rule out nodes that were never meant for the pod.
+func byUrgency(a, b Cause) int {
 	order := []string{names.VolumeZone, names.VolumeBinding, names.NodeResourcesFit, names.PodTopologySpread, names.InterPodAffinity}
 	urgency := func(c Cause) int {
-		if c.Deadlock {
+		if c.IsDeadlock() {
 			return len(order) + 1 + slices.Index(order, c.Type)
 		}
 		return slices.Index(order, c.Type)
 	}
-	slices.SortFunc(causes, func(a, b Cause) int {
-		return cmp.Or(urgency(b)-urgency(a), b.Nodes-a.Nodes, cmp.Compare(a.Reason, b.Reason))
-	})
-	return causes, nil
+	return cmp.Or(urgency(b)-urgency(a), len(b.Nodes)-len(a.Nodes), cmp.Compare(a.Reason, b.Reason))
 }
 
-func (r refusal) describe(ctx context.Context, plugin string) (detail, fix string) {
+func (r refusal) fact(ctx context.Context, plugin string) Fact {
 	switch plugin {
 	case names.NodeResourcesFit:
 		return r.resources()
 	case names.InterPodAffinity:
 		return r.podAffinity()
-	case names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions, names.NodeVolumeLimits:
-		return r.volumes()
+	case names.VolumeBinding, names.VolumeZone, names.VolumeRestrictions:
+		return r.claims()
+	case names.NodeVolumeLimits:
+		return r.attachLimit()
 	case names.TaintToleration:
 		return r.taints(ctx)
 	case names.NodeAffinity:
@@ -141,17 +140,14 @@ func (r refusal) describe(ctx context.Context, plugin string) (detail, fix strin
 	case spreadpack.Name:
 		return r.promises()
 	case names.NodeUnschedulable:
-		return "Cordoned: " + r.names() + ".", "Uncordon a node."
+		return Cordoned{}
 	}
-	return "On " + r.names() + ".", ""
+	return nil
 }
 
-func (r refusal) names() string { return nodeNames(r.nodes) }
-
-func nodeNames(nodes []fwk.NodeInfo) string {
-	var all []string
+func nodeNames(nodes []fwk.NodeInfo) (all []string) {
 	for _, node := range nodes {
 		all = append(all, node.Node().Name)
 	}
-	return List(all)
+	return all
 }

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,16 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/world"
-)
-
-// Types of Cause that no plugin gives.
-const (
-	// UnknownScheduler: nothing serves the pod's schedulerName.
-	UnknownScheduler = "UnknownScheduler"
-	// SchedulerDown: the name is right, but nobody holds that scheduler's lease.
-	SchedulerDown = "SchedulerDown"
 )
 
 const (
@@ -113,19 +103,14 @@ func (s *Schedulers) Unknown(name string) []Cause {
 	for _, profile := range s.cluster.Profiles {
 		served.Insert(profile.Name)
 	}
-	cause := Cause{
-		Type:   UnknownScheduler,
-		Reason: fmt.Sprintf("no scheduler is named %q", name),
-		Detail: "Known schedulers: " + List(sets.List(served)) + ".",
-		Fix:    "Install that scheduler, or change schedulerName in the pod's template.",
-	}
+	fact := UnknownScheduler{Name: name, Known: sets.List(served)}
 	distance := func(other string) int {
 		return min(levenshtein.ComputeDistance(name, other), levenshtein.ComputeDistance(stem(name), stem(other)))
 	}
-	if near := slices.MinFunc(sets.List(served), func(a, b string) int { return cmp.Compare(distance(a), distance(b)) }); distance(near) <= 3 {
-		cause.Fix = fmt.Sprintf("Did you mean %q? Correct schedulerName in the pod's template; a pod's own cannot be changed.", near)
+	if near := slices.MinFunc(fact.Known, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) }); distance(near) <= 3 {
+		fact.Near = near
 	}
-	return []Cause{cause}
+	return []Cause{{Type: "UnknownScheduler", Fact: fact}}
 }
 
 // stem is the part of a scheduler's name that tells it from others.
@@ -142,64 +127,74 @@ func (s *Schedulers) Unserved(name string) []Cause {
 		return causes
 	}
 	profile, known := s.cluster.Profile(name)
-	lease, ours := profile.Lease, known && name != v1.DefaultSchedulerName
+	fact := SchedulerDown{Name: name, Ours: known && name != v1.DefaultSchedulerName, Stock: name == v1.DefaultSchedulerName}
+	wanted := profile.Lease
 	if !known {
 		// Most schedulers name their lease after themselves.
-		lease = types.NamespacedName{Name: name}
+		wanted = types.NamespacedName{Name: name}
 	}
-	detail, found := s.whyNotHeld(lease)
+	lease, held := s.leaseOf(wanted)
 	lacksLeases := s.cluster.Lacks("leases")
 	switch {
-	case found:
-	case ours && lease.Name != "" && lacksLeases == "":
-		detail = "There is no lease " + lease.Name + ", so it is not installed, or has never started."
+	case held || known && s.runsAsTheOnlyScheduler():
+		return nil
+	case lease != nil:
+		fact.Lease = types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}
+		if ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil {
+			fact.For = s.now.Sub(lease.Spec.RenewTime.Time)
+		}
+	case fact.Ours && wanted.Name != "" && lacksLeases == "":
+		fact.Lease, fact.Missing = wanted, true
 	default:
 		// Managed clusters need not show the stock scheduler's lease.
-		if detail = s.silence(name); detail == "" && lacksLeases != "" {
-			s.cluster.Note("Whether the schedulers are running is not known, because %s.", lacksLeases)
+		pod := s.ignoredBy(name)
+		if pod == nil {
+			if lacksLeases != "" {
+				s.cluster.Note("Whether the schedulers are running is not known, because %s.", lacksLeases)
+			}
+			return nil
 		}
+		fact.Ignored, fact.For = types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, s.now.Sub(pod.CreationTimestamp.Time)
 	}
-	if detail == "" {
-		return nil
-	}
-	fix := "Start that scheduler, or change schedulerName in the pod's template."
-	if ours {
-		fix = "Install it, or see why its pods are not ready: kubectl get pods -A -l " + snapshot.InstallSelector
-	} else if known {
-		fix = "Check kube-scheduler on the control plane."
-	}
-	return []Cause{{Type: SchedulerDown, Reason: fmt.Sprintf("the name %q is right, but that scheduler is not running", name), Detail: detail, Fix: fix}}
+	return []Cause{{Type: "SchedulerDown", Fact: fact}}
 }
 
-// whyNotHeld returns "" for a lease that is held. An empty namespace means any.
-func (s *Schedulers) whyNotHeld(name types.NamespacedName) (why string, found bool) {
+// runsAsTheOnlyScheduler reports whether SpreadPack serves the stock name too. It
+// then holds one lease for all names, which may be its own or the stock one.
+func (s *Schedulers) runsAsTheOnlyScheduler() bool {
+	pod := s.answered[v1.DefaultSchedulerName]
+	return pod != nil && pod.Annotations[placement.Annotation] != "" && slices.ContainsFunc(s.cluster.Profiles, func(p world.Profile) bool {
+		_, held := s.leaseOf(p.Lease)
+		return held
+	})
+}
+
+// leaseOf prefers one that is held. An empty namespace means any.
+func (s *Schedulers) leaseOf(name types.NamespacedName) (found *coordinationv1.Lease, held bool) {
 	for _, lease := range s.leases {
 		if lease.Name != name.Name || name.Namespace != "" && lease.Namespace != name.Namespace {
 			continue
 		}
-		why = fmt.Sprintf("Nobody holds the lease %s/%s.", lease.Namespace, lease.Name)
-		if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil {
-			age := s.now.Sub(spec.RenewTime.Time)
-			if age <= clockSkew+time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
-				return "", true
-			}
-			why += fmt.Sprintf(" It was last renewed at least %s ago.", age.Round(time.Second))
+		found = lease
+		if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil &&
+			s.now.Sub(spec.RenewTime.Time) <= clockSkew+time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
+			return lease, true
 		}
 	}
-	return why, why != ""
+	return found, false
 }
 
-// silence describes a pod that has waited long for a first answer, unless the
+// ignoredBy returns a pod that has waited long for a first answer, unless the
 // scheduler has answered a later one.
-func (s *Schedulers) silence(name string) string {
+func (s *Schedulers) ignoredBy(name string) *v1.Pod {
 	var lastAnswer time.Time
 	if pod := s.answered[name]; pod != nil {
 		lastAnswer = pod.CreationTimestamp.Time
 	}
 	for _, pod := range s.unanswered {
-		if age := s.now.Sub(pod.CreationTimestamp.Time); pod.Spec.SchedulerName == name && age > longSilence && pod.CreationTimestamp.After(lastAnswer) {
-			return fmt.Sprintf("It has not looked at the pod %s/%s in at least %s, nor at any later one.", pod.Namespace, pod.Name, age.Round(time.Second))
+		if pod.Spec.SchedulerName == name && s.now.Sub(pod.CreationTimestamp.Time) > longSilence && pod.CreationTimestamp.After(lastAnswer) {
+			return pod
 		}
 	}
-	return ""
+	return nil
 }

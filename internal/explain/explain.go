@@ -4,6 +4,7 @@ package explain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type Report struct {
 	Replicas []Pod `json:"replicas,omitempty"`
 	Pod      Pod   `json:"pod"`
 
+	// Obstacles are what holds up the pod or its workload, apart from scheduling.
+	Obstacles []diagnose.Cause `json:"obstacles,omitempty"`
 	// Causes and Fits are for a pod with no node.
 	Causes []diagnose.Cause `json:"causes,omitempty"`
 	Fits   []string         `json:"fits,omitempty"`
@@ -47,9 +50,22 @@ type Pod struct {
 	SchedulerSaid string `json:"schedulerSaid,omitempty"`
 }
 
+// IsWell reports whether the pod has a node, and nothing is stuck for good.
+func (r *Report) IsWell() bool {
+	return r.Pod.Node != "" && !slices.ContainsFunc(r.Obstacles, func(c diagnose.Cause) bool {
+		_, notCreated := c.Fact.(diagnose.NotCreated)
+		return notCreated || c.IsDeadlock()
+	})
+}
+
 // Explain takes an empty namespace to mean whichever one has the target.
 func Explain(ctx context.Context, cluster *world.World, namespace string, target Target) (*Report, error) {
 	pods, err := target.pods(cluster, namespace)
+	if empty := (*noPods)(nil); errors.As(err, &empty) {
+		if obstacles := slices.Concat(diagnose.NotCreatedOf(cluster, empty.ID), diagnose.KubeletRefusals(cluster, empty.ID)); obstacles != nil {
+			return &Report{Pod: Pod{Namespace: empty.Namespace}, Obstacles: obstacles}, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -57,22 +73,27 @@ func Explain(ctx context.Context, cluster *world.World, namespace string, target
 		return cmp.Or(stage(a)-stage(b), b.CreationTimestamp.Compare(a.CreationTimestamp.Time))
 	})
 	report := &Report{Pod: describe(cluster, pod)}
-	if target.kind != "Pod" {
+	if target.kind != workload.Pod {
+		report.Obstacles = diagnose.NotCreatedOf(cluster, workload.Of(pod))
 		for _, replica := range pods {
 			report.Replicas = append(report.Replicas, describe(cluster, replica))
 		}
 	}
 
+	if pod.Status.Phase == v1.PodPending || pod.Status.Phase == v1.PodFailed {
+		report.Obstacles = append(report.Obstacles, diagnose.KubeletRefusals(cluster, workload.Of(pod))...)
+	}
+
 	if pod.Spec.NodeName != "" {
-		report.WaitsFor = waitsFor(pod)
+		if report.WaitsFor = waitsFor(pod); report.WaitsFor != nil {
+			report.Obstacles = append(report.Obstacles, diagnose.NotStarted(cluster, pod)...)
+		}
 		report.Ranking, err = rank(ctx, cluster, pod)
 		return report, err
 	}
 	causes, fits, err := diagnose.Pending(ctx, cluster, pod)
 	report.Causes = append(diagnose.FindSchedulers(cluster).Unserved(pod.Spec.SchedulerName), causes...)
-	for _, node := range fits {
-		report.Fits = append(report.Fits, node.Node().Name)
-	}
+	report.Fits = fits
 	if node := pod.Status.NominatedNodeName; node != "" {
 		cluster.Note("The pod is nominated for %s, where it waits for preempted pods to leave or for its volumes.", node)
 	}
@@ -127,7 +148,7 @@ func waitsFor(pod *v1.Pod) (waits []string) {
 		}
 	}
 	if len(waits) == 0 {
-		return []string{"the kubelet, which has not said more; kubectl describe shows the pod's events"}
+		return []string{"the kubelet, which has not said more; the pod's events may"}
 	}
 	return waits
 }

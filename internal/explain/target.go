@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/workload"
@@ -69,38 +70,42 @@ func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, er
 	if len(pods) > 0 && (namespace != "" || len(namespaces) == 1) {
 		return pods, nil
 	}
-	kind := strings.ToLower(t.kind)
+	kind, declared := strings.ToLower(t.kind), named(cluster, namespace, t.name)
+	if len(pods) == 0 && declared.Kind == t.kind {
+		return nil, &noPods{declared}
+	}
 	if why := cluster.Lacks("pods"); why != "" {
 		return nil, fmt.Errorf("%s; make one with: %s", why, snapshot.Command)
 	}
-	switch declared := kindNamed(cluster, namespace, t.name); {
-	case len(pods) == 0 && declared == t.kind:
-		return nil, fmt.Errorf("the %s %s has no pods to explain; if it should have, kubectl describe shows why they were not created", t.kind, t.name)
+	switch {
 	case len(namespaces) == 1:
 		return nil, fmt.Errorf("%s/%s is in the namespace %s; choose it with -n", kind, t.name, namespaces[0])
 	case len(namespaces) > 1:
-		return nil, fmt.Errorf("%s/%s is in the namespaces %s; choose one with -n", kind, t.name, diagnose.List(namespaces))
-	case declared != "":
-		return nil, fmt.Errorf("there is no %s named %q; did you mean %s/%s?", kind, t.name, strings.ToLower(declared), t.name)
+		return nil, fmt.Errorf("%s/%s is in the namespaces %s; choose one with -n", kind, t.name, phrase.List(namespaces))
+	case declared.Kind != "":
+		return nil, fmt.Errorf("there is no %s named %q; did you mean %s/%s?", kind, t.name, strings.ToLower(declared.Kind), t.name)
 	}
 	return nil, fmt.Errorf("there is no %s named %q in any namespace", kind, t.name)
 }
 
-// kindNamed returns the kind of the workload of that name, or "".
-func kindNamed(cluster *world.World, namespace, name string) string {
-	switch {
-	case exists[*appsv1.Deployment](cluster, namespace, name):
-		return workload.Deployment
-	case exists[*appsv1.StatefulSet](cluster, namespace, name):
-		return workload.StatefulSet
-	case exists[*appsv1.DaemonSet](cluster, namespace, name):
-		return workload.DaemonSet
-	}
-	return ""
+type noPods struct{ workload.ID }
+
+func (e *noPods) Error() string {
+	return fmt.Sprintf("the %s %s has no pods to explain; if it should have, its events say why they were not created", e.Kind, e.Name)
 }
 
-func exists[T manifest.Object](cluster *world.World, namespace, name string) bool {
-	return slices.ContainsFunc(world.All[T](cluster), func(object T) bool {
-		return object.GetName() == name && (namespace == "" || object.GetNamespace() == namespace)
-	})
+// named returns the workload of that name, if there is one.
+func named(cluster *world.World, namespace, name string) workload.ID {
+	return cmp.Or(
+		find[*appsv1.Deployment](cluster, workload.Deployment, namespace, name), find[*appsv1.StatefulSet](cluster, workload.StatefulSet, namespace, name),
+		find[*appsv1.DaemonSet](cluster, workload.DaemonSet, namespace, name), find[*batchv1.CronJob](cluster, workload.CronJob, namespace, name))
+}
+
+func find[T manifest.Object](cluster *world.World, kind, namespace, name string) workload.ID {
+	for _, object := range world.All[T](cluster) {
+		if object.GetName() == name && (namespace == "" || object.GetNamespace() == namespace) {
+			return workload.ID{Kind: kind, Namespace: object.GetNamespace(), Name: name}
+		}
+	}
+	return workload.ID{}
 }

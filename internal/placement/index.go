@@ -98,7 +98,7 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Usage) No
 	if n.api != apiNode {
 		x.describe(id, apiNode)
 	}
-	n.spare = Usage{Requested: n.usable.minus(used.Requested), Assumed: n.usable.minus(used.Assumed)}
+	n.spare = Usage{Requested: n.usable.Minus(used.Requested), Assumed: n.usable.Minus(used.Assumed)}
 
 	held := n.held
 	n.held = nil

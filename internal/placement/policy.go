@@ -87,8 +87,10 @@ func (p *Policy) Pool(node *v1.Node) string { return firstValue(node.Labels, p.P
 // Tenant returns the pod's tenant, or "".
 func (p *Policy) Tenant(pod *v1.Pod) string { return firstValue(pod.Labels, p.TenantLabels) }
 
-// WorkloadName returns the value of the pod's workload label, or "".
-func (p *Policy) WorkloadName(pod *v1.Pod) string { return firstValue(pod.Labels, p.WorkloadLabels) }
+// WorkloadLabel returns the pod's workload label, or nothing.
+func (p *Policy) WorkloadLabel(pod *v1.Pod) (key, value string) {
+	return firstLabel(pod.Labels, p.WorkloadLabels)
+}
 
 func firstValue(labels map[string]string, keys []string) string {
 	_, value := firstLabel(labels, keys)

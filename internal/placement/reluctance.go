@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
@@ -50,7 +49,7 @@ type aversion struct {
 func (v *View) reluctance(id NodeID) Reluctance {
 	n := &v.index.nodes[id]
 	var r Reluctance
-	if v.index.policy.HeadroomPercent > 0 && !n.spare.Assumed.covers(v.need.Assumed) {
+	if v.index.policy.HeadroomPercent > 0 && !n.spare.Assumed.Covers(v.need.Assumed) {
 		r = Headroom
 	}
 	for _, a := range v.aversions {
@@ -77,7 +76,7 @@ func (v *View) grade(id NodeID) Grade {
 	switch r := v.reluctance(id); {
 	case r == 0:
 		return Willing
-	case r == Headroom && v.index.nodes[id].spare.Requested.covers(v.need.Requested):
+	case r == Headroom && v.index.nodes[id].spare.Requested.Covers(v.need.Requested):
 		return Crowded
 	default:
 		return Reluctant
@@ -128,20 +127,11 @@ func isAccelerator(name v1.ResourceName, nodesWithIt, nodes int) bool {
 	return acceleratorName.MatchString(string(name)) || 2*nodesWithIt <= nodes && !plumbingName.MatchString(string(name))
 }
 
-// assumedRequests is what the stock scorers count for a container that is silent.
-var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("200Mi")}
-
 // readRequests notes what the pod takes from a node's headroom, and which of the
 // nodes' extended resources it asks for.
 func (v *View) readRequests(pod *v1.Pod) {
-	ofOnePod := func(requests v1.ResourceList) Resources {
-		return Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
-	}
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	v.need = Usage{
-		Requested: ofOnePod(requests),
-		Assumed:   ofOnePod(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests})),
-	}
+	v.need = Usage{Requested: ofOnePod(requests), Assumed: AssumedRequestOf(pod)}
 	for name := range v.index.traits.extended {
 		if quantity := requests[name]; !quantity.IsZero() {
 			v.wanted = append(v.wanted, name)

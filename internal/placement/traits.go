@@ -8,28 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// Resources is an amount of each thing of which a node keeps headroom.
-type Resources struct {
-	MilliCPU int64
-	Memory   int64
-	Pods     int64
-}
-
-func (r Resources) minus(other Resources) Resources {
-	return Resources{r.MilliCPU - other.MilliCPU, r.Memory - other.Memory, r.Pods - other.Pods}
-}
-
-func (r Resources) covers(other Resources) bool {
-	return r.MilliCPU >= other.MilliCPU && r.Memory >= other.Memory && r.Pods >= other.Pods
-}
-
-// Usage is what some pods take of a node.
-type Usage struct {
-	Requested Resources
-	// Assumed counts a container that requests nothing as the stock scorers do.
-	Assumed Resources
-}
-
 // traits is what can make a node reluctant, whatever pods it holds.
 type traits struct {
 	// usable is what is allocatable, less the headroom.
@@ -42,10 +20,8 @@ type traits struct {
 }
 
 func (p *Policy) traitsOf(node *v1.Node) traits {
-	allocatable := node.Status.Allocatable
-	usable := func(all int64) int64 { return all - int64(float64(all)*float64(p.HeadroomPercent)/100) }
 	t := traits{
-		usable:  Resources{usable(allocatable.Cpu().MilliValue()), usable(allocatable.Memory().Value()), usable(allocatable.Pods().Value())},
+		usable:  p.Usable(node),
 		avoided: p.AvoidedPools.Matches(labels.Set(node.Labels)),
 	}
 	for _, taint := range node.Spec.Taints {
@@ -53,7 +29,7 @@ func (p *Policy) traitsOf(node *v1.Node) traits {
 			t.marks = append(t.marks, taint)
 		}
 	}
-	for name, quantity := range allocatable {
+	for name, quantity := range node.Status.Allocatable {
 		if isExtended(name) && !quantity.IsZero() {
 			t.extended = append(t.extended, name)
 		}

@@ -78,16 +78,16 @@ func (l *Log) HasSyncedChecker() cache.DoneChecker { return l.handler.HasSyncedC
 func trim(obj any) (any, error) {
 	pod := obj.(*v1.Pod)
 	small := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
-	if wasRefused(pod) {
+	if WasRefused(pod) {
 		small.Labels, small.OwnerReferences, small.CreationTimestamp = pod.Labels, pod.OwnerReferences, pod.CreationTimestamp
 		small.Spec.NodeName, small.Status = pod.Spec.NodeName, pod.Status
 	}
 	return small, nil
 }
 
-// wasRefused tells a pod that the kubelet never admitted from one that ran and
+// WasRefused tells a pod that the kubelet never admitted from one that ran and
 // failed. The kubelet has a score of reasons, and words them all alike.
-func wasRefused(pod *v1.Pod) bool {
+func WasRefused(pod *v1.Pod) bool {
 	status := &pod.Status
 	return status.Phase == v1.PodFailed && (strings.HasPrefix(status.Message, "Pod was rejected") || strings.HasPrefix(status.Reason, "OutOf") ||
 		strings.HasSuffix(status.Reason, "AffinityError") || strings.HasSuffix(status.Reason, "AdmissionError"))
@@ -99,7 +99,7 @@ func (l *Log) note(pod *v1.Pod, isOld bool) {
 	if isOld {
 		at = ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time
 	}
-	if !owned || !wasRefused(pod) || l.clock.Since(at) >= Memory {
+	if !owned || !WasRefused(pod) || l.clock.Since(at) >= Memory {
 		return
 	}
 	entries := l.recent(owner)

@@ -21,8 +21,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/snapshot"
 	"github.com/spreadpack/spreadpack/internal/workload"
 	"github.com/spreadpack/spreadpack/internal/world"
@@ -90,7 +90,7 @@ func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 		}
 	}
 	if len(ignored) > 0 {
-		s.Note("These kinds make pods, but are not simulated: %s.", diagnose.List(ignored))
+		s.Note("These kinds make pods, but are not simulated: %s.", phrase.List(ignored))
 	}
 	return withoutOwnedPods(changes), nil
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -38,16 +37,7 @@ func newWorld(tb testing.TB, perZone int, objects ...manifest.Object) *world.Wor
 	return w
 }
 
-func deployment(name string, replicas int32, milliCPU int64) *appsv1.Deployment {
-	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DeploymentSpec{
-		Replicas: &replicas,
-		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
-		Template: v1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name, generate.TenantLabel: "shop"}},
-			Spec:       generate.Pod("", name, "", "", milliCPU).Spec,
-		},
-	}}
-}
+var deployment = generate.Deployment
 
 func oneByOne(d *appsv1.Deployment) *appsv1.Deployment {
 	d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromInt32(1)), MaxUnavailable: ptr.To(intstr.FromInt32(0))}

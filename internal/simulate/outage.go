@@ -16,6 +16,7 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/workload"
 	"github.com/spreadpack/spreadpack/internal/world"
@@ -67,7 +68,7 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 	}
 	for _, zone := range s.WithoutZones {
 		if !zones.Has(zone) {
-			return nil, fmt.Errorf("no node is in the zone %q; the zones are: %s", zone, cmp.Or(diagnose.List(sets.List(zones)), "none"))
+			return nil, fmt.Errorf("no node is in the zone %q; the zones are: %s", zone, cmp.Or(phrase.List(sets.List(zones)), "none"))
 		}
 	}
 	return lost, nil
@@ -82,7 +83,7 @@ func (s *simulation) recovery(ctx context.Context, id workload.ID) *play {
 		return s.lost.Has(pod.Spec.NodeName) && metav1.GetControllerOfNoCopy(pod) == nil
 	}) {
 		p.uncreated = 1
-		p.Causes = []diagnose.Cause{{Type: "NoController", Reason: "it has no controller to make it again", Fix: "Run it from a Deployment, StatefulSet or Job."}}
+		p.Causes = []diagnose.Cause{{Type: "NoController", Fact: diagnose.NoController{}}}
 		p.advance = func() error { return nil }
 		return p
 	}

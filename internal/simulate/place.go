@@ -3,6 +3,7 @@ package simulate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
@@ -37,6 +38,10 @@ func (s *simulation) place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	bound, err := s.Schedule(ctx, scheduler, pod)
 	if bound == nil {
 		return pod, err
+	}
+	if holder, _ := diagnose.DiskHolder(s.World, bound, bound.Spec.NodeName); holder != nil {
+		// It would wait there for the disk, so it counts as having no node.
+		return pod, errors.Join(err, s.Restore(ctx, pod))
 	}
 	s.moves++
 	return bound, err

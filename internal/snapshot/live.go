@@ -24,7 +24,7 @@ var (
 	// essential is what nothing can be judged without.
 	essential = sets.New("nodes", "pods")
 	// unlisted matters only in manifests.
-	unlisted = sets.New("jobs", "cronjobs")
+	unlisted = sets.New("jobs")
 	// selectors limit what is listed.
 	selectors = map[string]string{"configmaps": InstallSelector, "mutatingadmissionpolicies": InstallSelector}
 )

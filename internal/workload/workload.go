@@ -4,6 +4,8 @@ package workload
 import (
 	"cmp"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -71,4 +73,20 @@ func IsFinished(pod *v1.Pod) bool {
 // Newest returns the pod that was created last.
 func Newest(pods []*v1.Pod) *v1.Pod {
 	return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+}
+
+// GroupBy yields each workload with its pods, by namespace and name.
+func GroupBy(pods []*v1.Pod, of func(*v1.Pod) ID) iter.Seq2[ID, []*v1.Pod] {
+	groups := map[ID][]*v1.Pod{}
+	for _, pod := range pods {
+		id := of(pod)
+		groups[id] = append(groups[id], pod)
+	}
+	return func(yield func(ID, []*v1.Pod) bool) {
+		for _, id := range slices.SortedFunc(maps.Keys(groups), ID.Compare) {
+			if !yield(id, groups[id]) {
+				return
+			}
+		}
+	}
 }

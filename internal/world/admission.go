@@ -111,7 +111,7 @@ func (w *World) optIn(pod *v1.Pod) {
 	}
 	covers := func(policy *admissionv1.MutatingAdmissionPolicy) bool {
 		selector, err := metav1.LabelSelectorAsSelector(ptr.Deref(policy.Spec.MatchConstraints, admissionv1.MatchResources{}).NamespaceSelector)
-		return isInstalled(policy) && err == nil && selector.Matches(labels.Set(namespace.Labels))
+		return IsInstalled(policy) && err == nil && selector.Matches(labels.Set(namespace.Labels))
 	}
 	if slices.ContainsFunc(All[*admissionv1.MutatingAdmissionPolicy](w), covers) {
 		pod.Spec.SchedulerName = profile.Name

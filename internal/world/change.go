@@ -46,7 +46,7 @@ func (w *World) Apply(ctx context.Context, object manifest.Object) error {
 	return w.replace(ctx, w.Twin(object), object)
 }
 
-// Restore puts in an object that the snapshot left out, with the identity it has.
+// Restore is Apply for an object that keeps the identity it has.
 func (w *World) Restore(ctx context.Context, object manifest.Object) error {
 	snapshot.Complete(object)
 	return w.replace(ctx, w.Twin(object), object)

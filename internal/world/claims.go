@@ -54,6 +54,41 @@ func ClaimName(pod *v1.Pod, volume *v1.Volume) string {
 	return ""
 }
 
+// ClaimsOf returns those of a pod's claims that are known.
+func (w *World) ClaimsOf(pod *v1.Pod) (claims []*v1.PersistentVolumeClaim) {
+	for i := range pod.Spec.Volumes {
+		if claim := Get[*v1.PersistentVolumeClaim](w, pod.Namespace, ClaimName(pod, &pod.Spec.Volumes[i])); claim != nil {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+// VolumeOf returns the volume that a claim is bound to, or nil.
+func (w *World) VolumeOf(claim *v1.PersistentVolumeClaim) *v1.PersistentVolume {
+	return Get[*v1.PersistentVolume](w, "", claim.Spec.VolumeName)
+}
+
+// IsTied reports whether only some nodes can use the volume.
+func IsTied(volume *v1.PersistentVolume) bool {
+	return volume != nil && (volume.Spec.NodeAffinity != nil && volume.Spec.NodeAffinity.Required != nil || volume.Labels[v1.LabelTopologyZone] != "")
+}
+
+// AttachesOnce reports whether the claim's volume can be on only one node at a time.
+// ReadWriteOnce is enforced when a volume is attached, and not all volumes are.
+func (w *World) AttachesOnce(claim *v1.PersistentVolumeClaim) bool {
+	volume := w.VolumeOf(claim)
+	if volume == nil || !slices.Equal(volume.Spec.AccessModes, []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}) {
+		return false
+	}
+	if csi := volume.Spec.CSI; csi != nil {
+		driver := Get[*storagev1.CSIDriver](w, "", csi.Driver)
+		return driver == nil || ptr.Deref(driver.Spec.AttachRequired, true)
+	}
+	return volume.Spec.AWSElasticBlockStore != nil || volume.Spec.GCEPersistentDisk != nil || volume.Spec.AzureDisk != nil ||
+		volume.Spec.Cinder != nil || volume.Spec.VsphereVolume != nil
+}
+
 func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	name := ClaimName(pod, volume)
 	if name == "" {
@@ -75,7 +110,7 @@ func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	className := volumehelper.GetPersistentVolumeClaimClass(claim)
 	class := Get[*storagev1.StorageClass](w, "", className)
 	switch {
-	case w.Lacks("storageclasses") != "" && class == nil:
+	case w.Lacks("storageclasses") != "" && class == nil && (className != "" || isNew):
 		return w.Lacks("storageclasses")
 	case isNew && (className == "" && w.mayHaveClasslessVolume() || class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate):
 		return "their claims get a volume before the pod is scheduled"

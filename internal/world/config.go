@@ -60,7 +60,7 @@ func (w *World) chooseProfiles(path string) error {
 func (w *World) addInstalledProfiles() (names []string) {
 	for _, configMap := range All[*v1.ConfigMap](w) {
 		text, found := configMap.Data["config.yaml"]
-		if !found || !isInstalled(configMap) {
+		if !found || !IsInstalled(configMap) {
 			continue
 		}
 		name := configMap.Namespace + "/" + configMap.Name
@@ -74,8 +74,8 @@ func (w *World) addInstalledProfiles() (names []string) {
 	return names
 }
 
-// isInstalled reports whether the object is of a SpreadPack release.
-func isInstalled(object manifest.Object) bool {
+// IsInstalled reports whether the object is of a SpreadPack release.
+func IsInstalled(object manifest.Object) bool {
 	key, value, _ := strings.Cut(snapshot.InstallSelector, "=")
 	return object.GetLabels()[key] == value
 }

@@ -56,8 +56,8 @@ func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persistent
 	constraints, err := json.Marshal(plain.Spec)
 	key, plain.Namespace = string(constraints), pod.Namespace
 	for _, claim := range claims {
-		volume := Get[*v1.PersistentVolume](w, "", claim.Spec.VolumeName)
-		if volume == nil || volume.Spec.NodeAffinity == nil && volume.Labels[v1.LabelTopologyZone] == "" {
+		volume := w.VolumeOf(claim)
+		if !IsTied(volume) {
 			continue
 		}
 		key += fmt.Sprint(volume.Spec.NodeAffinity, volume.Labels[v1.LabelTopologyZone])

@@ -76,7 +76,7 @@ func live(ctx context.Context, cluster *sandbox.Cluster, platform platform, arm 
 		if err != nil {
 			return nil, err
 		}
-		outcomes = append(outcomes, measure(layout, stage.troubled))
+		outcomes = append(outcomes, outcomeOf(layout, stage.troubled))
 	}
 	return outcomes, t.DeleteNamespace(ctx, t.namespace())
 }

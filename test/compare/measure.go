@@ -1,10 +1,13 @@
 package main
 
 import (
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spreadpack/spreadpack/internal/measure"
+	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -26,25 +29,31 @@ const (
 // An outcome is the state of a platform after a stage.
 type outcome [figures]int
 
-// measure counts what it sees. While a zone is troubled, no workload is expected
+// outcomeOf counts what it sees. While a zone is troubled, no workload is expected
 // to be in it, or in a pool that lies wholly inside it.
-func measure(layout sandbox.Layout, troubled bool) (o outcome) {
-	openZones, openPools := map[string]bool{}, map[string]bool{}
-	for _, node := range layout.Nodes {
-		if zone := node.Labels[v1.LabelTopologyZone]; !troubled || zone != troubledZone {
-			openZones[zone], openPools[node.Labels[sandbox.PoolLabel]] = true, true
-		}
-	}
+func outcomeOf(layout sandbox.Layout, troubled bool) (o outcome) {
+	nodes := slices.Collect(maps.Values(layout.Nodes))
+	open := measure.Among(slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool {
+		return troubled && node.Labels[v1.LabelTopologyZone] == troubledZone
+	}))
+	byZone, byPool := measure.ByLabel(v1.LabelTopologyZone), measure.ByLabel(sandbox.PoolLabel)
 	bound := layout.Where(func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" })
+	var requested placement.Resources
 	for _, name := range bound.Apps() {
-		app := bound.App(name)
-		replicas := len(app.Pods)
-		o[lowerBound] = max(o[lowerBound], min(replicas, len(openZones)))
+		var hosts []*v1.Node
+		for _, pod := range bound.App(name).Pods {
+			hosts = append(hosts, layout.Nodes[pod.Spec.NodeName])
+			requested = requested.Plus(placement.RequestOf(&pod))
+		}
+		isShort := func(t measure.Topology) bool {
+			return measure.Coverage{Covered: open.Cover(t, hosts).Covered, Reachable: open.Domains(t).Len()}.IsShort(len(hosts))
+		}
+		o[lowerBound] = max(o[lowerBound], min(len(hosts), open.Domains(byZone).Len()))
 		for figure, counts := range map[figure]bool{
-			replicated:   replicas > 1,
-			shortOfZones: len(app.PerZone()) < min(replicas, len(openZones)),
-			shortOfPools: len(app.Per(sandbox.PoolLabel)) < min(replicas, len(openPools)),
-			onOneNode:    replicas > 1 && len(app.PerNode()) == 1,
+			replicated:   len(hosts) > 1,
+			shortOfZones: isShort(byZone),
+			shortOfPools: isShort(byPool),
+			onOneNode:    len(hosts) > 1 && open.Cover(measure.EachNode, hosts).Covered == 1,
 		} {
 			if counts {
 				o[figure]++
@@ -53,7 +62,7 @@ func measure(layout sandbox.Layout, troubled bool) (o outcome) {
 	}
 	o[stuckPods] = len(layout.Where(isStuck).Pods)
 	o[nodesInUse] = len(bound.PerNode())
-	o[lowerBound] = max(o[lowerBound], int((bound.MilliCPU()+nodeCPUs*1000-1)/(nodeCPUs*1000)))
+	o[lowerBound] = max(o[lowerBound], measure.FewestOf(nodes, requested))
 	return o
 }
 

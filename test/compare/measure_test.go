@@ -30,11 +30,11 @@ func TestMeasure(t *testing.T) {
 	}
 
 	want := outcome{replicated: 3, shortOfZones: 2, shortOfPools: 2, onOneNode: 1, stuckPods: 1, nodesInUse: 4, lowerBound: 3}
-	if got := measure(layout, false); got != want {
+	if got := outcomeOf(layout, false); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	want[shortOfZones] = 1
-	if got := measure(layout, true); got != want {
+	if got := outcomeOf(layout, true); got != want {
 		t.Errorf("with a troubled zone, got %v, want %v", got, want)
 	}
 }

@@ -1,5 +1,5 @@
-// Command control-plane is the stock Kubernetes control plane in one binary,
-// which is linked once instead of three times. Its first argument names the
+// Command control-plane is the stock Kubernetes control plane and kubectl in one
+// binary, which is linked once instead of four times. Its first argument names the
 // component to run.
 package main
 
@@ -8,7 +8,9 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/component-base/cli"
+	kubectl "k8s.io/kubectl/pkg/cmd"
 	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
 	controllers "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
@@ -19,10 +21,14 @@ func main() {
 	components := map[string]func() *cobra.Command{
 		"kube-apiserver":          apiserver.NewAPIServerCommand,
 		"kube-controller-manager": controllers.NewControllerManagerCommand,
-		"kube-scheduler":          func() *cobra.Command { return scheduler.NewSchedulerCommand() },
+		"kubectl": func() *cobra.Command {
+			streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+			return kubectl.NewKubectlCommand(kubectl.KubectlOptions{Arguments: os.Args[1:], IOStreams: streams})
+		},
+		"kube-scheduler": func() *cobra.Command { return scheduler.NewSchedulerCommand() },
 	}
 	if len(os.Args) < 2 || components[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "usage: control-plane kube-apiserver|kube-controller-manager|kube-scheduler [FLAGS]")
+		fmt.Fprintln(os.Stderr, "usage: control-plane kube-apiserver|kube-controller-manager|kube-scheduler|kubectl [FLAGS]")
 		os.Exit(2)
 	}
 	command := components[os.Args[1]]()

@@ -5,12 +5,11 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
-	"text/tabwriter"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/render"
 	"github.com/spreadpack/spreadpack/internal/zonemap"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
@@ -23,10 +22,6 @@ func draw(w io.Writer, layout sandbox.Layout) error {
 	}
 	zones := zonemap.New(placement.DefaultPolicy(), slices.Collect(maps.Values(layout.Nodes)), pods,
 		func(pod *v1.Pod) string { return pod.Labels[sandbox.AppLabel] })
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, row := range zones.Rows() {
-		fmt.Fprintln(table, " ", strings.Join(row, "\t"))
-	}
 
 	covered := 0
 	for _, app := range layout.Apps() {
@@ -34,7 +29,7 @@ func draw(w io.Writer, layout sandbox.Layout) error {
 			covered++
 		}
 	}
-	fmt.Fprintf(table, "\n  %d pods on %d of %d nodes; %d of %d Deployments are in as many zones as they can be.\n",
-		len(pods), len(layout.PerNode()), len(layout.Nodes), covered, len(layout.Apps()))
-	return table.Flush()
+	_, err := fmt.Fprintf(w, "%s\n  %d pods on %d of %d nodes; %d of %d Deployments are in as many zones as they can be.\n",
+		render.Map(zones), len(pods), len(layout.PerNode()), len(layout.Nodes), covered, len(layout.Apps()))
+	return err
 }

@@ -71,7 +71,7 @@ func (c *Cluster) startControllers(context.Context) error {
 		"--leader-elect=false",
 		"--kube-api-qps=500",
 		"--kube-api-burst=1000",
-		"--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector,podgc,namespace,serviceaccount,"+
+		"--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,garbagecollector,podgc,namespace,serviceaccount,resourcequota,"+
 			"persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume,resourceclaim-controller",
 		"--flex-volume-plugin-dir="+c.path("flexvolume"),
 	)

@@ -1,0 +1,129 @@
+package measure
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+	"github.com/spreadpack/spreadpack/internal/testing/scenery"
+)
+
+func measured(t *testing.T, c scenery.Cluster) *Cluster {
+	t.Helper()
+	m, err := New(c.World(t))
+	scenery.Must(t, err)
+	return m
+}
+
+func inZone(zone string) func(*v1.PodSpec) {
+	return func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{v1.LabelTopologyZone: zone} }
+}
+
+func TestCoverage(t *testing.T) {
+	nodes := func() scenery.Cluster {
+		return scenery.Nodes("a1", "a2", "b1", "c1").With(generate.Node("bare", "", ""))
+	}
+	for name, tc := range map[string]struct {
+		cluster scenery.Cluster
+		want    Coverage
+		short   bool
+	}{
+		"all zones":           {nodes().Running(generate.Deployment("web", 4, 1), "a1", "a2", "b1", "c1"), Coverage{3, 3, 2}, false},
+		"one too few":         {nodes().Running(generate.Deployment("web", 3, 1), "a1", "a2", "b1"), Coverage{2, 3, 1}, true},
+		"an unlabelled node":  {nodes().Running(generate.Deployment("web", 2, 1), "a1", "bare"), Coverage{1, 3, 0}, true},
+		"a selector":          {nodes().Running(generate.Deployment("web", 2, 1, inZone("a")), "a1", "a2"), Coverage{1, 1, 0}, false},
+		"a node that is down": {nodes().Running(generate.Deployment("web", 3, 1), "a1", "b1", "c1").Lose("c1"), Coverage{2, 2, 1}, false},
+	} {
+		w := measured(t, tc.cluster).Workloads[0]
+		if w.Zones != tc.want || w.Zones.IsShort(w.Up()) != tc.short {
+			t.Errorf("%s: got %+v, want %+v and short %v", name, w.Zones, tc.want, tc.short)
+		}
+	}
+}
+
+func TestWorkloadsWithEqualNamesStayApart(t *testing.T) {
+	labelled := func(name, key string) *appsv1.Deployment {
+		d := generate.Deployment(name, 1, 1)
+		d.Spec.Template.Labels[key] = "x"
+		return d
+	}
+	other := generate.Deployment("web", 1, 1)
+	other.Namespace = "other"
+	m := measured(t, scenery.Nodes("a1").Running(labelled("one", placement.WorkloadLabel), "a1").Running(labelled("two", "scheduling.x-k8s.io/pod-group"), "a1").
+		Running(generate.Deployment("web", 1, 1), "a1").Running(other, "a1").Running(generate.Deployment("api", 1, 1), "a1"))
+
+	var got []string
+	for _, w := range m.Workloads {
+		got = append(got, ShortNames(m.Workloads)(w.Pods[0]))
+	}
+	if want := []string{"api", "scheduling.x-k8s.io/pod-group=x", "spreadpack.io/workload=x", "default/web", "other/web"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestLowerBound(t *testing.T) {
+	huge := generate.Node("huge", "a", "main")
+	huge.Status.Allocatable[v1.ResourceCPU] = resource.MustParse("64")
+	barred := huge.DeepCopy()
+	barred.Spec.Taints = []v1.Taint{{Key: "gpu", Effect: v1.TaintEffectNoSchedule}}
+	web := scenery.Nodes("a1", "b1", "b2", "b3").Running(generate.Deployment("web", 4, 2000), "a1", "b1", "b2", "b3")
+	for name, tc := range map[string]struct {
+		cluster scenery.Cluster
+		want    int
+	}{
+		"plain":                       {web, 2},
+		"a large node":                {web.With(huge), 1},
+		"one that they cannot use":    {web.With(barred), 2},
+		"one that only some can use":  {web.With(huge).Running(generate.Deployment("db", 3, 2000, inZone("b")), "b1", "b2", "b3"), 2},
+		"agents that take their room": {web.Pods("DaemonSet", generate.Deployment("agent", 0, 100), "a1", "b1", "b2", "b3"), 3},
+	} {
+		m, demand := measured(t, tc.cluster), Demand{}
+		for _, w := range m.Workloads {
+			for _, pod := range w.Pods {
+				demand.Add(w.Reach, pod)
+			}
+		}
+		if got := m.LowerBound(demand); got != tc.want {
+			t.Errorf("%s: got %d, want %d", name, got, tc.want)
+		}
+	}
+}
+
+func TestStranded(t *testing.T) {
+	tight := scenery.Nodes("a1", "b1", "c1").Running(generate.Deployment("web", 3, 2500), "a1", "b1", "c1")
+	for name, tc := range map[string]struct {
+		cluster scenery.Cluster
+		want    map[string]int
+	}{
+		"no room":          {tight, map[string]int{"a": 1, "b": 1, "c": 1}},
+		"a spare node":     {tight.With(generate.Node("c2", "c", "main")), map[string]int{"c": 1}},
+		"tied by selector": {scenery.Nodes("a1", "b1").Running(generate.Deployment("db", 1, 100, inZone("a")), "a1"), map[string]int{}},
+		"tied by a volume": {
+			scenery.Nodes("a1", "b1").Disk("data", v1.LabelTopologyZone, "a").Running(generate.Deployment("db", 1, 3000, scenery.Mount("data")), "a1").
+				Running(generate.Deployment("web", 1, 3000), "b1"),
+			map[string]int{"b": 1},
+		},
+	} {
+		got := map[string]int{}
+		for zone, pods := range measured(t, tc.cluster).Stranded() {
+			got[zone] = len(pods)
+		}
+		if !maps.Equal(got, tc.want) {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		}
+	}
+}
+
+func TestAZoneIsDownOnlyOnceAllItsNodesAreLost(t *testing.T) {
+	c := scenery.Nodes("a1", "a2", "b1", "c1").Lose("a1", "b1")
+	scenery.Find[*v1.Node](c, "c1").Status.Conditions = []v1.NodeCondition{{Type: v1.NodeReady, Status: v1.ConditionFalse}}
+	if got := measured(t, c).ZonesDown(); !slices.Equal(got, []string{"b"}) {
+		t.Errorf("got %v; c1 has only just joined", got)
+	}
+}

@@ -1,0 +1,72 @@
+package placement
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Resources is an amount of each thing of which a node keeps headroom.
+type Resources struct {
+	MilliCPU int64
+	Memory   int64
+	Pods     int64
+}
+
+// RequestOf returns what a pod asks for.
+func RequestOf(pod *v1.Pod) Resources {
+	return ofOnePod(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+}
+
+// assumedRequests is what the stock scorers count for a container that is silent.
+var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("200Mi")}
+
+// AssumedRequestOf is RequestOf as headroom counts it.
+func AssumedRequestOf(pod *v1.Pod) Resources {
+	return ofOnePod(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests}))
+}
+
+func ofOnePod(requests v1.ResourceList) Resources {
+	return Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
+}
+
+// AllocatableOf returns what a node offers.
+func AllocatableOf(node *v1.Node) Resources {
+	all := node.Status.Allocatable
+	return Resources{all.Cpu().MilliValue(), all.Memory().Value(), all.Pods().Value()}
+}
+
+// Usable returns what a node offers, less the headroom.
+func (p *Policy) Usable(node *v1.Node) Resources {
+	usable := func(all int64) int64 { return all - int64(float64(all)*float64(p.HeadroomPercent)/100) }
+	all := AllocatableOf(node)
+	return Resources{usable(all.MilliCPU), usable(all.Memory), usable(all.Pods)}
+}
+
+// Plus returns the sum.
+func (r Resources) Plus(other Resources) Resources {
+	return Resources{r.MilliCPU + other.MilliCPU, r.Memory + other.Memory, r.Pods + other.Pods}
+}
+
+// Minus returns the difference.
+func (r Resources) Minus(other Resources) Resources {
+	return Resources{r.MilliCPU - other.MilliCPU, r.Memory - other.Memory, r.Pods - other.Pods}
+}
+
+// Covers reports whether r has at least as much of each thing.
+func (r Resources) Covers(other Resources) bool {
+	return r.MilliCPU >= other.MilliCPU && r.Memory >= other.Memory && r.Pods >= other.Pods
+}
+
+// ShareOf returns the largest share that r is of any one thing in whole.
+func (r Resources) ShareOf(whole Resources) float64 {
+	share := func(part, all int64) float64 { return float64(part) / float64(max(1, all)) }
+	return max(share(r.MilliCPU, whole.MilliCPU), share(r.Memory, whole.Memory), share(r.Pods, whole.Pods))
+}
+
+// Usage is what some pods take of a node.
+type Usage struct {
+	Requested Resources
+	// Assumed counts a container that requests nothing as the stock scorers do.
+	Assumed Resources
+}

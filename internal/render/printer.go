@@ -1,0 +1,122 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+
+	"github.com/mitchellh/go-wordwrap"
+)
+
+const (
+	textWidth = 100
+	// maxRows bounds most lists in text output.
+	maxRows = 30
+)
+
+// isUnsafe picks the characters that can steer a terminal or reorder its text.
+func isUnsafe(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
+
+// Printable spells out the characters that could steer a terminal.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if isUnsafe(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// PrintableJSON finishes what an encoder does only below U+0020. A raw newline in
+// its output is always layout, and the escapes of Printable are JSON's too.
+func PrintableJSON(data []byte) []byte {
+	lines := bytes.Split(data, []byte("\n"))
+	for i, line := range lines {
+		if bytes.ContainsFunc(line, isUnsafe) {
+			lines[i] = []byte(Printable(string(line)))
+		}
+	}
+	return bytes.Join(lines, []byte("\n"))
+}
+
+// printer is the only way to text output, and passes all of it through Printable.
+type printer struct {
+	Output
+	bytes.Buffer
+}
+
+type style string
+
+const (
+	bold  style = "1"
+	red   style = "1;31"
+	green style = "1;32"
+)
+
+func (p *printer) blank() { p.WriteByte('\n') }
+
+func (p *printer) heading(s style, text string) {
+	if p.Len() > 0 {
+		p.blank()
+	}
+	if text = Printable(text); p.Colour {
+		text = "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+	}
+	p.WriteString(text + "\n")
+}
+
+func (p *printer) paragraph(indent, text string) {
+	for line := range strings.Lines(wordwrap.WrapString(Printable(text), uint(textWidth-len(indent)))) {
+		p.WriteString(indent + strings.TrimSuffix(line, "\n") + "\n")
+	}
+}
+
+// fix never wraps the command, which could then not be pasted.
+func (p *printer) fix(indent string, f fix) {
+	if f.text != "" {
+		p.paragraph(indent, "Fix: "+f.text)
+	}
+	if f.command != "" {
+		p.WriteString(indent + "  " + Printable(f.command) + "\n")
+	}
+}
+
+func (p *printer) table(rows [][]string) {
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(table, Printable(cell), "\t")
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush() // A strings.Builder never fails.
+	for line := range strings.Lines(aligned.String()) {
+		p.WriteString("  " + strings.TrimRight(line, " \n") + "\n")
+	}
+}
+
+// longTable is table for rows that may be too many, after a heading row.
+func (p *printer) longTable(rows [][]string) {
+	p.table(rows[:1+p.shown(len(rows)-1, maxRows)])
+	p.more(len(rows)-1, maxRows)
+}
+
+// shown returns how many items of a list to print.
+func (p *printer) shown(total, limit int) int {
+	if p.AllRows {
+		return total
+	}
+	return min(total, limit)
+}
+
+func (p *printer) more(total, limit int) {
+	if rest := total - p.shown(total, limit); rest > 0 {
+		p.paragraph("  ", fmt.Sprintf("… and %d more; --all-rows shows them.", rest))
+	}
+}

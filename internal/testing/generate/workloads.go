@@ -1,0 +1,54 @@
+package generate
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+)
+
+// Deployment returns one of the tenant "shop", in the default namespace.
+func Deployment(name string, replicas int32, milliCPU int64, edits ...func(*v1.PodSpec)) *appsv1.Deployment {
+	spec := Pod("", name, "", "", milliCPU).Spec
+	for _, edit := range edits {
+		edit(&spec)
+	}
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: appsv1.DeploymentSpec{
+		Replicas: &replicas,
+		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+		Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name, TenantLabel: "shop"}}, Spec: spec},
+	}}
+}
+
+// Replicas returns a Deployment's ready pods, named like web-0, of the revision "1".
+// An empty node name leaves that pod Pending.
+func Replicas(d *appsv1.Deployment, nodes ...string) (pods []*v1.Pod) {
+	for i, node := range nodes {
+		template := d.Spec.Template.DeepCopy()
+		pod := Pod(fmt.Sprint(d.Name, "-", i), d.Name, "1", "", 0)
+		maps.Copy(pod.Labels, template.Labels)
+		maps.Copy(pod.Annotations, template.Annotations)
+		if pod.Namespace = d.Namespace; d.Namespace != metav1.NamespaceDefault {
+			pod.UID += types.UID("." + d.Namespace)
+		}
+		pod.Spec = template.Spec
+		if pod.Spec.NodeName = node; node != "" {
+			pod.Status = v1.PodStatus{Phase: v1.PodRunning, Conditions: []v1.PodCondition{{Type: v1.PodReady, Status: v1.ConditionTrue}}}
+		}
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+// Lease returns one in kube-system that someone holds.
+func Lease(name string, renewed time.Time) *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}, Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: ptr.To("someone"), RenewTime: &metav1.MicroTime{Time: renewed}, LeaseDurationSeconds: ptr.To[int32](15),
+	}}
+}
