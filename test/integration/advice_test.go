@@ -16,7 +16,6 @@ import (
 	deploymentutil "k8s.io/kubernetes/pkg/controller/deployment/util"
 	"k8s.io/utils/ptr"
 
-	"github.com/spreadpack/spreadpack/internal/testing/scenery"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -89,10 +88,6 @@ func (s *scene) disk(name, class string, claimClass *string, affinity *v1.Volume
 		Spec:       v1.PersistentVolumeClaimSpec{StorageClassName: claimClass, AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}},
 	}, metav1.CreateOptions{})
 	s.must(err)
-}
-
-func mounting(claim string) func(*v1.PodTemplateSpec) {
-	return func(t *v1.PodTemplateSpec) { scenery.Mount(claim)(&t.Spec) }
 }
 
 func TestAdviceForOneDiskInARollout(t *testing.T) {
