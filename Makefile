@@ -26,19 +26,17 @@ PERF        = bin/perf.test -test.run=^$$ -size=$(SIZE) $(BENCH_FLAGS)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9.-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-.PHONY: build scheduler
-build: scheduler ## Build bin/spreadpack-scheduler and bin/kubectl-spreadpack
-	@$(BUILD) "the kubectl plugin" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/kubectl-spreadpack
+.PHONY: build
+build: ## Build the scheduler, the rebalancer and the kubectl plugin into bin
+	@$(BUILD) "SpreadPack" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/...
 	@ln -sf kubectl-spreadpack bin/kubectl_complete-spreadpack
-scheduler:
-	@$(BUILD) "the scheduler" go build -ldflags '$(OUR_LDFLAGS)' -o bin/ ./cmd/spreadpack-scheduler
 
 .PHONY: control-plane
 control-plane:
 	@$(BUILD) "the sandbox's control plane" go build -ldflags '-s -w $(LDFLAGS)' -o bin/ ./test/control-plane
 
 .PHONY: demo sandbox
-demo: scheduler control-plane ## Show a platform placed by the stock scheduler, then by SpreadPack
+demo: build control-plane ## Show a platform scattered, rebalanced, and healed after an outage
 sandbox: build control-plane ## Run a local cluster with SpreadPack until Ctrl-C
 demo sandbox:
 	@$(BUILD) "the sandbox" go build -o bin/ ./test/sandbox
@@ -64,8 +62,8 @@ _output/kubernetes-1.34.3:
 
 .PHONY: test-alerts
 test-alerts: ## Check the alerting rules (needs promtool)
-	promtool check rules $(CHART)/files/alerts.yaml
-	promtool test rules test/alerts/alerts_test.yaml
+	promtool check rules $(CHART)/files/*alerts.yaml
+	promtool test rules test/alerts/*_test.yaml
 
 .PHONY: bench bench-decision perf-binary
 bench: bin/etcd perf-binary ## Measure pods/s with scheduler_perf; SIZE is quick, 500 or 5000
@@ -76,14 +74,15 @@ perf-binary:
 	@$(BUILD) "the benchmarks" go test -c -o bin/perf.test ./test/perf
 
 .PHONY: compare
-compare: scheduler control-plane ## Compare with stock Kubernetes over a platform's life
+WANTS_DESCHEDULER = $(if $(findstring -arms,$(COMPARE_FLAGS)),$(findstring descheduler,$(COMPARE_FLAGS)),all)
+compare: build control-plane $(if $(WANTS_DESCHEDULER),bin/descheduler) ## Compare with stock Kubernetes over a platform's life
 	@$(BUILD) "the comparison" go build -o bin/ ./test/compare
 	@bin/compare $(COMPARE_FLAGS)
 
 .PHONY: image
 image: ## Build the image IMAGE for ARCH with docker, podman or buildah (or BUILDER)
-	@GOOS=linux GOARCH=$(ARCH) $(BUILD) "the scheduler for linux/$(ARCH)" \
-		go build -ldflags '-s -w $(OUR_LDFLAGS)' -o _output/image-$(ARCH)/ ./cmd/spreadpack-scheduler
+	@GOOS=linux GOARCH=$(ARCH) $(BUILD) "SpreadPack for linux/$(ARCH)" \
+		go build -ldflags '-s -w $(OUR_LDFLAGS)' -o _output/image-$(ARCH)/ ./cmd/spreadpack-scheduler ./cmd/spreadpack-rebalancer
 	@cp LICENSE _output/image-$(ARCH)/
 	hack/build-image.sh $(IMAGE) $(ARCH) _output/image-$(ARCH) $(BUILDER)
 
@@ -95,6 +94,10 @@ dist: ## Build the kubectl plugin's archives and krew manifest into _output/dist
 bench-cli: ## Time the kubectl plugin on large snapshots
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m ./internal/cli
 
+.PHONY: bench-plan
+bench-plan: ## Time a rebalancing plan for 500 and 5,000 nodes
+	go test -run='^$$' -bench=Plan -benchtime=1x -timeout=30m ./internal/rebalance
+
 .PHONY: manifests
 manifests: bin/helm ## Regenerate the chart's profiles and manifests/install.yaml
 	cp internal/config/profiles.yaml $(CHART)/files/profiles.yaml
@@ -104,7 +107,7 @@ manifests: bin/helm ## Regenerate the chart's profiles and manifests/install.yam
 verify: bin/helm ## Check that generated files and go.mod are current; changes nothing
 	diff -u $(CHART)/files/profiles.yaml internal/config/profiles.yaml
 	hack/render-install.sh bin/helm | diff -u manifests/install.yaml -
-	bin/helm lint --strict --kube-version $(KUBERNETES) $(CHART)
+	bin/helm lint --strict --kube-version $(KUBERNETES) $(CHART) --set rebalancer.enabled=true
 	go mod tidy -diff
 	go list -m all > /dev/null
 
@@ -123,5 +126,7 @@ bin/helm: hack/tools/helm/go.mod
 	@$(BUILD) "Helm" go build -C $(<D) -o $(CURDIR)/$@ helm.sh/helm/v4/cmd/helm && touch $@
 bin/golangci-lint: hack/tools/lint/go.mod
 	@$(BUILD) "golangci-lint" go build -C $(<D) -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint && touch $@
+bin/descheduler: hack/tools/descheduler/go.mod
+	@$(BUILD) "the descheduler" go build -C $(<D) -o $(CURDIR)/$@ sigs.k8s.io/descheduler/cmd/descheduler && touch $@
 bin/etcd: go.mod
 	@$(BUILD) "etcd" go build -o $@ go.etcd.io/etcd/server/v3 && touch $@

@@ -193,6 +193,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
+  # Ending a move that its mover has abandoned.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [get]
   # Checking who asks for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -236,7 +243,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: ["spreadpack"]
+    resourceNames: ["spreadpack", spreadpack-steering]
     verbs: [get, update]
 
 ---
@@ -310,10 +317,30 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      volumes:
+        - name: config
+          configMap:
+            name: "spreadpack"
       containers:
         - name: scheduler
           image: "localhost/spreadpack-scheduler:dev"
           imagePullPolicy: IfNotPresent
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          # Shows the reason for a refused start in kubectl describe.
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - name: config
+              mountPath: /etc/spreadpack
+              readOnly: true
           args:
             - --config=/etc/spreadpack/config.yaml
             - --leader-elect-resource-namespace=$(POD_NAMESPACE)
@@ -321,11 +348,6 @@ spec:
             - --bind-address=0.0.0.0
             # Scrapers then use tokens, and the release needs no role in kube-system.
             - --authentication-skip-lookup=true
-          env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
           ports:
             - name: https
               containerPort: 10259
@@ -346,18 +368,3 @@ spec:
             requests:
               cpu: 100m
               memory: 256Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          # Shows the reason for a refused start in kubectl describe.
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - name: config
-              mountPath: /etc/spreadpack
-              readOnly: true
-      volumes:
-        - name: config
-          configMap:
-            name: "spreadpack"

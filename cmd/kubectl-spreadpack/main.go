@@ -1,5 +1,5 @@
-// Command kubectl-spreadpack is a read-only kubectl plugin that explains, audits
-// and simulates pod placement.
+// Command kubectl-spreadpack is a kubectl plugin that explains, audits, simulates
+// and rebalances pod placement.
 package main
 
 import (

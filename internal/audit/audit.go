@@ -75,6 +75,7 @@ func Run(ctx context.Context, cluster *world.World, namespace string, progress f
 	}
 	a.checkIdleTemplates()
 	a.checkAgents(pods)
+	a.checkMoves(pods)
 	a.checkTenants()
 	return &a.Report, a.checkRollouts(ctx, len(nodes)+len(pods), progress)
 }

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"time"
+
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/measure"
 	"github.com/spreadpack/spreadpack/internal/placement"
@@ -64,6 +66,14 @@ type (
 		Priority int32
 		Profile  string
 	}
+	// Abandoned is a marked Pod that is past its deadline, or whose mark has a Fault.
+	Abandoned struct {
+		Pod     string
+		Overdue time.Duration
+		Fault   string
+		// IsReplica is whether a ReplicaSet or the like still counts it.
+		IsReplica bool
+	}
 	// VolumesInOneZone is replicas that cannot outlive Zone.
 	VolumesInOneZone struct {
 		Zone     string
@@ -117,6 +127,8 @@ type Remedy struct {
 	SharedClaim string
 	// Tied is whether required pod affinity holds it to other pods.
 	Tied bool
+	// CanMove is whether it is a Deployment of ours.
+	CanMove bool
 }
 
 // Rule is a pod's soft rule.
@@ -147,6 +159,7 @@ func (NotTried) isFact()         {}
 func (NoRoomForAgent) isFact()   {}
 func (NoRequests) isFact()       {}
 func (Placeholder) isFact()      {}
+func (Abandoned) isFact()        {}
 func (VolumesInOneZone) isFact() {}
 func (Unlabelled) isFact()       {}
 func (ZonesDown) isFact()        {}

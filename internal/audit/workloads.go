@@ -73,7 +73,7 @@ func (a *auditor) checkSpread(w *measure.Workload, profile world.Profile) {
 		return
 	}
 	newest := workload.Newest(w.Pods)
-	remedy := Remedy{Owner: workload.Of(newest)}
+	remedy := Remedy{Owner: workload.Of(newest), CanMove: profile.Spreads && workload.Of(newest).Kind == workload.Deployment}
 	// SpreadPack's own pods could never start if they waited for it.
 	if !profile.Spreads && !world.IsInstalled(newest) {
 		remedy.OptInTo = a.profile.Name

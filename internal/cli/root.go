@@ -73,9 +73,9 @@ func newRoot(o *options) *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-spreadpack",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl spreadpack"},
-		Short:       "Explain, audit and simulate pod placement",
-		Long: `Runs the real scheduler on a copy of a cluster. It only reads, and works before
-SpreadPack is installed.
+		Short:       "Explain, audit, simulate and rebalance pod placement",
+		Long: `Runs the real scheduler on a copy of a cluster. It works before SpreadPack is
+installed, and only "rebalance --apply" writes.
 
 Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.`,
 		Version:       version.String(),
@@ -101,7 +101,7 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 	complete(root, "namespace", o.completeNamespaces)
 	complete(root, "context", o.completeContexts)
-	root.AddCommand(newExplain(o), newAudit(o), newSimulate(o))
+	root.AddCommand(newExplain(o), newAudit(o), newSimulate(o), newRebalance(o))
 	return root
 }
 

@@ -8,14 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
 	"github.com/spreadpack/spreadpack/internal/simulate"
 )
 
 func newSimulate(o *options) *cobra.Command {
 	var paths []string
-	var recursive bool
+	var recursive, thenRebalance bool
 	var what simulate.Options
 	cmd := &cobra.Command{
 		Use:   "simulate [-f FILE|DIR|-] [--without-zone ZONE] [--without-node NODE]",
@@ -29,7 +31,9 @@ func newSimulate(o *options) *cobra.Command {
   # What survives the loss of a zone, and does the rest fit again?
   kubectl spreadpack simulate --without-zone eu-west-1a`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return o.simulate(cmd.Context(), paths, recursive, what) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return o.simulate(cmd.Context(), paths, recursive, thenRebalance, what)
+		},
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&paths, "filename", "f", nil, "Manifests to apply: a file, a directory, or - for stdin")
@@ -37,13 +41,14 @@ func newSimulate(o *options) *cobra.Command {
 	flags.StringSliceVar(&what.WithoutZones, "without-zone", nil, "Zones to lose first")
 	flags.StringSliceVar(&what.WithoutNodes, "without-node", nil, "Nodes to lose first")
 	flags.StringVar(&what.SchedulerName, "scheduler-name", "", "Place every pod with this profile, such as spreadpack-even or default-scheduler")
+	flags.BoolVar(&thenRebalance, "rebalance", false, "End with a rebalance of all namespaces, once the new pods are old enough")
 	complete(cmd, "without-zone", o.completeZones)
 	complete(cmd, "without-node", o.completeNodes)
 	complete(cmd, "scheduler-name", o.completeProfiles)
 	return cmd
 }
 
-func (o *options) simulate(ctx context.Context, paths []string, recursive bool, what simulate.Options) error {
+func (o *options) simulate(ctx context.Context, paths []string, recursive, thenRebalance bool, what simulate.Options) error {
 	if len(paths)+len(what.WithoutZones)+len(what.WithoutNodes) == 0 {
 		return errors.New("there is nothing to simulate; pass -f, --without-zone or --without-node")
 	}
@@ -62,7 +67,13 @@ func (o *options) simulate(ctx context.Context, paths []string, recursive bool, 
 		return err
 	}
 	what.Namespace, what.Progress = cmp.Or(namespace, metav1.NamespaceDefault), o.progress.step
+	now := o.now(cluster)
 	report, err := simulate.Run(ctx, cluster, what)
+	if err == nil && thenRebalance {
+		report.Rebalance, err = rebalance.Play(ctx, cluster, rebalance.Options{
+			Goals: sets.New(rebalance.Spread, rebalance.Nodes), MaxMoves: rebalance.Unlimited, Now: now, Progress: o.progress.step,
+		})
+	}
 	if err != nil {
 		return err
 	}

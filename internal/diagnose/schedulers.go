@@ -60,6 +60,9 @@ func FindSchedulers(cluster *world.World) *Schedulers {
 	return s
 }
 
+// Now returns the latest time in the snapshot.
+func (s *Schedulers) Now() time.Time { return s.now }
+
 // clockOf returns the time by the leases. Each is stamped by its holder's clock,
 // and among many nodes or applications some clock is wrong.
 func clockOf(leases []*coordinationv1.Lease) time.Time {

@@ -50,7 +50,7 @@ func (s standings) describe(place int, info fwk.NodeInfo) Node {
 	terms, facts, rank := s.view.Terms(id), s.view.Facts(id), s.view.Rank(id)
 	n := Node{
 		Place: place, Name: node.Name, Zone: s.profile.Zone(node), Pool: policy.Pool(node), Value: terms.Value,
-		Reluctant: terms.Reluctance.Names(), Refused: rank.Refused, AwayFromVolume: rank.AwayFromVolume, Stacks: rank.Stacks,
+		Reluctant: terms.Reluctance.Names(), Refused: rank.Refused, OffTarget: rank.OffTarget, AwayFromVolume: rank.AwayFromVolume, Stacks: rank.Stacks,
 	}
 	n.Terms.Zone, n.Terms.Pool, n.Terms.Node, n.Terms.Host = policy.Weigh(terms)
 	for _, other := range s.tied {
@@ -66,7 +66,7 @@ func (s standings) describe(place int, info fwk.NodeInfo) Node {
 		}
 	}
 	for _, other := range info.GetPods() {
-		if pod := other.GetPod(); facts.Host && policy.Tenant(pod) == policy.Tenant(s.pod) && !placement.IsLeaving(pod) && !placement.IsNodeAgent(pod) {
+		if pod := other.GetPod(); facts.Host && policy.Tenant(pod) == policy.Tenant(s.pod) && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
 			n.TenantPods++
 		}
 	}

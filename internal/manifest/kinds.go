@@ -3,10 +3,13 @@ package manifest
 import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -17,10 +20,13 @@ import (
 	// These register the API server's defaults and conversions.
 	_ "k8s.io/kubernetes/pkg/apis/admissionregistration/install"
 	_ "k8s.io/kubernetes/pkg/apis/apps/install"
+	_ "k8s.io/kubernetes/pkg/apis/autoscaling/install"
 	_ "k8s.io/kubernetes/pkg/apis/batch/install"
 	_ "k8s.io/kubernetes/pkg/apis/coordination/install"
 	_ "k8s.io/kubernetes/pkg/apis/core/install"
+	_ "k8s.io/kubernetes/pkg/apis/networking/install"
 	_ "k8s.io/kubernetes/pkg/apis/node/install"
+	_ "k8s.io/kubernetes/pkg/apis/policy/install"
 	_ "k8s.io/kubernetes/pkg/apis/resource/install"
 	_ "k8s.io/kubernetes/pkg/apis/scheduling/install"
 	_ "k8s.io/kubernetes/pkg/apis/storage/install"
@@ -39,6 +45,8 @@ type Kind struct {
 	ClusterScoped bool
 	// hasBetas is whether clusters still serve other versions, which are passed over.
 	hasBetas bool
+	// onlyForMoves is whether it bears on nothing else, and is passed over in manifests.
+	onlyForMoves bool
 }
 
 // Kinds is those that Kubernetes itself defines.
@@ -69,4 +77,8 @@ var Kinds = []Kind{
 	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("DeviceClass"), Resource: "deviceclasses", ClusterScoped: true, hasBetas: true},
 	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("ResourceClaim"), Resource: "resourceclaims", hasBetas: true},
 	{GroupVersionKind: resourcev1.SchemeGroupVersion.WithKind("ResourceSlice"), Resource: "resourceslices", ClusterScoped: true, hasBetas: true},
+	{GroupVersionKind: policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), Resource: "poddisruptionbudgets", onlyForMoves: true},
+	{GroupVersionKind: autoscalingv2.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler"), Resource: "horizontalpodautoscalers", onlyForMoves: true},
+	{GroupVersionKind: networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), Resource: "networkpolicies", onlyForMoves: true},
+	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("ResourceQuota"), Resource: "resourcequotas", onlyForMoves: true},
 }

@@ -56,7 +56,7 @@ func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, e
 	if d.strictness == Strict {
 		item.JSON, _ = jsontext.AppendFormat(nil, data, asKubectl...) // It has been scanned.
 	}
-	kind, err := kindOf(t.GroupVersionKind())
+	kind, err := kindOf(t.GroupVersionKind(), d.strictness)
 	if err != nil {
 		return nil, item.Wrap(err)
 	}
@@ -113,7 +113,7 @@ func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) 
 }
 
 // kindOf returns nil for a kind that does not bear on scheduling.
-func kindOf(given schema.GroupVersionKind) (*Kind, error) {
+func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error) {
 	if isCustom(given) {
 		return nil, nil
 	}
@@ -123,6 +123,8 @@ func kindOf(given schema.GroupVersionKind) (*Kind, error) {
 	switch {
 	case i < 0:
 		return nil, misspelling(given)
+	case Kinds[i].onlyForMoves && (strictness == Strict || Kinds[i].GroupVersionKind != given):
+		return nil, nil
 	case Kinds[i].GroupVersionKind == given:
 		return &Kinds[i], nil
 	case Kinds[i].hasBetas && Kinds[i].Group == given.Group:
@@ -137,7 +139,7 @@ func misspelling(given schema.GroupVersionKind) error {
 		return nil
 	}
 	for _, k := range Kinds {
-		if levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {
+		if !k.onlyForMoves && levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {
 			return fmt.Errorf("there is no kind %q; did you mean %s?", given.Kind, k.Kind)
 		}
 	}

@@ -79,6 +79,11 @@ func (s *sizes) fewestFor(request placement.Resources) int {
 	return math.MaxInt
 }
 
+// FewestAmong is LowerBound for pods that can use all of the nodes.
+func (c *Cluster) FewestAmong(nodes []*v1.Node, request placement.Resources) int {
+	return sizesOf(nodes, c.Room).fewestFor(request)
+}
+
 // FewestOf is LowerBound for pods that can use all of the nodes, which have no agents.
 func FewestOf(nodes []*v1.Node, request placement.Resources) int {
 	return sizesOf(nodes, placement.AllocatableOf).fewestFor(request)

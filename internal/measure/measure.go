@@ -17,7 +17,7 @@ import (
 
 // Cluster is a world at one moment. It is out of date once the world has changed.
 type Cluster struct {
-	// Workloads is all that have a pod which is neither leaving nor a node's agent,
+	// Workloads is all that have a pod which is neither being replaced nor a node's agent,
 	// by namespace and name.
 	Workloads []*Workload
 	// Everywhere is all nodes.
@@ -74,7 +74,7 @@ func New(ctx context.Context, w *world.World) (*Cluster, error) {
 	}
 	var replicas []*v1.Pod
 	for _, pod := range world.All[*v1.Pod](w) {
-		if placement.IsLeaving(pod) {
+		if placement.IsReplaced(pod) {
 			continue
 		}
 		node, request := pod.Spec.NodeName, placement.RequestOf(pod)

@@ -3,10 +3,14 @@ package placement
 import (
 	"fmt"
 	"strings"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // Annotation holds the Terms that a pod was placed with.
 const Annotation = "spreadpack.io/placement"
+
+const reluctantKey = " reluctant="
 
 // Terms is the formula, worked out for one pod on one node.
 type Terms struct {
@@ -23,9 +27,14 @@ type Terms struct {
 func (t Terms) String() string {
 	text := fmt.Sprintf("value=%d zone=%d pool=%d node=%d host=%d", t.Value, bit(t.Zone), bit(t.Pool), bit(t.Node), bit(t.Host))
 	if t.Reluctance != 0 {
-		text += " reluctant=" + strings.Join(t.Reluctance.Names(), ",")
+		text += reluctantKey + strings.Join(t.Reluctance.Names(), ",")
 	}
 	return text
+}
+
+// WasReluctant reports whether the pod's annotation says so of its node.
+func WasReluctant(pod *v1.Pod) bool {
+	return strings.Contains(pod.Annotations[Annotation], reluctantKey)
 }
 
 // Terms works out the formula for a node.

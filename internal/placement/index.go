@@ -6,6 +6,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/spreadpack/spreadpack/internal/mark"
 )
 
 // A NodeID stands for a node for as long as the node is in the index. IDs are
@@ -27,6 +29,8 @@ type Index struct {
 	traits traitCounts
 	census census
 	pods   int
+	// steers is the open moves, by the node of the marked pod.
+	steers map[NodeID][]steer
 
 	// view and scratch are reused, so that a decision leaves little garbage.
 	view    View
@@ -72,6 +76,7 @@ func NewIndex(policy Policy) *Index {
 		cells:  map[cell][]NodeID{},
 		traits: traitCounts{extended: map[v1.ResourceName]int{}},
 		census: census{tallies: map[group][]tally{}},
+		steers: map[NodeID][]steer{},
 	}
 }
 
@@ -102,6 +107,7 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Usage) No
 
 	held := n.held
 	n.held = nil
+	delete(x.steers, id)
 	x.scratch = x.scratch[:0]
 	for pod := range pods {
 		// Most updates add or remove one pod and leave the others in their places.
@@ -110,7 +116,7 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Usage) No
 		if i < len(n.residents) && n.residents[i].version != "" && n.residents[i].version == pod.ResourceVersion {
 			x.scratch = append(x.scratch, n.residents[i])
 		} else {
-			x.scratch = append(x.scratch, x.read(n, pod, held))
+			x.scratch = append(x.scratch, x.read(id, pod, held))
 		}
 	}
 	x.setResidents(id, x.scratch)
@@ -133,10 +139,15 @@ func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	x.traits.add(n.traits, +1)
 }
 
-func (x *Index) read(n *node, pod *v1.Pod, held map[types.UID]Slot) resident {
+func (x *Index) read(id NodeID, pod *v1.Pod, held map[types.UID]Slot) resident {
 	r := resident{version: pod.ResourceVersion}
 	if IsLeaving(pod) {
 		return r
+	}
+	if mark.IsOn(pod) {
+		// With no version it is read again next time, which renews its steer.
+		x.readMark(id, pod)
+		return resident{}
 	}
 	r.member = x.policy.member(pod)
 	if IsNodeAgent(pod) {
@@ -150,7 +161,7 @@ func (x *Index) read(n *node, pod *v1.Pod, held map[types.UID]Slot) resident {
 		if slot, isHeld := held[pod.UID]; isHeld {
 			// Read the pod again next time, which renews the hold or ends it.
 			r.slot, r.version = slot, ""
-			n.hold(pod.UID, slot)
+			x.nodes[id].hold(pod.UID, slot)
 		}
 	}
 	return r
@@ -167,6 +178,7 @@ func (x *Index) RemoveNode(name string) {
 	x.traits.add(x.nodes[id].traits, -1)
 	x.nodes[id] = node{}
 	delete(x.ids, name)
+	delete(x.steers, id)
 	x.free = append(x.free, id)
 }
 

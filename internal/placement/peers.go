@@ -74,7 +74,7 @@ type Tie struct {
 
 // TieTo returns what other is to the pod.
 func (v *View) TieTo(other *v1.Pod) Tie {
-	if IsLeaving(other) {
+	if IsReplaced(other) {
 		return Tie{}
 	}
 	policy := &v.index.policy

@@ -10,6 +10,8 @@ import (
 type Rank struct {
 	// Refused is whether the node's kubelet has just refused a pod like this one.
 	Refused bool
+	// OffTarget is whether the pod replaces one that is being moved to another node.
+	OffTarget bool
 	// AwayFromVolume is whether a ReadWriteOnce claim of the pod is in use, but
 	// not on this node.
 	AwayFromVolume bool
@@ -48,6 +50,7 @@ const (
 func (r Rank) Compare(other Rank) int {
 	return cmp.Or(
 		falseFirst(r.Refused, other.Refused),
+		falseFirst(r.OffTarget, other.OffTarget),
 		falseFirst(r.AwayFromVolume, other.AwayFromVolume),
 		falseFirst(r.Stacks, other.Stacks),
 		cmp.Compare(r.Unevenness, other.Unevenness),
@@ -72,6 +75,7 @@ func (v *View) rank(id NodeID, grade Grade) Rank {
 	zone := v.zone(id)
 	r := Rank{
 		Refused:        node.refused,
+		OffTarget:      v.replaces != "" && id != v.target,
 		AwayFromVolume: v.hasVolume && !node.holdsVolume,
 		Stacks:         node.peers > 0 && v.peerNodes == 1 && policy.StandInNodes >= 2,
 		Value:          v.terms(id, grade != Willing).Value,

@@ -53,6 +53,11 @@ func (r Resources) Minus(other Resources) Resources {
 	return Resources{r.MilliCPU - other.MilliCPU, r.Memory - other.Memory, r.Pods - other.Pods}
 }
 
+// Min returns the lesser amount of each thing.
+func (r Resources) Min(other Resources) Resources {
+	return Resources{min(r.MilliCPU, other.MilliCPU), min(r.Memory, other.Memory), min(r.Pods, other.Pods)}
+}
+
 // Covers reports whether r has at least as much of each thing.
 func (r Resources) Covers(other Resources) bool {
 	return r.MilliCPU >= other.MilliCPU && r.Memory >= other.Memory && r.Pods >= other.Pods
@@ -69,4 +74,19 @@ type Usage struct {
 	Requested Resources
 	// Assumed counts a container that requests nothing as the stock scorers do.
 	Assumed Resources
+}
+
+// UsageOf returns what one pod takes.
+func UsageOf(pod *v1.Pod) Usage {
+	return Usage{Requested: RequestOf(pod), Assumed: AssumedRequestOf(pod)}
+}
+
+// Plus returns the sum.
+func (u Usage) Plus(other Usage) Usage {
+	return Usage{u.Requested.Plus(other.Requested), u.Assumed.Plus(other.Assumed)}
+}
+
+// Minus returns the difference.
+func (u Usage) Minus(other Usage) Usage {
+	return Usage{u.Requested.Minus(other.Requested), u.Assumed.Minus(other.Assumed)}
 }

@@ -1,7 +1,9 @@
 package placement
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"strconv"
 
 	v1 "k8s.io/api/core/v1"
@@ -91,4 +93,35 @@ func firstSlot(zone *zoneView) Slot { return Slot(bit(zone.unknown)) }
 func (v *View) uses(zone *zoneView, slot Slot) bool {
 	_, used := v.slots[zoneSlot{zone, slot}]
 	return used
+}
+
+// Renumber closes the gaps in the slots of a ReplicaSet's pods, and keeps their
+// order. It leaves out a pod whose cost is the user's, and all pods if none has a slot.
+func (v *View) Renumber(pods []*v1.Pod) map[*v1.Pod]Slot {
+	if !slices.ContainsFunc(pods, hasOurCost) {
+		return nil
+	}
+	pods = slices.Clone(pods)
+	slices.SortFunc(pods, func(a, b *v1.Pod) int {
+		slotA, _ := slotOf(a)
+		slotB, _ := slotOf(b)
+		return cmp.Or(cmp.Compare(slotA, slotB), cmp.Compare(a.Name, b.Name))
+	})
+	slots, taken := map[*v1.Pod]Slot{}, map[*zoneView]Slot{}
+	for _, pod := range pods {
+		id, known := v.Lookup(pod.Spec.NodeName)
+		if _, hasCost := slotOf(pod); !known || hasCost && !hasOurCost(pod) {
+			continue
+		}
+		zone := v.slotZone(id)
+		slots[pod] = firstSlot(zone) + taken[zone]
+		taken[zone]++
+	}
+	return slots
+}
+
+// hasOurCost cannot tell a slot from a negative cost that a user has put in its place.
+func hasOurCost(pod *v1.Pod) bool {
+	cost, err := strconv.Atoi(pod.Annotations[v1.PodDeletionCost])
+	return err == nil && cost <= 0 && pod.Annotations[Annotation] != ""
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"iter"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -36,6 +37,9 @@ type View struct {
 	peerNodes int32
 	hasVolume bool
 	slots     map[zoneSlot]struct{}
+	// replaces is the marked pod that steers this one to target, or "".
+	replaces string
+	target   NodeID
 }
 
 type nodeView struct {
@@ -58,6 +62,8 @@ type Surroundings struct {
 	RefusedBy []string
 	// VolumeOn is the nodes that have a ReadWriteOnce claim of the pod in use.
 	VolumeOn []string
+	// Now decides which moves are past their deadline.
+	Now time.Time
 }
 
 // View works out, once, all that ranking a node for pod needs. Its cost follows
@@ -88,6 +94,7 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 		v.countSelected(around.Pods)
 	}
 	v.readSlots()
+	v.findTarget(pod, around.Now)
 
 	for _, t := range x.census.tallies[v.pod.tenant] {
 		v.relate(t.node).tenant = true

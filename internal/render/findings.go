@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/spreadpack/spreadpack/internal/audit"
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/workload"
 )
@@ -58,6 +60,8 @@ func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 	case audit.Placeholder:
 		return fmt.Sprintf("Its pods have priority %d under another scheduler. When a SpreadPack pod preempts one, that scheduler puts it straight back, and the node is overbooked.", f.Priority),
 			do("Set schedulerName: " + f.Profile + " in the pod template.")
+	case audit.Abandoned:
+		return o.wordAbandoned(id, f)
 	case audit.VolumesInOneZone:
 		return fmt.Sprintf("The volumes of all %d replicas are in the zone %s, so none can run without it.", f.Replicas, f.Zone),
 			do("Make a replica again with a new claim, on a class with volumeBindingMode: WaitForFirstConsumer.")
@@ -75,7 +79,8 @@ func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 	case audit.ZoneLoss:
 		return wordZoneLoss(f), fix{"Keep that much more room in the other zones, unless an autoscaler adds it in time. This shows the outage:", o.plugin("simulate", "--without-zone", f.Zone)}
 	case audit.Loose:
-		return fmt.Sprintf("It is on %d nodes, where %d might do.", f.Nodes, f.LowerBound), do("Opt its workloads in to SpreadPack, then drain its emptiest nodes.")
+		return fmt.Sprintf("It is on %d nodes, where %d might do.", f.Nodes, f.LowerBound),
+			fix{"Opt its workloads in to SpreadPack. This then plans the moves:", o.plugin("rebalance", "-A", "--tenant", f.Name, "--goals", "spread,nodes,tenants")}
 	}
 	return "", fix{}
 }
@@ -103,6 +108,8 @@ func (o Output) wordRemedy(r audit.Remedy) fix {
 		return do("They share the claim " + r.SharedClaim + ", which only one node can mount. Give each its own, as a StatefulSet does.")
 	case r.OptInTo != "":
 		return do("Set schedulerName: " + r.OptInTo + " in the pod template." + caveat)
+	case r.CanMove:
+		return fix{"This plans the moves, or says why there are none:", o.plugin("rebalance", "-n", r.Owner.Namespace, "--goals", "spread")}
 	}
 	return fix{"Make sure that the others have room, then have its pods made again." + caveat, o.restart(r.Owner)}
 }
@@ -128,6 +135,18 @@ func (o Output) wordDeadlock(f audit.Deadlock) (string, fix) {
 		return "A new revision's first pod would wait for " + f.Autoscaler + " to add a node. If it cannot: " + w.detail, w.fix
 	}
 	return "A new revision's first pod would fit nowhere. " + w.detail, w.fix
+}
+
+func (o Output) wordAbandoned(id workload.ID, f audit.Abandoned) (string, fix) {
+	message := fmt.Sprintf("The pod %s is marked as moving, but %s.", f.Pod, f.Fault)
+	switch {
+	case f.IsReplica:
+		return message, fix{"It is not being moved, so remove the label:", o.kubectl("label", "pod", f.Pod, "-n", id.Namespace, mark.Label+"-")}
+	case f.Fault != "":
+		return message, fix{"Once its Deployment is available, delete it:", o.kubectl("delete", "pod", f.Pod, "-n", id.Namespace)}
+	}
+	return fmt.Sprintf("The move of the pod %s is %s past its deadline. The pod still serves, and no rollout would replace it.", f.Pod, f.Overdue.Round(time.Second)),
+		fix{"Finish or undo the move. If a rollout has begun, the scheduler evicts the pod once that is available.", o.plugin("rebalance", "-n", id.Namespace, "--apply", "--max-moves", "0")}
 }
 
 func wordUnlabelled(f audit.Unlabelled) (string, fix) {

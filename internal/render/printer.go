@@ -76,15 +76,17 @@ func (p *printer) paragraph(indent, text string) {
 	}
 }
 
-// fix never wraps the command, which could then not be pasted.
 func (p *printer) fix(indent string, f fix) {
 	if f.text != "" {
 		p.paragraph(indent, "Fix: "+f.text)
 	}
 	if f.command != "" {
-		p.WriteString(indent + "  " + Printable(f.command) + "\n")
+		p.command(indent+"  ", f.command)
 	}
 }
+
+// command never wraps, since the line could then not be pasted.
+func (p *printer) command(indent, line string) { p.WriteString(indent + Printable(line) + "\n") }
 
 func (p *printer) table(rows [][]string) {
 	var aligned strings.Builder

@@ -43,7 +43,7 @@ func (o Output) Simulation(r *simulate.Report) ([]byte, error) {
 }
 
 type report interface {
-	*explain.Report | *audit.Report | *simulate.Report
+	*explain.Report | *audit.Report | *simulate.Report | *Rebalancing
 }
 
 // envelope is the JSON and YAML output of every verb.

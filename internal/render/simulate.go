@@ -47,6 +47,9 @@ func (p *printer) simulation(r *simulate.Report) {
 	if p.more(len(stuck), maxRows); len(stuck) == 0 {
 		p.heading(green, "Every pod would have a node")
 	}
+	if r.Rebalance != nil {
+		p.plan(r.Rebalance, "Before a rebalance", "BEFORE")
+	}
 }
 
 func tally(pods []simulate.Pod, by func(simulate.Pod) string) string {

@@ -2,12 +2,15 @@ package simulate
 
 import (
 	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
 	"github.com/spreadpack/spreadpack/internal/workload"
 )
 
 // Report has one entry for each workload that is touched, in order.
 type Report struct {
 	Workloads []Workload `json:"workloads"`
+	// Rebalance is the moves that would follow, if they were asked for.
+	Rebalance *rebalance.Report `json:"rebalance,omitempty"`
 }
 
 // Action is what happens to a workload.

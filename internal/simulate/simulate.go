@@ -77,11 +77,11 @@ func Run(ctx context.Context, w *world.World, options Options) (*Report, error) 
 	return &Report{Workloads: workloads}, nil
 }
 
-// endTransitions lets terminating pods go at once, since they only delay the end
-// that is simulated. A pod whose node has gone is made again.
+// endTransitions lets terminating and marked pods go at once, since they only delay the
+// end that is simulated. A pod whose node has gone is made again.
 func (s *simulation) endTransitions(ctx context.Context) (err error) {
 	for _, pod := range world.All[*v1.Pod](s.World) {
-		if placement.IsLeaving(pod) {
+		if placement.IsReplaced(pod) {
 			err = errors.Join(err, s.Evict(ctx, pod))
 		} else if s.IsOrphan(pod) {
 			err = errors.Join(err, s.remake(ctx, pod))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,8 +31,9 @@ var (
 )
 
 // FromCluster lists a cluster's objects, and calls progress as it goes. Only
-// nodes and pods must be readable; Lacks reports the other kinds that are not.
-func FromCluster(ctx context.Context, config *rest.Config, progress func(string)) (*Snapshot, error) {
+// nodes and pods must be readable; Lacks reports the other kinds that are not. The
+// resources in without are not asked for.
+func FromCluster(ctx context.Context, config *rest.Config, progress func(string), without ...string) (*Snapshot, error) {
 	config = rest.CopyConfig(config)
 	config.ContentType, config.QPS = runtime.ContentTypeProtobuf, -1
 	client, err := corev1.NewForConfig(config)
@@ -42,7 +44,7 @@ func FromCluster(ctx context.Context, config *rest.Config, progress func(string)
 	var denied error
 	lacks := map[string]string{}
 	for _, kind := range manifest.Kinds {
-		if unlisted.Has(kind.Resource) {
+		if unlisted.Has(kind.Resource) || slices.Contains(without, kind.Resource) {
 			continue
 		}
 		objects, err := list(ctx, client.RESTClient(), kind, func(n int) {

@@ -18,7 +18,7 @@ import (
 
 const (
 	// Command makes a snapshot that serves most purposes.
-	Command = "kubectl get nodes,pods,ns,deploy,rs,sts,ds,cj,leases,pv,pvc,sc,csinodes,limits,pc -A -o yaml"
+	Command = "kubectl get nodes,pods,ns,deploy,rs,sts,ds,cj,leases,pv,pvc,sc,csinodes,limits,pc,svc,pdb,hpa,netpol,quota -A -o yaml"
 	// InstallSelector picks the objects of installed SpreadPack releases.
 	InstallSelector = "app.kubernetes.io/name=spreadpack"
 )

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -23,9 +24,14 @@ const (
 )
 
 // fitCluster matches the scheduler to the API server's version, and then checks
-// that the server offers and allows all that the scheduler will ask of it.
+// that the server offers and allows all that the scheduler will ask of it. If it
+// does, the work that goes on beside scheduling is started.
 func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration, settleFeatureGates func() error) error {
 	restConfig, err := clientConfig(text(flags, "master"), cfg.ClientConnection.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	watcher, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {
 		return err
 	}
@@ -34,7 +40,7 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 	if err != nil {
 		return err
 	}
-	server := apiServer{client: client, host: restConfig.Host, patience: patience}
+	server := apiServer{client: client, watcher: watcher, host: restConfig.Host, patience: patience}
 	info, err := server.version(ctx)
 	if err != nil {
 		return err
@@ -61,7 +67,11 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 	if text(flags, "secure-port") != "0" && text(flags, "authentication-kubeconfig") == cfg.ClientConnection.Kubeconfig {
 		required = append(required, servingRequirements...)
 	}
-	return server.preflight(ctx, required)
+	if err := server.preflight(ctx, required); err != nil {
+		return err
+	}
+	lease := complete.LeaderElection
+	return server.supportMoves(ctx, cfg, types.NamespacedName{Namespace: lease.ResourceNamespace, Name: lease.ResourceName})
 }
 
 func clientConfig(master, kubeconfig string) (*rest.Config, error) {

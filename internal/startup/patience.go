@@ -17,7 +17,9 @@ import (
 // apiServer is the API server as start-up talks to it.
 type apiServer struct {
 	client kubernetes.Interface
-	host   string
+	// watcher is client with no time limit on a request.
+	watcher kubernetes.Interface
+	host    string
 	// patience is how long any one question may go unanswered.
 	patience time.Duration
 }

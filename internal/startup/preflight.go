@@ -26,13 +26,11 @@ func (s apiServer) preflight(ctx context.Context, required []requirement) error 
 				continue
 			}
 		}
-		verbs, err := s.deniedVerbs(ctx, r)
+		missing, err := s.denied(ctx, r)
 		if err != nil {
-			return fmt.Errorf("asking the API server for this scheduler's permissions: %w", err)
+			return err
 		}
-		if len(verbs) > 0 {
-			denied = append(denied, r.describeDenied(verbs))
-		}
+		denied = append(denied, missing...)
 	}
 	report := section("The API server does not serve these resources:", unserved) +
 		section("These permissions are missing; grant them to this scheduler's user, as manifests/install.yaml does:", denied)
@@ -55,6 +53,20 @@ func (s apiServer) serves(ctx context.Context, r requirement) (bool, error) {
 		return false, err
 	}
 	return slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == r.resource }), nil
+}
+
+// denied describes the requirements that are not allowed.
+func (s apiServer) denied(ctx context.Context, required ...requirement) (denied []string, _ error) {
+	for _, r := range required {
+		verbs, err := s.deniedVerbs(ctx, r)
+		if err != nil {
+			return nil, fmt.Errorf("asking the API server for this scheduler's permissions: %w", err)
+		}
+		if len(verbs) > 0 {
+			denied = append(denied, r.describeDenied(verbs))
+		}
+	}
+	return denied, nil
 }
 
 func (s apiServer) deniedVerbs(ctx context.Context, r requirement) ([]string, error) {

@@ -35,8 +35,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// optInLabel is the namespace label that the chart's admission policy reads.
-const optInLabel = "spreadpack.io/scheduler"
+// OptInLabel is the namespace label that the chart's admission policy reads.
+const OptInLabel = "spreadpack.io/scheduler"
 
 // Validate returns why the API server would refuse to create a workload
 // that has its defaults. Pods are left to NewPod.
@@ -105,7 +105,7 @@ func (w *World) optIn(pod *v1.Pod) {
 	if namespace == nil || pod.Spec.SchedulerName != v1.DefaultSchedulerName || pod.Spec.NodeName != "" || placement.IsNodeAgent(pod) {
 		return
 	}
-	profile, known := w.Profile(namespace.Labels[optInLabel])
+	profile, known := w.Profile(namespace.Labels[OptInLabel])
 	if !known || !profile.Spreads {
 		return
 	}
@@ -115,9 +115,9 @@ func (w *World) optIn(pod *v1.Pod) {
 	}
 	if slices.ContainsFunc(All[*admissionv1.MutatingAdmissionPolicy](w), covers) {
 		pod.Spec.SchedulerName = profile.Name
-		w.Note("New pods go to the profile that their namespace's label %s names, as the installed policy has it.", optInLabel)
+		w.Note("New pods go to the profile that their namespace's label %s names, as the installed policy has it.", OptInLabel)
 	} else {
-		w.Note("The label %s of the namespace %s has no effect, because %s.", optInLabel, namespace.Name,
+		w.Note("The label %s of the namespace %s has no effect, because %s.", OptInLabel, namespace.Name,
 			cmp.Or(w.Lacks("mutatingadmissionpolicies"), "no installed policy covers it; see the chart's namespaceOptIn"))
 	}
 }

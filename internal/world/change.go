@@ -64,6 +64,11 @@ func (w *World) Evict(ctx context.Context, pods ...*v1.Pod) error {
 	return nil
 }
 
+// Remove deletes one of the world's objects.
+func (w *World) Remove(ctx context.Context, object manifest.Object) error {
+	return w.replace(ctx, object, nil)
+}
+
 // Taint adds a taint to a node.
 func (w *World) Taint(ctx context.Context, nodeName string, taint v1.Taint) error {
 	return w.editNode(ctx, nodeName, func(node *v1.Node) { node.Spec.Taints = append(node.Spec.Taints, taint) })
@@ -107,13 +112,25 @@ func (w *World) onRollback(undo func(context.Context) error) {
 // world, at a cost that follows the change and not the cluster. Tries may nest.
 // Notes are kept.
 func (w *World) Try(ctx context.Context, change func() error) error {
+	_, err := w.Attempt(ctx, func() (bool, error) { return false, change() })
+	return err
+}
+
+// Attempt is Try, but keeps the change if that returns true.
+func (w *World) Attempt(ctx context.Context, change func() (keep bool, _ error)) (kept bool, _ error) {
 	checkpoint := len(w.undo)
 	w.checkpoints++
-	err := change()
+	keep, err := change()
 	w.checkpoints--
+	if keep && err == nil {
+		if w.checkpoints == 0 {
+			w.undo = nil
+		}
+		return true, nil
+	}
 	for _, undo := range slices.Backward(w.undo[checkpoint:]) {
 		err = errors.Join(err, undo(ctx))
 	}
 	w.undo = w.undo[:checkpoint]
-	return err
+	return false, err
 }

@@ -22,8 +22,14 @@ var viewProfile = configv1.KubeSchedulerProfile{
 // DefaultView returns the pod's view under the default policy, for an Evaluation
 // that has none.
 func (w *World) DefaultView(ctx context.Context, pod *v1.Pod) *placement.View {
+	return w.View(ctx, *viewProfile.SchedulerName, pod)
+}
+
+// View returns the pod's view of the nodes as Nodes last returned them, until the
+// profile is next used. It is nil if the pod is refused before SpreadPack's turn.
+func (w *World) View(ctx context.Context, profile string, pod *v1.Pod) *placement.View {
 	state := framework.NewCycleState()
-	w.scheduler.Profiles[*viewProfile.SchedulerName].RunPreFilterPlugins(ctx, state, pod)
+	w.scheduler.Profiles[profile].RunPreFilterPlugins(ctx, state, pod)
 	return viewIn(state)
 }
 

@@ -38,7 +38,7 @@ func New(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name func(*v
 		replicas[node.Name] = map[string]int{}
 	}
 	for _, pod := range pods {
-		if on := replicas[pod.Spec.NodeName]; on != nil && !placement.IsLeaving(pod) {
+		if on := replicas[pod.Spec.NodeName]; on != nil && !placement.IsReplaced(pod) {
 			requested[pod.Spec.NodeName] = requested[pod.Spec.NodeName].Plus(placement.RequestOf(pod))
 			if name := name(pod); name != "" {
 				on[name]++

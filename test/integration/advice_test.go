@@ -29,7 +29,13 @@ func (s *scene) follow(wantCode int, args ...string) {
 	if command == nil {
 		s.t.Fatalf("no command in:\n%s", out)
 	}
-	process, err = s.Run("/bin/sh", "-c", `exec "$0" kubectl `+command[1], s.absolute(root+"/bin/control-plane"))
+	s.shell(command[1])
+}
+
+// shell runs kubectl with arguments as a shell would read them.
+func (s *scene) shell(args string) {
+	s.t.Helper()
+	process, err := s.Run("/bin/sh", "-c", `KUBECONFIG="$1" exec "$0" kubectl `+args, s.absolute(root+"/bin/control-plane"), s.Kubeconfig)
 	s.must(err)
 	s.expectExit(process, 0)
 }
@@ -93,7 +99,7 @@ func (s *scene) disk(name, class string, claimClass *string, affinity *v1.Volume
 func TestAdviceForOneDiskInARollout(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, nil, 1, 4)...)
 	s.disk("data", "one-disk", ptr.To("one-disk"), nil)
-	db := s.app("db", 1, 3000, mounting("data"))
+	db := s.app("db", 1, 3000, mountingData)
 	s.deploy(db)
 	db.Spec.Template.Spec.Containers[0].Image = "example.com/app:2"
 	s.expectText(s.kubectl(1, "simulate", s.manifest(db)), "The claim data is ReadWriteOnce", "Recreate")
@@ -111,7 +117,7 @@ func TestAdviceForNoDefaultClass(t *testing.T) {
 	s.must(err)
 	t.Cleanup(func() { s.must(classes.Delete(s.ctx, class.Name, metav1.DeleteOptions{})) })
 	s.disk("data", class.Name, nil, nil)
-	pod := s.await(s.pod("db", 100, mounting("data")))
+	pod := s.await(s.pod("db", 100, mountingData))
 
 	s.follow(1, "explain", "db")
 	s.nodeOf(pod)

@@ -100,12 +100,15 @@ extraProfiles:
 func TestTheChartRefusesBadValues(t *testing.T) {
 	s := newScene(t)
 	for values, want := range map[string]string{
-		"replica: 3":                                          "replica",
-		"args: {pool: {wieght: 3}}":                           "wieght",
-		"args: {pool: {weight: -1}}":                          "/args/pool/weight",
-		"args: {headroom: 5%}":                                "/args/headroom",
-		"args: {pool: {avoid: {nodepool: system}}}":           "/args/pool/avoid",
-		"args: {workloadLabels: [not a key]}":                 "/args/workloadLabels/0",
+		"replica: 3":                                "replica",
+		"args: {pool: {wieght: 3}}":                 "wieght",
+		"args: {pool: {weight: -1}}":                "/args/pool/weight",
+		"args: {headroom: 5%}":                      "/args/headroom",
+		"args: {pool: {avoid: {nodepool: system}}}": "/args/pool/avoid",
+		"args: {workloadLabels: [not a key]}":       "/args/workloadLabels/0",
+		"rebalancer: {mode: move}":                  "/rebalancer/mode",
+		"rebalancer: {goals: [cost]}":               "/rebalancer/goals/0",
+		"rebalancer: {enabled: true, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}": "needs values",
 		"schedulerName: default-scheduler":                    "/schedulerName",
 		"extraProfiles: [{schedulerName: default-scheduler}]": "/extraProfiles/0/schedulerName",
 		"extraProfiles: [{schedulerName: spreadpack-even}]":   "already a profile named spreadpack-even",

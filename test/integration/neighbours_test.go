@@ -252,10 +252,8 @@ func TestAPodWaitsOnlyForRoomThatIsContested(t *testing.T) {
 	}
 }
 
-func mounting(claim string) func(*v1.PodTemplateSpec) {
-	return func(t *v1.PodTemplateSpec) {
-		t.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}}}
-	}
+func mountingData(t *v1.PodTemplateSpec) {
+	t.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 }
 
 // slowClaim creates a claim whose volume is made only when the test calls provide.
@@ -298,7 +296,7 @@ func TestRoomThatIsTakenWhileAVolumeIsMadeIsGivenUp(t *testing.T) {
 	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 2, 4)...)
 	selectedNode, provide := s.slowClaim("data")
 	lost := s.metric(shared.scheduler, "spreadpack_room_lost_total", nil)
-	db := s.pod("db", 3000, mounting("data"))
+	db := s.pod("db", 3000, mountingData)
 	first := selectedNode()
 
 	s.nodeOf(s.pod("intruder", 2000, under(stock), func(t *v1.PodTemplateSpec) { t.Spec.NodeSelector = map[string]string{v1.LabelHostname: first} }))

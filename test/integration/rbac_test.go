@@ -22,8 +22,13 @@ func (s *scene) clusterRole(name string) *rbacv1.ClusterRole {
 
 func (s *scene) mayWe(what authorizationv1.ResourceAttributes) bool {
 	s.t.Helper()
+	return s.may("system:serviceaccount:"+sandbox.InstallNamespace+":"+sandbox.InstallName, what)
+}
+
+func (s *scene) may(user string, what authorizationv1.ResourceAttributes) bool {
+	s.t.Helper()
 	review, err := s.Client.AuthorizationV1().SubjectAccessReviews().Create(s.ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User:               "system:serviceaccount:" + sandbox.InstallNamespace + ":" + sandbox.InstallName,
+		User:               user,
 		Groups:             []string{"system:serviceaccounts", "system:authenticated"},
 		ResourceAttributes: &what,
 	}}, metav1.CreateOptions{})
@@ -36,7 +41,11 @@ func TestTheRoleFollowsTheStockSchedulers(t *testing.T) {
 	ours := s.clusterRole(sandbox.InstallName).Rules
 	stock := slices.Concat(s.clusterRole("system:kube-scheduler").Rules, s.clusterRole("system:volume-scheduler").Rules)
 
-	if _, extra := validation.Covers(stock, ours); len(extra) > 0 {
+	forAbandonedMoves := []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"pods/eviction"}, Verbs: []string{"create"}},
+		{APIGroups: []string{"apps"}, Resources: []string{"deployments"}, Verbs: []string{"get"}},
+	}
+	if _, extra := validation.Covers(slices.Concat(stock, forAbandonedMoves), ours); len(extra) > 0 {
 		t.Errorf("beyond the stock scheduler's rules: %v", extra)
 	}
 	// Leases are in our Role. The others serve default spread constraints, which
@@ -70,27 +79,28 @@ func TestTheServiceAccountHasOnlyItsOwnLeaseAndNoSecrets(t *testing.T) {
 
 func TestMissingPermissionsAreNamed(t *testing.T) {
 	s := faultScene(t)
-	revoke := func(group, resource, verb string) {
-		role := s.clusterRole(sandbox.InstallName)
-		var rules []rbacv1.PolicyRule
-		for _, rule := range role.Rules {
-			rules = append(rules, slices.DeleteFunc(validation.BreakdownRule(rule), func(r rbacv1.PolicyRule) bool {
-				return r.Resources[0] == resource && r.Verbs[0] == verb
-			})...)
-		}
-		role.Rules = rules
-		_, err := s.Client.RbacV1().ClusterRoles().Update(s.ctx, role, metav1.UpdateOptions{})
-		s.must(err)
-		s.until("the authorizer to catch up", func() bool {
-			return !s.mayWe(authorizationv1.ResourceAttributes{Group: group, Resource: resource, Verb: verb})
-		})
-	}
-
-	revoke("storage.k8s.io", "csinodes", "watch")
+	s.revoke("storage.k8s.io", "csinodes", "watch")
 	if log := s.expectRefusal(nil, `watch on csinodes (API group "storage.k8s.io")`); strings.Count(log, "(API group") != 1 {
 		t.Errorf("more than that permission is named:\n%s", log)
 	}
 
-	revoke("", "pods", "delete")
+	s.revoke("", "pods", "delete")
 	s.expectRefusal([]string{"--leader-elect-resource-name=other"}, "watch on csinodes", "delete on pods", "get, update on leases named other in namespace spreadpack-system")
+}
+
+// revoke takes one right from the scheduler.
+func (s *scene) revoke(group, resource, verb string) {
+	role := s.clusterRole(sandbox.InstallName)
+	var rules []rbacv1.PolicyRule
+	for _, rule := range role.Rules {
+		rules = append(rules, slices.DeleteFunc(validation.BreakdownRule(rule), func(r rbacv1.PolicyRule) bool {
+			return r.Resources[0] == resource && r.Verbs[0] == verb
+		})...)
+	}
+	role.Rules = rules
+	_, err := s.Client.RbacV1().ClusterRoles().Update(s.ctx, role, metav1.UpdateOptions{})
+	s.must(err)
+	s.until("the authorizer to catch up", func() bool {
+		return !s.mayWe(authorizationv1.ResourceAttributes{Group: group, Resource: resource, Verb: verb})
+	})
 }

@@ -204,10 +204,15 @@ func (s *scene) events(reason string, n int) (events []v1.Event) {
 	return events
 }
 
-// metric sums a scheduler's series that have the labels.
-func (s *scene) metric(scheduler *sandbox.Scheduler, name string, labels model.LabelSet) int {
+// A server is a binary that has metrics.
+type server interface {
+	Get(ctx context.Context, path string) ([]byte, error)
+}
+
+// metric sums a server's series that have the labels.
+func (s *scene) metric(from server, name string, labels model.LabelSet) int {
 	s.t.Helper()
-	text, err := scheduler.Get(s.ctx, "/metrics")
+	text, err := from.Get(s.ctx, "/metrics")
 	s.must(err)
 	metrics := testutil.NewMetrics()
 	s.must(testutil.ParseMetrics(string(text), &metrics))

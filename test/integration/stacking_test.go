@@ -194,7 +194,7 @@ func TestARuleThatSelectsPodsInEveryZoneStillSpreadsTheReplicas(t *testing.T) {
 func TestTheNextRevisionGoesWhereItsVolumeIsAttached(t *testing.T) {
 	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 3, 4)...)
 	selectedNode, provide := s.slowClaim("data")
-	db := s.app("db", 1, 100, mounting("data"), labelled(placement.WorkloadLabel, "db"))
+	db := s.app("db", 1, 100, mountingData, labelled(placement.WorkloadLabel, "db"))
 	s.must(s.Deploy(s.ctx, db))
 	home := selectedNode()
 	provide()

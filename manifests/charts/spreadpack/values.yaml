@@ -47,6 +47,23 @@ podDisruptionBudget:
 namespaceOptIn:
   enabled: false
 
+# Measures how workloads are spread and packed, and can move pods to improve that.
+rebalancer:
+  enabled: false
+  # "report" only serves metrics, and has no right to change a pod. "apply" moves pods.
+  mode: report
+  # Of spread, nodes and tenants.
+  goals: [spread, nodes]
+  # The namespaces whose pods may move, by matchLabels or matchExpressions. Empty is all.
+  namespaceSelector: {}
+  maxMovesPerHour: 120
+  # More flags, such as --interval=5m for a large cluster.
+  extraFlags: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 256Mi
+
 # These two need the Prometheus Operator. Use labels to match its selectors.
 serviceMonitor:
   enabled: false

@@ -8,6 +8,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 
+	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
@@ -42,6 +43,9 @@ func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]stri
 	annotations := map[string]string{placement.Annotation: d.terms.String()}
 	if d.slot != nil && !pl.gainedDeletionCost(pod) {
 		annotations[v1.PodDeletionCost] = d.slot.DeletionCost()
+	}
+	if d.replaces != "" {
+		annotations[mark.ReplacesAnnotation] = d.replaces
 	}
 	return annotations
 }

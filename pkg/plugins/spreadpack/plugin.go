@@ -48,10 +48,12 @@ type plugin struct {
 	claims     corelisters.PersistentVolumeClaimLister
 	namespaces corelisters.NamespaceLister
 
-	// cluster and pod belong to the scheduling cycle, of which one runs at a time.
+	// These belong to the scheduling cycle, of which one runs at a time.
 	// Bind, PostBind and Unreserve overlap the next cycle and must not touch them.
 	cluster *cluster
 	pod     *v1.Pod
+	// isSteered is whether pod replaces one that is being moved.
+	isSteered bool
 	// missed holds the UIDs of pods whose narrowed cycle found no node.
 	missed *lru.Cache
 }

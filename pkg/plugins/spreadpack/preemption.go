@@ -51,6 +51,9 @@ func (pl *plugin) steerPreemption(stock *defaultpreemption.DefaultPreemption) {
 // PodEligibleToPreemptOthers is false while the pod's last victims terminate. So
 // if it is true and there were any, they were evicted in vain.
 func (p steered) PodEligibleToPreemptOthers(ctx context.Context, pod *v1.Pod, nominatedNode *fwk.Status) (bool, string) {
+	if p.plugin.isSteered {
+		return false, "not eligible, since the pod that it replaces still serves."
+	}
 	eligible, why := p.Interface.PodEligibleToPreemptOthers(ctx, pod, nominatedNode)
 	if eligible {
 		p.plugin.ledger.NoteNeedToPreempt(pod)

@@ -27,6 +27,7 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	state.Write(promisesKey, promised)
 	around := pl.surroundings(pod, nodes)
 	view := pl.cluster.index.View(pod, around)
+	pl.isSteered = view.Replaces() != ""
 
 	n := narrowing{pod: pod, view: view, nodes: nodes, promised: promised, missed: pl.takeMissed(pod)}
 	names, outcome := pl.narrow(ctx, state, n)

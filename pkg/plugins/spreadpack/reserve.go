@@ -38,6 +38,7 @@ func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id 
 		sharesPool: facts.Pool,
 		opensNode:  view.HasTenant() && !facts.Host,
 		leavesZone: view.LeavesAZone(id),
+		replaces:   view.Replaces(),
 	}
 	if pl.args.DeletionCost && !hasDeletionCost(pod) {
 		if slot, ok := view.FreeSlot(id); ok {

@@ -46,6 +46,8 @@ type decision struct {
 	opensNode bool
 	// leavesZone is whether the pod shares a zone while another has no peer.
 	leavesZone bool
+	// replaces is the marked pod that has steered this one, or "".
+	replaces string
 }
 
 // Clone returns d, which is never changed.

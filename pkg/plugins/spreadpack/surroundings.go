@@ -2,6 +2,7 @@ package spreadpack
 
 import (
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -18,6 +19,7 @@ func (pl *plugin) surroundings(pod *v1.Pod, nodes []fwk.NodeInfo) placement.Surr
 		NamespaceLabels: pl.namespaceLabels,
 		RefusedBy:       pl.refusals.Nodes(pod),
 		VolumeOn:        pl.volumeNodes(pod, nodes),
+		Now:             time.Now(),
 	}
 }
 

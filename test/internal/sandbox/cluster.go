@@ -52,6 +52,8 @@ type Cluster struct {
 	apiServer   *Process
 	// refusals maps a node to the reason for which its kubelet refuses pods.
 	refusals sync.Map
+	// stalled holds the namespaces whose pods the kubelets do not start.
+	stalled sync.Map
 	// cleanups are run last to first.
 	cleanups []func()
 }

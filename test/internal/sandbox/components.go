@@ -47,6 +47,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		"--service-cluster-ip-range=10.96.0.0/16",
 		// No node controller runs to take the not-ready taint off again.
 		"--disable-admission-plugins=TaintNodesByCondition",
+		// Some clusters have this on, and it bears on the hand-over of a pod.
+		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--audit-policy-file="+c.path(auditPolicyFile),
 		"--audit-log-path="+c.path(auditLogFile),
 	)

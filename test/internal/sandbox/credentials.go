@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -15,6 +17,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+	"k8s.io/utils/ptr"
 )
 
 // Files in the cluster's directory.
@@ -60,6 +63,17 @@ func (c *Cluster) makeCredentials(ctx context.Context) error {
 	c.Config.WarningHandler = rest.NoWarnings{}
 	c.Client, err = kubernetes.NewForConfig(c.Config)
 	return err
+}
+
+// KubeconfigOf returns the path of a kubeconfig for a service account.
+func (c *Cluster) KubeconfigOf(ctx context.Context, namespace, account string) (string, error) {
+	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 60 * 60)},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return "", err
+	}
+	return c.writeKubeconfig(account, token.Status.Token)
 }
 
 func (c *Cluster) writeKubeconfig(user, token string) (string, error) {

@@ -29,12 +29,19 @@ type kubelets struct {
 	pods     corelisters.PodLister
 	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
 	refusals *sync.Map
+	stalled  *sync.Map
 }
 
 // Refuse has a node's kubelet refuse every new pod, until undo is called.
 func (c *Cluster) Refuse(node, reason string) (undo func()) {
 	c.refusals.Store(node, reason)
 	return func() { c.refusals.Delete(node) }
+}
+
+// Stall keeps a namespace's new pods from turning ready, until release is called.
+func (c *Cluster) Stall(namespace string) (release func()) {
+	c.stalled.Store(namespace, true)
+	return func() { c.stalled.Delete(namespace) }
 }
 
 func (c *Cluster) startKubelets(ctx context.Context) error {
@@ -44,6 +51,7 @@ func (c *Cluster) startKubelets(ctx context.Context) error {
 	k := &kubelets{
 		client:   c.Client,
 		refusals: &c.refusals,
+		stalled:  &c.stalled,
 		pods:     factory.Core().V1().Pods().Lister(),
 		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](pollInterval, time.Second)),
 	}
@@ -115,6 +123,10 @@ func (k *kubelets) sync(ctx context.Context, name cache.ObjectName) error {
 		})
 	}
 	if pod.Status.Phase != v1.PodPending {
+		return nil
+	}
+	if _, isStalled := k.stalled.Load(pod.Namespace); isStalled {
+		k.queue.AddAfter(name, maxStartTime)
 		return nil
 	}
 	pod = pod.DeepCopy()

@@ -16,7 +16,7 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
 		return err
 	}
 	return Until(ctx, "the service account of namespace "+name, func(ctx context.Context) (bool, error) {
-		return c.tryPod(ctx, name) == nil, nil
+		return c.TryPod(ctx, name) == nil, nil
 	})
 }
 
@@ -27,7 +27,7 @@ func (c *Cluster) DeleteNamespace(ctx context.Context, name string) error {
 		return err
 	}
 	if err := Until(ctx, "namespace "+name+" to refuse pods", func(ctx context.Context) (bool, error) {
-		err := c.tryPod(ctx, name)
+		err := c.TryPod(ctx, name)
 		return apierrors.IsForbidden(err) || apierrors.IsNotFound(err), nil
 	}); err != nil {
 		return err
@@ -54,7 +54,8 @@ func (c *Cluster) DeleteNodes(ctx context.Context) error {
 	return c.Client.CoreV1().Nodes().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 }
 
-func (c *Cluster) tryPod(ctx context.Context, namespace string) error {
+// TryPod returns why the namespace would refuse a pod, if it would.
+func (c *Cluster) TryPod(ctx context.Context, namespace string) error {
 	_, err := c.Client.CoreV1().Pods(namespace).Create(ctx, &v1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "try-"},
 		Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "try", Image: Image}}},

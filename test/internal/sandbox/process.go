@@ -52,6 +52,9 @@ func (p *Process) Kill() { p.end(syscall.SIGKILL) }
 // Terminate asks the process to end, and waits until it has.
 func (p *Process) Terminate() { p.end(syscall.SIGTERM) }
 
+// Interrupt is Terminate by Ctrl-C.
+func (p *Process) Interrupt() { p.end(os.Interrupt) }
+
 func (p *Process) end(signal os.Signal) {
 	_ = p.cmd.Process.Signal(signal) // It fails only if the process has ended.
 	<-p.exited

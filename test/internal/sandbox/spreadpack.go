@@ -6,12 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 )
 
 // Where manifests/install.yaml puts SpreadPack.
@@ -23,7 +21,24 @@ const (
 // Scheduler is a running bin/spreadpack-scheduler.
 type Scheduler struct {
 	*Process
-	endpoint rest.Interface
+	endpoint
+}
+
+// An endpoint is a binary's own server.
+type endpoint struct{ client rest.Interface }
+
+func newEndpoint(config *rest.Config) (endpoint, error) {
+	config.QPS = -1
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return endpoint{}, err
+	}
+	return endpoint{client.Discovery().RESTClient()}, nil
+}
+
+// Get fetches a path, such as /metrics, as the administrator.
+func (e endpoint) Get(ctx context.Context, path string) ([]byte, error) {
+	return e.client.Get().AbsPath(path).DoRaw(ctx)
 }
 
 // Install applies manifests/install.yaml with no replicas, since a fake kubelet
@@ -46,6 +61,15 @@ func (c *Cluster) Install(ctx context.Context) error {
 // StartReplica runs the binary as an installed Deployment's pod would: with its
 // arguments, config and service account. It does not wait for Ready.
 func (c *Cluster) StartReplica(ctx context.Context, namespace, name string, extraArgs ...string) (*Scheduler, error) {
+	args, err := c.argsOf(ctx, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	return c.StartScheduler(ctx, append(args, extraArgs...)...)
+}
+
+// argsOf returns the arguments with which a binary runs here as a Deployment's pod would.
+func (c *Cluster) argsOf(ctx context.Context, namespace, name string) ([]string, error) {
 	deployment, err := c.Client.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
@@ -60,13 +84,7 @@ func (c *Cluster) StartReplica(ctx context.Context, namespace, name string, extr
 			return nil, err
 		}
 	}
-	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, pod.ServiceAccountName, &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 60 * 60)},
-	}, metav1.CreateOptions{})
-	if err != nil {
-		return nil, err
-	}
-	kubeconfig, err := c.writeKubeconfig(name, token.Status.Token)
+	kubeconfig, err := c.KubeconfigOf(ctx, namespace, pod.ServiceAccountName)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +99,7 @@ func (c *Cluster) StartReplica(ctx context.Context, namespace, name string, extr
 	for _, arg := range container.Args {
 		args = append(args, inSandbox.Replace(arg))
 	}
-	return c.StartScheduler(ctx, append(args, extraArgs...)...)
+	return args, nil
 }
 
 // StartScheduler runs the binary with args, on a free port. It does not wait for
@@ -95,17 +113,16 @@ func (c *Cluster) StartScheduler(ctx context.Context, args ...string) (*Schedule
 	if err != nil {
 		return nil, err
 	}
-	client, err := kubernetes.NewForConfig(&rest.Config{
+	served, err := newEndpoint(&rest.Config{
 		Host:        "https://" + net.JoinHostPort(loopback, port),
 		BearerToken: c.Config.BearerToken,
-		QPS:         -1,
 		// The scheduler signs its own certificate.
 		TLSClientConfig: rest.TLSClientConfig{Insecure: true},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &Scheduler{Process: process, endpoint: client.Discovery().RESTClient()}, nil
+	return &Scheduler{process, served}, nil
 }
 
 // Ready waits until the scheduler's /readyz passes.
@@ -114,11 +131,6 @@ func (s *Scheduler) Ready(ctx context.Context) error {
 		_, err := s.Get(ctx, "/readyz")
 		return err == nil
 	})
-}
-
-// Get fetches a path, such as /metrics, as the administrator.
-func (s *Scheduler) Get(ctx context.Context, path string) ([]byte, error) {
-	return s.endpoint.Get().AbsPath(path).DoRaw(ctx)
 }
 
 // InstallAndStart is Install, then one replica that is Ready.

@@ -20,6 +20,8 @@ groups:
           severity: warning
         annotations:
           summary: Pods have been waiting for SpreadPack; their events say why.
+  - name: spreadpack-placements
+    rules:
       - alert: SpreadPackZonesShared
         expr: sum by (job, profile) (increase(spreadpack_zone_shortfalls_total{job="spreadpack"}[30m])) > 0
         labels:

@@ -12,8 +12,7 @@ spec:
       labels:
         {{- include "spreadpack.labels" . | nindent 8 }}
       annotations:
-        {{- $checksum := dict "checksum/config" (include "spreadpack.config" . | sha256sum) }}
-        {{- merge $checksum (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
+        {{- include "spreadpack.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ include "spreadpack.name" . }}
       priorityClassName: {{ .Values.priorityClassName | default .Values.schedulerName | quote }}
@@ -30,24 +29,10 @@ spec:
                     {{- include "spreadpack.labels" $ | nindent 20 }}
                 matchLabelKeys: [pod-template-hash]
             {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      nodeSelector:
-        {{- merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.tolerations }}
-      tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      {{- include "spreadpack.podSettings" . | nindent 6 }}
       containers:
         - name: scheduler
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "spreadpack.containerSettings" . | nindent 10 }}
           args:
             - --config=/etc/spreadpack/config.yaml
             - --leader-elect-resource-namespace=$(POD_NAMESPACE)
@@ -58,11 +43,6 @@ spec:
             {{- range .Values.extraFlags }}
             - {{ quote . }}
             {{- end }}
-          env:
-            - name: POD_NAMESPACE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.namespace
           ports:
             - name: https
               containerPort: 10259
@@ -81,18 +61,3 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          # Shows the reason for a refused start in kubectl describe.
-          terminationMessagePolicy: FallbackToLogsOnError
-          volumeMounts:
-            - name: config
-              mountPath: /etc/spreadpack
-              readOnly: true
-      volumes:
-        - name: config
-          configMap:
-            name: {{ include "spreadpack.name" . }}

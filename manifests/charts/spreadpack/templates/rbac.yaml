@@ -52,6 +52,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/finalizers]
     verbs: [update]
+  # Ending a move that its mover has abandoned.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets]
+    verbs: [get]
   # Checking who asks for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -84,7 +91,7 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ include "spreadpack.name" . }}]
+    resourceNames: [{{ include "spreadpack.name" . }}, {{ .Values.schedulerName }}-steering]
     verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spreadpack/spreadpack/internal/mover"
+	"github.com/spreadpack/spreadpack/internal/phrase"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
+	"github.com/spreadpack/spreadpack/internal/render"
+)
+
+// maxIdlePlans is how many plans in a row may end before any of their moves is made.
+const maxIdlePlans = 5
+
+// applyPlans carries out the first plan, and plans again until nothing is left.
+func (o *rebalanceOptions) applyPlans(ctx context.Context, first plan) error {
+	config, err := o.restConfig()
+	if err != nil {
+		return err
+	}
+	client, err := mover.NewClient(config, "kubectl-spreadpack")
+	if err != nil {
+		return err
+	}
+	m := &mover.Mover{Client: client, Parallel: o.parallel}
+	o.progress.step("Checking your permissions and the scheduler")
+	if err := m.Preflight(ctx, first.world, first.Report); err != nil {
+		return err
+	}
+	output := o.outputFor(first.world)
+	if o.output == "" {
+		out, err := output.Rebalancing(&render.Rebalancing{Report: first.Report})
+		if err := o.write(out, err, true); err != nil || len(first.Moves)+len(first.Open) == 0 {
+			return err
+		}
+	}
+	o.progress.stop()
+	if err := o.confirm(first.Report); err != nil {
+		return err
+	}
+
+	// From here on there is something to undo. A second signal ends the process at once.
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	answer := &render.Rebalancing{Report: first.Report, Applied: &render.Applied{}}
+	if err := o.carryAll(ctx, m, first, answer.Applied); ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return fmt.Errorf("interrupted, with %s finished and %d undone", phrase.Count(answer.Applied.Finished, "move"), answer.Applied.Undone)
+	} else if err != nil {
+		return err
+	}
+	if o.output == "" {
+		fmt.Fprintln(o.Out)
+	}
+	out, err := output.Rebalancing(answer)
+	return o.write(out, err, answer.Applied.Remaining+answer.Applied.Undone == 0)
+}
+
+func (o *rebalanceOptions) confirm(p *rebalance.Report) error {
+	if o.yes {
+		return nil
+	}
+	fmt.Fprintf(o.ErrOut, "\nMake %s, and plan again until nothing is left? [y/N] ", phrase.Count(len(p.Moves)+len(p.Open), "move"))
+	answer, err := bufio.NewReader(o.In).ReadString('\n')
+	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	case answer == "y" || answer == "yes":
+		return nil
+	case answer == "" && err != nil:
+		fmt.Fprintln(o.ErrOut)
+		return errors.New("there was no answer on standard input, and nothing was moved; pass --yes to go ahead without asking")
+	}
+	fmt.Fprintln(o.ErrOut, "Nothing was moved.")
+	return errFindings
+}
+
+func (o *rebalanceOptions) carryAll(ctx context.Context, m *mover.Mover, current plan, applied *render.Applied) error {
+	defer func() { current.close() }()
+	var ended, total int
+	m.Tell = func(n mover.Notice) {
+		switch n.Result {
+		case mover.Begun, mover.Resumed:
+		case mover.Finished:
+			applied.Finished++
+			ended++
+		case mover.Undone:
+			applied.Undone++
+		}
+		fmt.Fprintf(o.ErrOut, "[%d/%d] %s\n", ended, max(ended, total), render.Notice(n))
+	}
+	for idle := 0; len(current.Moves)+len(current.Open) > 0 && idle < maxIdlePlans; {
+		total = ended + len(current.Moves) + len(current.Open)
+		applied.Plans++
+		outcome, err := m.Carry(ctx, current.world, current.Report, current.options)
+		if err != nil {
+			return err
+		}
+		if idle++; outcome.Results[mover.Finished]+outcome.Results[mover.EndedElsewhere] > 0 {
+			idle = 0
+		}
+		if outcome.Surprise != nil {
+			fmt.Fprintln(o.ErrOut, "Planning again: "+render.Surprise(outcome.Surprise))
+		}
+		wanted := current.options
+		wanted.MaxMoves -= outcome.Results[mover.Begun]
+		current.close()
+		var next plan
+		if err := mover.Patiently(ctx, func() (err error) {
+			next, err = o.plan(ctx, wanted)
+			return err
+		}); err != nil {
+			return err
+		}
+		current = next
+		if err := mover.Patiently(ctx, func() error { return m.Preflight(ctx, current.world, current.Report) }); err != nil {
+			return err
+		}
+	}
+	applied.After, applied.Left = current.Before, current.Left
+	applied.Remaining = len(current.Moves) + len(current.Open)
+	return nil
+}

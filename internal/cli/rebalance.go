@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spreadpack/spreadpack/internal/diagnose"
+	"github.com/spreadpack/spreadpack/internal/mover"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
+	"github.com/spreadpack/spreadpack/internal/render"
+	"github.com/spreadpack/spreadpack/internal/world"
+)
+
+type rebalanceOptions struct {
+	*options
+	allNamespaces bool
+	tenant        string
+	goals         []string
+	maxMoves      int
+	minAge        time.Duration
+	apply, yes    bool
+	parallel      int
+}
+
+func newRebalance(shared *options) *cobra.Command {
+	o := &rebalanceOptions{options: shared}
+	cmd := &cobra.Command{
+		Use:   "rebalance [--apply]",
+		Short: "Plan, or make, the moves that win back zones and empty spare nodes",
+		Long: `Plans the moves that give workloads their zones and pools back, and that empty
+spare nodes. Without --apply it only reads.
+
+A move starts the new pod on the chosen node, and evicts the old one once the new one
+is available. Ctrl-C undoes the open moves; after a crash, the next run resumes them.`,
+		Example: `  # What would move, and what would it gain?
+  kubectl spreadpack rebalance -A
+
+  # Make the moves, but only those that win back zones and pools
+  kubectl spreadpack rebalance -A --goals spread --apply`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "Move pods of all namespaces")
+	flags.StringVar(&o.tenant, "tenant", "", "Move only this tenant's pods")
+	flags.StringSliceVar(&o.goals, "goals", rebalance.DefaultGoals, "What to move pods for: spread, nodes, tenants")
+	flags.IntVar(&o.maxMoves, "max-moves", 0, "The most moves to make (default: no limit)")
+	flags.DurationVar(&o.minAge, "min-age", rebalance.DefaultMinAge, "Leave younger pods alone")
+	flags.BoolVar(&o.apply, "apply", false, "Make the moves")
+	flags.BoolVarP(&o.yes, "yes", "y", false, "With --apply, do not ask first")
+	flags.IntVar(&o.parallel, "parallel", mover.DefaultParallel, "With --apply, the most moves that may be open in the cluster")
+	complete(cmd, "goals", cobra.FixedCompletions([]string{"spread", "nodes", "tenants"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (o *rebalanceOptions) validate() error {
+	switch {
+	case o.maxMoves < 0:
+		return errors.New("--max-moves must be 0 or more; leave it out for no limit")
+	case o.minAge < 0:
+		return errors.New("--min-age must be 0s or more")
+	case o.parallel < 1:
+		return errors.New("--parallel must be 1 or more")
+	case o.yes && !o.apply:
+		return errors.New("--yes goes with --apply; pass both to make the moves, or neither to see the plan")
+	case o.apply && o.snapshot != "":
+		return errors.New("--apply needs a live cluster; leave --snapshot out")
+	case o.apply && o.output != "" && !o.yes:
+		return errors.New("with -o there is no plan to show before asking; pass --yes, or leave -o out")
+	}
+	return nil
+}
+
+func (o *rebalanceOptions) run(cmd *cobra.Command) error {
+	goals, err := rebalance.ParseGoals(o.goals)
+	if err = errors.Join(err, o.validate()); err != nil {
+		return err
+	}
+	wanted := rebalance.Options{Goals: goals, MinAge: o.minAge, MaxMoves: rebalance.Unlimited, Progress: o.progress.step}
+	if cmd.Flags().Changed("max-moves") {
+		wanted.MaxMoves = o.maxMoves
+	}
+	first, err := o.plan(cmd.Context(), wanted)
+	if err != nil {
+		return err
+	}
+	if o.apply {
+		return o.applyPlans(cmd.Context(), first)
+	}
+	defer first.close()
+	answer := &render.Rebalancing{Report: first.Report}
+	if o.snapshot == "" {
+		answer.Apply = o.applyArgs(cmd.Flags())
+	}
+	out, err := o.outputFor(first.world).Rebalancing(answer)
+	return o.write(out, err, true)
+}
+
+// applyArgs returns the command that carries out the plan that was asked for.
+func (o *rebalanceOptions) applyArgs(flags *pflag.FlagSet) []string {
+	args := []string{"rebalance", "--apply"}
+	if o.allNamespaces {
+		args = append(args, "-A")
+	}
+	if flags.Changed("goals") {
+		args = append(args, "--goals", strings.Join(o.goals, ","))
+	}
+	for _, name := range []string{"namespace", "tenant", "max-moves", "min-age", "parallel"} {
+		if flags.Changed(name) {
+			args = append(args, "--"+name, flags.Lookup(name).Value.String())
+		}
+	}
+	return args
+}
+
+// A plan comes with what it was made from.
+type plan struct {
+	*rebalance.Report
+	world   *world.World
+	options rebalance.Options
+	// close ends the world.
+	close func()
+}
+
+func (o *rebalanceOptions) plan(ctx context.Context, wanted rebalance.Options) (p plan, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			cancel()
+		}
+	}()
+	cluster, namespace, err := o.readCluster(ctx)
+	if err != nil {
+		return plan{}, err
+	}
+	if o.allNamespaces {
+		namespace = ""
+	}
+	wanted.Covers = func(pod *v1.Pod) bool {
+		if namespace != "" && pod.Namespace != namespace {
+			return false
+		}
+		policy := cluster.SpreadProfile(pod.Spec.SchedulerName).Policy
+		return o.tenant == "" || policy.Tenant(pod) == o.tenant
+	}
+	if err := o.checkScope(cluster, namespace, wanted.Covers); err != nil {
+		return plan{}, err
+	}
+	wanted.Now = o.now(cluster)
+	report, err := rebalance.Plan(ctx, cluster, wanted)
+	return plan{report, cluster, wanted, cancel}, err
+}
+
+// checkScope tells a misspelt name from a cluster with nothing to gain.
+func (o *rebalanceOptions) checkScope(cluster *world.World, namespace string, covers func(*v1.Pod) bool) error {
+	switch {
+	case slices.ContainsFunc(world.All[*v1.Pod](cluster), covers):
+	case namespace != "" && cluster.Lacks("namespaces") == "" && world.Get[*v1.Namespace](cluster, "", namespace) == nil:
+		return fmt.Errorf("there is no namespace %q; -A takes all of them", namespace)
+	case o.tenant != "" && namespace != "":
+		return fmt.Errorf("the namespace %s has no pod of the tenant %q; -A takes all namespaces", namespace, o.tenant)
+	case o.tenant != "":
+		return fmt.Errorf("there is no pod of the tenant %q; kubectl spreadpack audit -A lists the tenants", o.tenant)
+	case namespace != "":
+		cluster.Note("The namespace %s has no pods; -A takes all namespaces.", namespace)
+	}
+	return nil
+}
+
+// now is a file's own time, so that it always gives the same answer.
+func (o *options) now(cluster *world.World) time.Time {
+	if o.snapshot != "" {
+		return diagnose.FindSchedulers(cluster).Now()
+	}
+	return time.Now()
+}

@@ -1,0 +1,53 @@
+package move
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/spreadpack/spreadpack/internal/mark"
+)
+
+const sweepInterval = 5 * time.Second
+
+// Sweep ends the moves that their mover has abandoned, until ctx ends. Such a pod
+// is in no ReplicaSet, so it would outlive every rollout and go on serving old code.
+func (c Client) Sweep(ctx context.Context) {
+	informer := coreinformers.NewFilteredPodInformer(c, metav1.NamespaceAll, 0, nil,
+		func(options *metav1.ListOptions) { options.LabelSelector = mark.Label })
+	go informer.RunWithContext(ctx)
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		for _, object := range informer.GetStore().List() {
+			pod := object.(*v1.Pod)
+			if err := c.sweep(ctx, pod); err != nil && !IsStale(err) && !apierrors.IsTooManyRequests(err) {
+				klog.FromContext(ctx).Error(err, "Could not end an abandoned move", "pod", klog.KObj(pod))
+			}
+		}
+	}, sweepInterval)
+}
+
+func (c Client) sweep(ctx context.Context, pod *v1.Pod) error {
+	// A mark that cannot be read has no deadline. The audit reports it.
+	if m, err := mark.Read(pod); err != nil || time.Now().Before(m.Deadline) {
+		return nil //nolint:nilerr // See above.
+	}
+	s, err := c.Look(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+	if s == nil || err != nil || time.Now().Before(s.Deadline) || !s.isAvailableWithout(time.Now()) {
+		return err
+	}
+	if err := c.Finish(ctx, s); err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Evicted the spare pod of an abandoned move", "pod", klog.KObj(pod))
+	return nil
+}
+
+// IsStale reports whether a step failed only because something changed since the look.
+func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }

@@ -1,0 +1,172 @@
+package mover
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/mark"
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
+	"github.com/spreadpack/spreadpack/internal/world"
+)
+
+// A checkedMove has its objects as the API server has them, versions included.
+type checkedMove struct {
+	pod        *v1.Pod
+	deployment *appsv1.Deployment
+	siblings   []*v1.Pod
+}
+
+type obstacle struct {
+	rebalance.Obstacle
+	// isStranger is whether it is a pod that the plan knows nothing of.
+	isStranger bool
+}
+
+// check brings the world up to date around a move, and plays the move there.
+func (r *round) check(ctx context.Context, planned rebalance.Move) (*checkedMove, obstacle, error) {
+	d, err := r.refreshObjects(ctx, planned)
+	if apierrors.IsNotFound(err) {
+		return nil, obstacle{Obstacle: rebalance.Obstacle{Refusal: err.Error()}, isStranger: true}, nil
+	}
+	if err != nil {
+		return nil, obstacle{}, err
+	}
+	selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
+	if err != nil {
+		return nil, obstacle{}, err
+	}
+	scopes := []scope{{namespace: d.Namespace, labels: selector}, {node: planned.From}, {node: planned.To}}
+	profile := r.world.SpreadProfile(planned.Profile)
+	if key, value := profile.Policy.WorkloadLabel(&v1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta}); key != "" {
+		scopes = append(scopes, scope{namespace: d.Namespace, labels: labels.SelectorFromSet(labels.Set{key: value})})
+	}
+
+	var siblings []*v1.Pod
+	for i, s := range scopes {
+		pods, strangers, err := r.refreshPods(ctx, s)
+		if err != nil {
+			return nil, obstacle{}, err
+		}
+		// On other nodes a stranger matters only if the move no longer fits.
+		isBeingEmptied := planned.Gain.Goal == rebalance.Nodes && s.node == planned.Gain.Node
+		if len(strangers) > 0 && (s.node == "" || isBeingEmptied) {
+			return nil, obstacle{rebalance.Obstacle{Refusal: "the pod " + nameOf(strangers[0]).String() + " is new"}, true}, nil
+		}
+		if i == 0 {
+			siblings = pods
+		}
+	}
+
+	checked, why, err := rebalance.Check(ctx, r.world, planned, r.options)
+	if checked == nil {
+		return nil, obstacle{Obstacle: why}, err
+	}
+	i := slices.IndexFunc(siblings, func(pod *v1.Pod) bool { return pod.UID == checked.UID })
+	if i < 0 {
+		return nil, obstacle{Obstacle: rebalance.Obstacle{Refusal: "its pods have just changed"}}, nil
+	}
+	return &checkedMove{siblings[i], d, siblings}, obstacle{}, nil
+}
+
+// refreshObjects reads again all but pods that could hold the move back.
+func (r *round) refreshObjects(ctx context.Context, planned rebalance.Move) (*appsv1.Deployment, error) {
+	namespace, core := planned.Deployment.Namespace, r.CoreV1()
+	d, err := r.AppsV1().Deployments(namespace).Get(ctx, planned.Deployment.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	fresh := []manifest.Object{d.DeepCopy()}
+	for _, name := range []string{planned.From, planned.To} {
+		node, err := core.Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, err
+		}
+		fresh = append(fresh, node)
+	}
+	home, err := core.Namespaces().Get(ctx, namespace, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	fresh = append(fresh, home)
+
+	revisions, err := r.AppsV1().ReplicaSets(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
+	if err != nil {
+		return nil, err
+	}
+	for i := range revisions.Items {
+		fresh = append(fresh, &revisions.Items[i])
+	}
+	budgets, err := r.PolicyV1().PodDisruptionBudgets(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i := range budgets.Items {
+		fresh = append(fresh, &budgets.Items[i])
+	}
+	quotas, err := core.ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for i := range quotas.Items {
+		fresh = append(fresh, &quotas.Items[i])
+	}
+
+	// A budget or quota that has gone stays in the world, and at worst ends the plan.
+	for _, object := range fresh {
+		if err := r.world.Restore(ctx, object); err != nil {
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+// A scope is the pods of a node, or else those of a namespace that have some labels.
+type scope struct {
+	node      string
+	namespace string
+	labels    labels.Selector
+}
+
+func (s scope) has(pod *v1.Pod) bool {
+	if s.node != "" {
+		return pod.Spec.NodeName == s.node
+	}
+	return pod.Namespace == s.namespace && s.labels.Matches(labels.Set(pod.Labels))
+}
+
+func (s scope) options() metav1.ListOptions {
+	if s.node != "" {
+		return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", s.node).String()}
+	}
+	return metav1.ListOptions{LabelSelector: s.labels.String()}
+}
+
+// refreshPods returns the scope's pods, and of those the strangers: pods that the plan
+// did not know of, and that no move has started.
+func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1.Pod, _ error) {
+	pods, err := r.ListPods(ctx, s.namespace, s.options())
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := r.world.Evict(ctx, slices.DeleteFunc(world.All[*v1.Pod](r.world), func(pod *v1.Pod) bool { return !s.has(pod) })...); err != nil {
+		return nil, nil, err
+	}
+	for _, pod := range pods {
+		if !r.known.Has(pod.UID) && pod.Annotations[mark.ReplacesAnnotation] == "" && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
+			strangers = append(strangers, pod)
+		}
+		if err := r.world.Restore(ctx, pod.DeepCopy()); err != nil {
+			return nil, nil, err
+		}
+	}
+	return pods, strangers, nil
+}

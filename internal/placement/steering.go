@@ -1,0 +1,59 @@
+package placement
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spreadpack/spreadpack/internal/mark"
+)
+
+// A steer is the mark of a pod that is being moved.
+type steer struct {
+	mark.Move
+	namespace string
+	pod       string
+}
+
+// readMark notes the move of a marked pod. One that cannot be read steers nothing.
+func (x *Index) readMark(id NodeID, pod *v1.Pod) {
+	if move, err := mark.Read(pod); err == nil {
+		x.steers[id] = append(x.steers[id], steer{move, pod.Namespace, pod.Name})
+	}
+}
+
+// findTarget looks for an open move of the pod's ReplicaSet that has no new pod yet.
+func (v *View) findTarget(pod *v1.Pod, now time.Time) {
+	if len(v.index.steers) == 0 || v.pod.revision == notReplicaSet {
+		return
+	}
+	replicaSet := metav1.GetControllerOfNoCopy(pod).UID
+	for _, steers := range v.index.steers {
+		for _, s := range steers {
+			target, known := v.index.ids[s.To]
+			isOpen := known && s.UID == replicaSet && s.namespace == pod.Namespace && now.Before(s.Deadline) && v.siblingsOn(target) <= s.Count
+			// Two movers may each have begun one, for a moment.
+			if isOpen && (v.replaces == "" || s.pod < v.replaces) {
+				v.target = target
+				v.replaces = s.pod
+			}
+		}
+	}
+	if v.replaces != "" {
+		v.relate(v.target)
+	}
+}
+
+// siblingsOn counts the pods of the pod's ReplicaSet on a node.
+func (v *View) siblingsOn(id NodeID) (pods int) {
+	for _, t := range v.index.census.tallies[v.pod.owner] {
+		if t.node == id && t.revision == v.pod.revision {
+			pods += int(t.pods)
+		}
+	}
+	return pods
+}
+
+// Replaces returns the pod whose mark steers this one, or "".
+func (v *View) Replaces() string { return v.replaces }

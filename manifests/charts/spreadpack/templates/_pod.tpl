@@ -1,0 +1,47 @@
+{{/* What the scheduler's pods and the rebalancer's have in common. */}}
+{{- define "spreadpack.podAnnotations" -}}
+{{- $checksum := dict "checksum/config" (include "spreadpack.config" . | sha256sum) }}
+{{- merge $checksum (.Values.podAnnotations | default dict) | toYaml }}
+{{- end }}
+
+{{- define "spreadpack.podSettings" -}}
+nodeSelector:
+  {{- merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toYaml | nindent 2 }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+volumes:
+  - name: config
+    configMap:
+      name: {{ include "spreadpack.name" . }}
+{{- end }}
+
+{{- define "spreadpack.containerSettings" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+env:
+  - name: POD_NAMESPACE
+    valueFrom:
+      fieldRef:
+        fieldPath: metadata.namespace
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+# Shows the reason for a refused start in kubectl describe.
+terminationMessagePolicy: FallbackToLogsOnError
+volumeMounts:
+  - name: config
+    mountPath: /etc/spreadpack
+    readOnly: true
+{{- end }}

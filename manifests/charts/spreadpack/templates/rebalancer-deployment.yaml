@@ -1,0 +1,54 @@
+{{- if include "spreadpack.rebalancer.enabled" . }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "spreadpack.rebalancer.metadata" . | nindent 2 }}
+spec:
+  # No pod waits for it, so it needs no standby.
+  replicas: 1
+  selector:
+    matchLabels:
+      {{- include "spreadpack.rebalancer.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "spreadpack.rebalancer.labels" . | nindent 8 }}
+      annotations:
+        {{- include "spreadpack.podAnnotations" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "spreadpack.rebalancer.name" . }}
+      {{- include "spreadpack.podSettings" . | nindent 6 }}
+      containers:
+        - name: rebalancer
+          {{- include "spreadpack.containerSettings" . | nindent 10 }}
+          command: [/spreadpack-rebalancer]
+          args:
+            - --config=/etc/spreadpack/config.yaml
+            - --leader-elect-resource-name={{ include "spreadpack.rebalancer.name" . }}
+            - --leader-elect-resource-namespace=$(POD_NAMESPACE)
+            # The kubelet probes the pod's own address.
+            - --bind-address=0.0.0.0
+            {{- with .Values.rebalancer.mode }}
+            - --mode={{ . }}
+            {{- end }}
+            {{- with .Values.rebalancer.goals }}
+            - --goals={{ join "," . }}
+            {{- end }}
+            {{- with .Values.rebalancer.maxMovesPerHour }}
+            - --max-moves-per-hour={{ int . }}
+            {{- end }}
+            {{- with .Values.rebalancer.namespaceSelector }}
+            - {{ print "--namespace-selector=" (include "spreadpack.selectorText" .) | quote }}
+            {{- end }}
+            {{- range .Values.rebalancer.extraFlags }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - name: http
+              containerPort: 10260
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml (.Values.rebalancer.resources | default dict) | nindent 12 }}
+{{- end }}
