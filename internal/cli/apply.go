@@ -47,7 +47,9 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first plan) error {
 	}
 
 	// From here on there is something to undo. A second signal ends the process at once.
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed pipe must not end it either. Listening would take a dropped connection for one.
+	signal.Ignore(syscall.SIGPIPE)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	answer := &render.Rebalancing{Report: first.Report, Applied: &render.Applied{}}

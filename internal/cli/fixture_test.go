@@ -21,6 +21,7 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/audit"
 	"github.com/spreadpack/spreadpack/internal/explain"
+	"github.com/spreadpack/spreadpack/internal/rebalance"
 	"github.com/spreadpack/spreadpack/internal/render"
 	"github.com/spreadpack/spreadpack/internal/simulate"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
@@ -173,7 +174,7 @@ func (c cluster) run(t *testing.T, wantCode int, args ...string) string {
 }
 
 // decode leaves out causes and findings, whose JSON is words.
-func decode[R *explain.Report | *audit.Report | *simulate.Report | *worded](t *testing.T, out string) R {
+func decode[R *explain.Report | *audit.Report | *simulate.Report | *rebalance.Report | *worded](t *testing.T, out string) R {
 	t.Helper()
 	var all struct{ Report R }
 	must(t, yaml.Unmarshal([]byte(out), &all))

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -30,7 +31,7 @@ func setNode(index *placement.Index, node *v1.Node, pods []*v1.Pod) placement.No
 var namespaceLabels = map[string]map[string]string{"other": {"team": "blue"}}
 
 func around(pods []*v1.Pod) placement.Surroundings {
-	return placement.Surroundings{Pods: slices.Values(pods), NamespaceLabels: func(name string) labels.Set { return namespaceLabels[name] }}
+	return placement.Surroundings{Now: time.Now(), Pods: slices.Values(pods), NamespaceLabels: func(name string) labels.Set { return namespaceLabels[name] }}
 }
 
 func TestIndexAgreesWithARecount(t *testing.T) {
@@ -55,14 +56,14 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 			"add pods": func(t *rapid.T) {
 				node := generate.KeyOf(t, "node", nodes)
 				for range rapid.IntRange(1, 4).Draw(t, "pods") {
-					pods = append(pods, generate.RandomResident(t, "p", node))
+					pods = append(pods, generate.RandomResident(t, "p"+generate.NewVersion(), node))
 				}
 				refresh(node)
 			},
 			"update a pod": func(t *rapid.T) {
 				node := generate.KeyOf(t, "node", nodes)
 				if i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == node }); i >= 0 {
-					pods[i] = generate.RandomResident(t, "p", node)
+					pods[i] = generate.RandomResident(t, "p"+generate.NewVersion(), node)
 				}
 				refresh(node)
 			},

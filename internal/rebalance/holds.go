@@ -71,8 +71,9 @@ func (r rules) candidate(ctx context.Context, id workload.ID) candidate {
 	case len(c.pods) == 0:
 		c.hold = Hold{Reason: NotReady}
 	default:
-		c.next, c.hold = r.nextPod(ctx, c)
-		c.hold = cmp.Or(c.hold, strategyHold(c.Deployment), r.stateHold(c, len(all) > len(c.pods)))
+		if c.next, c.hold = r.nextPod(ctx, c); c.next != nil {
+			c.hold = cmp.Or(strategyHold(c.Deployment), r.stateHold(c, len(all) > len(c.pods)))
+		}
 	}
 	return c
 }

@@ -160,13 +160,12 @@ func (s *set) leastLiking(from *host) int64 {
 // mayGo holds a move to the pod's own wishes, whatever the goal and the room.
 func (s *set) mayGo(from, to *host, leastLiking int64) bool {
 	p := s.peers
-	fromZone, toZone := p.layout.zone[from.id], p.layout.zone[to.id]
 	switch {
 	case to == from || to.isClosed || s.shape.liking[to.id] < leastLiking || s.refused.Has(to) || s.refused.Len() >= maxRefusals:
 		return false
 	case s.evensNodes && p.nodes[to.id] >= p.nodes[from.id]:
 		return false
-	case s.evensZones && fromZone != toZone && p.zones[toZone] >= p.zones[fromZone]:
+	case s.evensZones && p.tilts(from, to):
 		return false
 	}
 	return true

@@ -97,7 +97,7 @@ func (s *set) home(from *host, isAllowed func(*host) bool) (best *host) {
 	leastLiking := s.leastLiking(from)
 	for _, to := range s.shape.hosts {
 		// The cheap tests come first, since this is where a plan spends its time.
-		if s.isWelcome(to, to.used) && isAllowed(to) && (best == nil || s.isBetterHome(to, best)) &&
+		if s.isWelcome(to, to.used) && isAllowed(to) && (best == nil || s.isBetterHome(from, to, best)) &&
 			s.mayGo(from, to, leastLiking) && s.packs(from, to, to.used) {
 			best = to
 		}
@@ -105,12 +105,14 @@ func (s *set) home(from *host, isAllowed func(*host) bool) (best *host) {
 	return best
 }
 
-// isBetterHome prefers a host of the tenant, then one that stays anyway, then the tightest fit.
-func (s *set) isBetterHome(a, b *host) bool {
+// isBetterHome prefers a host of the tenant, then one that stays anyway, then one that
+// leaves the zones as even as they are, and then the tightest fit.
+func (s *set) isBetterHome(from, a, b *host) bool {
 	return cmp.Or(
 		bit(b.tenants[s.tenant] > 0)-bit(a.tenants[s.tenant] > 0),
 		bit(isInUse(b))-bit(isInUse(a)),
 		bit(b.isKept)-bit(a.isKept),
+		bit(s.peers.tilts(from, a))-bit(s.peers.tilts(from, b)),
 		-cmp.Compare(s.fullness(a), s.fullness(b)),
 	) < 0
 }

@@ -80,6 +80,12 @@ func bit(b bool) int {
 	return 0
 }
 
+// tilts reports whether a move would make the zones less even.
+func (p *peers) tilts(from, to *host) bool {
+	fromZone, toZone := p.layout.zone[from.id], p.layout.zone[to.id]
+	return fromZone != toZone && p.zones[toZone] >= p.zones[fromZone]
+}
+
 // keeps reports whether a move costs the workload nothing.
 func (p *peers) keeps(from, to *host) bool {
 	if c := p.change(from, to); c.evenness < 0 || c.zones < 0 || c.pools < 0 || c.secondNode < 0 {

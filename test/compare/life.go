@@ -28,6 +28,8 @@ type stage struct {
 	do   func(*trial, context.Context) error
 	// troubled is whether the troubled zone takes no new pods in this stage.
 	troubled bool
+	// tidies is whether an arm's mover then runs.
+	tidies bool
 }
 
 func life(rollouts int) []stage {
@@ -36,11 +38,14 @@ func life(rollouts int) []stage {
 		stages = append(stages, stage{name: fmt.Sprint("rollout ", i+1), do: (*trial).rollOut})
 	}
 	return append(stages,
+		stage{name: "tidy", tidies: true, do: func(*trial, context.Context) error { return nil }},
 		stage{name: "scale up", do: func(t *trial, ctx context.Context) error { return t.scale(ctx, 2) }},
 		stage{name: "scale down", do: func(t *trial, ctx context.Context) error { return t.scale(ctx, 1) }},
 		stage{name: "full zone", do: (*trial).rollOutWithAFullZone, troubled: true},
 		stage{name: "outage", do: (*trial).loseZone, troubled: true},
-		stage{name: "recovery", do: (*trial).recoverZone},
+		stage{name: "zone back", do: (*trial).recoverZone, tidies: true},
+		stage{name: "recovery", do: (*trial).rollOut},
+		stage{name: "migration", do: (*trial).migrate, tidies: true},
 	)
 }
 
@@ -50,6 +55,10 @@ type trial struct {
 	platform    platform
 	arm         arm
 	deployments []*appsv1.Deployment
+	// threshold is the descheduler's.
+	threshold int
+	// moved is the figures of the present stage's mover.
+	moved outcome
 }
 
 func (t *trial) namespace() string { return t.arm.name }
@@ -57,8 +66,8 @@ func (t *trial) namespace() string { return t.arm.name }
 func (t *trial) ballastNamespace() string { return t.arm.name + "-ballast" }
 
 // live returns the outcome of each stage, and leaves the cluster empty.
-func live(ctx context.Context, cluster *sandbox.Cluster, platform platform, arm arm, stages []stage) ([]outcome, error) {
-	t := &trial{Cluster: cluster, platform: platform, arm: arm}
+func live(ctx context.Context, cluster *sandbox.Cluster, platform platform, arm arm, o options) ([]outcome, error) {
+	t := &trial{Cluster: cluster, platform: platform, arm: arm, threshold: o.threshold}
 	for _, app := range platform.apps {
 		template := sandbox.Template(app.name, arm.scheduler, app.milliCPU)
 		arm.rule(&template)
@@ -68,15 +77,20 @@ func live(ctx context.Context, cluster *sandbox.Cluster, platform platform, arm 
 		return nil, err
 	}
 	var outcomes []outcome
-	for _, stage := range stages {
-		if err := stage.do(t, ctx); err != nil {
+	for _, stage := range o.stages {
+		t.moved = outcome{}
+		err := stage.do(t, ctx)
+		if err == nil && stage.tidies {
+			err = t.tidy(ctx)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", stage.name, err)
 		}
 		layout, err := t.Layout(ctx, t.namespace())
 		if err != nil {
 			return nil, err
 		}
-		outcomes = append(outcomes, outcomeOf(layout, stage.troubled))
+		outcomes = append(outcomes, outcomeOf(layout, stage.troubled).plus(t.moved))
 	}
 	return outcomes, t.DeleteNamespace(ctx, t.namespace())
 }
@@ -142,7 +156,19 @@ func (t *trial) recoverZone(ctx context.Context) error {
 			return err
 		}
 	}
-	return t.rollOut(ctx)
+	return nil
+}
+
+// migrate has the stock scheduler place the platform with no rules, and then rolls it over to the arm.
+func (t *trial) migrate(ctx context.Context) error {
+	if err := t.each(ctx, func(ctx context.Context, d *appsv1.Deployment) error {
+		stock := d.DeepCopy()
+		stock.Spec.Template.Spec = v1.PodSpec{Containers: d.Spec.Template.Spec.Containers}
+		return t.Update(ctx, stock)
+	}); err != nil {
+		return err
+	}
+	return t.each(ctx, t.Update)
 }
 
 // rest waits until the Deployments have rolled out or are stuck.
@@ -160,7 +186,7 @@ func (t *trial) rest(ctx context.Context) error {
 		}
 		var stuck []string
 		for _, pod := range pods.Items {
-			if isStuck(&pod) {
+			if sandbox.IsUnschedulable(&pod) {
 				stuck = append(stuck, pod.Name)
 			}
 		}

@@ -25,17 +25,22 @@ type arm struct {
 	name      string
 	scheduler string
 	rule      stockrules.Rule
+	// mover is nil if nothing moves running pods. It gets up to so many passes to settle.
+	mover  pass
+	passes int
 }
 
 // Each stock arm runs under the profile that suits it. Soft rules need the
 // default scorers' own spreading, or packing costs them most of their zones.
 var allArms = []arm{
-	{"no-rules", "default-scheduler", stockrules.None},
-	{"affinity", "default-scheduler", stockrules.Affinity},
-	{"soft-spread", "default-scheduler", stockrules.SoftSpread},
-	{"hard-spread", sandbox.PackedProfile, stockrules.HardSpread},
-	{"spreadpack", "spreadpack", stockrules.None},
-	{"spreadpack-even", "spreadpack-even", stockrules.None},
+	{name: "no-rules", scheduler: "default-scheduler", rule: stockrules.None},
+	{name: "affinity", scheduler: "default-scheduler", rule: stockrules.Affinity},
+	{name: "soft-spread", scheduler: "default-scheduler", rule: stockrules.SoftSpread},
+	{name: "hard-spread", scheduler: sandbox.PackedProfile, rule: stockrules.HardSpread},
+	{name: "descheduler", scheduler: sandbox.PackedProfile, rule: stockrules.HardSpread, mover: (*trial).deschedule, passes: maxPasses},
+	{name: "spreadpack", scheduler: "spreadpack", rule: stockrules.None},
+	{name: "spreadpack-even", scheduler: "spreadpack-even", rule: stockrules.None},
+	{name: "rebalanced", scheduler: "spreadpack", rule: stockrules.None, mover: (*trial).rebalance, passes: 1},
 }
 
 type options struct {
@@ -43,6 +48,7 @@ type options struct {
 	platforms []platform
 	stages    []stage
 	chart     string
+	threshold int
 }
 
 func main() {
@@ -51,13 +57,23 @@ func main() {
 	rollouts := flag.Int("rollouts", 5, "rounds of rollouts")
 	only := flag.String("arms", "", "arms to run, separated by commas (default: all)")
 	chart := flag.String("chart", "_output/comparison.svg", "where to draw the chart")
+	threshold := flag.Int("threshold", 50, "the share of its CPU, in percent, below which the descheduler empties a node")
+	until := flag.String("until", "", "the last stage to run (default: all)")
 	flag.Parse()
 
 	if *seeds < 1 || *deployments < 1 || *rollouts < 0 {
 		fmt.Fprintln(os.Stderr, "compare: -seeds and -deployments must be at least 1, and -rollouts at least 0")
 		os.Exit(2)
 	}
-	o := options{arms: allArms, platforms: platforms(*seeds, *deployments), stages: life(*rollouts), chart: *chart}
+	o := options{arms: allArms, platforms: platforms(*seeds, *deployments), stages: life(*rollouts), chart: *chart, threshold: *threshold}
+	if *until != "" {
+		last := slices.IndexFunc(o.stages, func(s stage) bool { return s.name == *until })
+		if last < 0 {
+			fmt.Fprintf(os.Stderr, "compare: there is no stage %q; docs/comparison.md lists them\n", *until)
+			os.Exit(2)
+		}
+		o.stages = o.stages[:last+1]
+	}
 	if *only != "" {
 		o.arms = nil
 		for name := range strings.SplitSeq(*only, ",") {
@@ -76,7 +92,8 @@ func main() {
 }
 
 func run(o options) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE)
 	defer stop()
 
 	totals := results{arms: o.arms, stages: o.stages, outcomes: map[cell]outcome{}}
@@ -85,7 +102,7 @@ func run(o options) error {
 		err := onSandbox(ctx, platform, func(cluster *sandbox.Cluster) error {
 			for _, arm := range o.arms {
 				fmt.Fprintf(os.Stderr, "%7s  [%d/%d] %s: %s", time.Since(start).Round(time.Second), i+1, len(o.platforms), platform.name, arm.name)
-				outcomes, err := live(ctx, cluster, platform, arm, o.stages)
+				outcomes, err := live(ctx, cluster, platform, arm, o)
 				if err != nil {
 					return fmt.Errorf("%s under %s: %w", platform.name, arm.name, err)
 				}

@@ -23,11 +23,24 @@ const (
 	lowerBound
 	// replicated is the workloads with more than one replica.
 	replicated
+	// moves is the pods that a mover has evicted, and dips the times that one of those
+	// left its workload with fewer ready pods than before.
+	moves
+	dips
+	// movesOnceSettled is those of one more pass.
+	movesOnceSettled
 	figures
 )
 
 // An outcome is the state of a platform after a stage.
 type outcome [figures]int
+
+func (o outcome) plus(other outcome) outcome {
+	for figure := range o {
+		o[figure] += other[figure]
+	}
+	return o
+}
 
 // outcomeOf counts what it sees. While a zone is troubled, no workload is expected
 // to be in it, or in a pool that lies wholly inside it.
@@ -60,14 +73,8 @@ func outcomeOf(layout sandbox.Layout, troubled bool) (o outcome) {
 			}
 		}
 	}
-	o[stuckPods] = len(layout.Where(isStuck).Pods)
+	o[stuckPods] = len(layout.Where(sandbox.IsUnschedulable).Pods)
 	o[nodesInUse] = len(bound.PerNode())
 	o[lowerBound] = max(o[lowerBound], measure.FewestOf(nodes, requested))
 	return o
-}
-
-func isStuck(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool {
-		return c.Type == v1.PodScheduled && c.Reason == v1.PodReasonUnschedulable
-	})
 }

@@ -17,13 +17,7 @@ type results struct {
 	outcomes map[cell]outcome
 }
 
-func (r results) add(at cell, o outcome) {
-	sum := r.outcomes[at]
-	for figure := range o {
-		sum[figure] += o[figure]
-	}
-	r.outcomes[at] = sum
-}
+func (r results) add(at cell, o outcome) { r.outcomes[at] = r.outcomes[at].plus(o) }
 
 // A panel is one figure for every arm and stage.
 type panel struct {
@@ -87,5 +81,22 @@ func (r results) tables() string {
 		}
 		text.WriteString("\n")
 	}
-	return text.String()
+	return text.String() + r.moversTable()
+}
+
+// moversTable has a row for each time that an arm's mover has run.
+func (r results) moversTable() string {
+	var rows strings.Builder
+	for i, stage := range r.stages {
+		for _, arm := range r.arms {
+			if o := r.outcomes[cell{arm.name, i}]; stage.tidies && arm.mover != nil {
+				fmt.Fprintf(&rows, "| %s | %s | %d | %d | %d | %d | %d |\n",
+					stage.name, arm.name, o[nodesInUse], o[shortOfZones], o[moves], o[dips], o[movesOnceSettled])
+			}
+		}
+	}
+	if rows.Len() == 0 {
+		return ""
+	}
+	return "\nThe movers:\n\n| Stage | Arm | Nodes | Short of zones | Moves | Dips | Moves once settled |\n|---|---|--:|--:|--:|--:|--:|\n" + rows.String()
 }

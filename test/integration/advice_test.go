@@ -32,10 +32,14 @@ func (s *scene) follow(wantCode int, args ...string) {
 	s.shell(command[1])
 }
 
-// shell runs kubectl with arguments as a shell would read them.
+// shell runs kubectl with arguments as a shell would read them. It says yes if our plugin asks.
 func (s *scene) shell(args string) {
 	s.t.Helper()
-	process, err := s.Run("/bin/sh", "-c", `KUBECONFIG="$1" exec "$0" kubectl `+args, s.absolute(root+"/bin/control-plane"), s.Kubeconfig)
+	script := `KUBECONFIG="$1" exec "$0/control-plane" kubectl ` + args
+	if rest, isOurs := strings.CutPrefix(args, "spreadpack "); isOurs {
+		script = `echo y | KUBECONFIG="$1" "$0/kubectl-spreadpack" ` + rest
+	}
+	process, err := s.Run("/bin/sh", "-c", script, s.absolute(root+"/bin"), s.Kubeconfig)
 	s.must(err)
 	s.expectExit(process, 0)
 }

@@ -217,6 +217,14 @@ func TestTheSchedulerEndsAnAbandonedMove(t *testing.T) {
 	}
 }
 
+func TestTheCommandsThatAreSuggestedMakeTheMoves(t *testing.T) {
+	s, _ := oneMoveDue(t)
+	// With no answer to its question, it must not go ahead.
+	s.expectText(s.kubectl(2, "rebalance", "--min-age=0s", "--apply"), "nothing was moved; pass --yes")
+	s.follow(0, "rebalance", "--min-age=0s")
+	s.expectCounts("zones", s.settle().PerZone(), map[string]int{"a": 1, "b": 1})
+}
+
 func TestTwoMoversDoNotAddUp(t *testing.T) {
 	s := newScene(t, sandbox.Grid(abc, nil, 1, 8)...)
 	var apps []*appsv1.Deployment
@@ -271,12 +279,15 @@ func TestApplyRefusesBeforeItWrites(t *testing.T) {
 	scheduler := s.replica("--leader-elect=false")
 	s.deployIn("a", s.app("web", 3, 100))
 	before := s.layout()
-	refuses := func(t *testing.T, args []string, reasons ...string) {
-		s := s.in(t)
-		s.expectText(s.expectExit(s.mover(args...), 2), reasons...)
-		if after := s.layout(); len(after.Pods) != len(before.Pods) || len(after.Where(func(pod *v1.Pod) bool { return mark.IsOn(pod) && pod.Annotations[mark.Annotation] != "" }).Pods) > 0 {
-			t.Errorf("the pods are now %v", after.PerNode())
+	refuses := func(t *testing.T, args []string, reasons ...string) string {
+		s, g := s.in(t), s.in(t).newGate()
+		g.open()
+		log := s.expectExit(g.mover(args...), 2)
+		s.expectText(log, reasons...)
+		if writes := g.writes(); len(writes) > 0 {
+			t.Errorf("it wrote %q", writes)
 		}
+		return log
 	}
 
 	t.Run("an unknown goal", func(t *testing.T) { refuses(t, []string{"--goals=spread,cost"}, `there is no goal "cost"`) })
@@ -289,8 +300,8 @@ func TestApplyRefusesBeforeItWrites(t *testing.T) {
 	t.Run("an edited mark", func(t *testing.T) {
 		s := s.in(t)
 		s.shell("label pod " + before.Pods[0].Name + " -n test " + mark.Label + "=true")
-		refuses(t, nil, "someone has edited the mark", "kubectl label pod")
-		s.follow(1, "audit")
+		_, advice, _ := strings.Cut(refuses(t, nil, "someone has edited the mark"), "remove the label: kubectl ")
+		s.shell(advice)
 	})
 	t.Run("a scheduler that is down", func(t *testing.T) {
 		scheduler.Kill()
@@ -302,7 +313,6 @@ func TestApplyRefusesBeforeItWrites(t *testing.T) {
 		s.revoke("apps", "deployments", "get")
 		old := s.replica()
 		s.deploy(s.app("still-placed", 1, 100))
-		before = s.layout()
 		s.expectText(old.Log(), "pods cannot be rebalanced", "get on deployments")
 		refuses(t, nil, "does not steer moves", "too old")
 	})

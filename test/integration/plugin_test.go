@@ -10,7 +10,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
@@ -33,11 +32,7 @@ func (s *scene) manifest(d *appsv1.Deployment) string {
 
 func (s *scene) update(d *appsv1.Deployment) {
 	s.t.Helper()
-	spec, err := json.Marshal(d.Spec)
-	s.must(err)
-	_, err = s.Client.AppsV1().Deployments(d.Namespace).Patch(s.ctx, d.Name, types.JSONPatchType,
-		fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, spec), metav1.PatchOptions{})
-	s.must(err)
+	s.must(s.Update(s.ctx, d))
 }
 
 func (s *scene) awaitStuck(running, pending int) sandbox.Layout {

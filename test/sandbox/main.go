@@ -26,8 +26,9 @@ func main() {
 }
 
 func run(mode func(context.Context, *sandbox.Cluster) error) (err error) {
-	// SIGPIPE is among them so that "make demo | head" cleans up too.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// With this, "make demo | head" gets to clean up too.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	defer func() {
 		if ctx.Err() != nil && errors.Is(err, context.Canceled) {

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -139,7 +140,12 @@ func RandomResident(t *rapid.T, name, node string) *v1.Pod {
 	if OneOf(t, "has a cost", true, true, false) {
 		pod.Annotations[v1.PodDeletionCost] = fmt.Sprint(rapid.IntRange(-3, 1).Draw(t, "cost"))
 	}
-	switch OneOf(t, "state", "running", "running", "running", "running", "terminating", "finished") {
+	switch OneOf(t, "state", "running", "running", "running", "running", "terminating", "finished", "moving") {
+	case "moving":
+		if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "ReplicaSet" && pod.Labels["pod-template-hash"] != "" {
+			to := fmt.Sprint("n", rapid.IntRange(0, 6).Draw(t, "target"))
+			pod = Moving(pod, to, time.Now().Add(OneOf(t, "begun", time.Hour, time.Hour, -time.Hour)))
+		}
 	case "terminating":
 		pod.DeletionTimestamp = ptr.To(metav1.Unix(1, 0))
 	case "finished":

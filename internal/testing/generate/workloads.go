@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/mark"
 )
 
 // Deployment returns one of the tenant "shop", in the default namespace.
@@ -44,6 +46,12 @@ func Replicas(d *appsv1.Deployment, nodes ...string) (pods []*v1.Pod) {
 		pods = append(pods, pod)
 	}
 	return pods
+}
+
+// Moving returns a copy of a Pod that was marked at some time, for a node that had none of its ReplicaSet.
+func Moving(pod *v1.Pod, to string, begun time.Time) *v1.Pod {
+	name := pod.Labels["app"]
+	return mark.HandOver(pod, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}, nil, to, begun)
 }
 
 // Lease returns one in kube-system that someone holds.

@@ -7,9 +7,12 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
@@ -46,6 +49,8 @@ type judge struct {
 	live []*v1.Pod
 	// usable is the nodes that the pod can reach.
 	usable []*v1.Node
+	// target is where a move steers the pod, or "".
+	target string
 
 	zoned, standIn, slotsByNode          bool
 	peers, inZone, inPool, siblings, old []*v1.Pod
@@ -58,7 +63,7 @@ func (c Cluster) Judge(pod *v1.Pod) map[string]Verdict {
 		j.nodes[node.Name] = node
 	}
 	j.live = where(c.Pods, func(other *v1.Pod) bool {
-		return j.nodes[other.Spec.NodeName] != nil && other.DeletionTimestamp == nil &&
+		return j.nodes[other.Spec.NodeName] != nil && other.DeletionTimestamp == nil && other.Labels[mark.Label] == "" &&
 			other.Status.Phase != v1.PodSucceeded && other.Status.Phase != v1.PodFailed
 	})
 	j.usable = j.reach(false)
@@ -71,6 +76,8 @@ func (c Cluster) Judge(pod *v1.Pod) map[string]Verdict {
 	j.inPool = j.counted(c.Policy.PoolLabels, j.pool, func(string) bool { return false })
 	j.siblings = where(j.live, func(other *v1.Pod) bool { return same(replicaSet, pod, other) })
 	j.old = where(j.live, j.isOtherRevision)
+
+	j.target = j.findTarget()
 
 	aversions := j.aversions()
 	verdicts := map[string]Verdict{}
@@ -107,6 +114,7 @@ func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
 	hasVolume := slices.ContainsFunc(j.VolumeOn, func(name string) bool { return j.nodes[name] != nil })
 	return Verdict{Terms: t, Slot: slot, Order: []int{
 		choose(slices.Contains(j.RefusedBy, node), 1, 0),
+		choose(j.target != "" && j.target != node, 1, 0),
 		choose(hasVolume && !slices.Contains(j.VolumeOn, node), 1, 0),
 		choose(j.Policy.StandInNodes >= 2 && onNode > 0 && onNode == len(j.peers), 1, 0),
 		choose(j.Policy.EvenZones && !j.standIn, inZone, 0),
@@ -115,6 +123,21 @@ func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
 		inZone, choose(gap, 0, 1), inPool, onNode,
 		choose(len(beside(zone, node, j.old)) == 0, 0, choose(len(beside(itself, node, j.old)) > 0, 1, 2)),
 	}}
+}
+
+// findTarget goes by the first marked pod, by name, whose move still waits for a pod like this.
+func (j *judge) findTarget() string {
+	marked := where(j.Pods, func(other *v1.Pod) bool {
+		return other.Labels[mark.Label] != "" && other.Namespace == j.pod.Namespace && j.nodes[other.Spec.NodeName] != nil && other.DeletionTimestamp == nil
+	})
+	slices.SortFunc(marked, func(a, b *v1.Pod) int { return strings.Compare(a.Name, b.Name) })
+	for _, other := range marked {
+		m, _ := mark.Read(other)
+		if m.UID != "" && m.UID == controller(j.pod).UID && m.Deadline.After(time.Now()) && j.nodes[m.To] != nil && len(beside(itself, m.To, j.siblings)) <= m.Count {
+			return m.To
+		}
+	}
+	return ""
 }
 
 func (j *judge) isInUnknownZone(node string) bool { return j.zoned && j.zoneBy(j.standIn)(node) == "" }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -145,6 +146,9 @@ func (d dice) cluster(h *harness) *randomCluster {
 
 		other := generate.Pod(fmt.Sprint("resident", i), "other", "1", d.of("x", "y", ""), 3000+100*d.Int64N(12))
 		switch d.IntN(8) {
+		case 5:
+			moving := generate.Pod(other.Name, "api", "2", "x", 100)
+			c.pods = append(c.pods, generate.On(node.Name, generate.Moving(moving, fmt.Sprint("n", d.IntN(100)), time.Now().Add(time.Hour))))
 		case 0, 1, 2:
 			c.pods = append(c.pods, generate.On(node.Name, other))
 		case 3:

@@ -90,6 +90,11 @@ func (c *Cluster) writeKubeconfig(user, token string) (string, error) {
 	}, path)
 }
 
+// WriteFile returns the path of a new file that goes with the cluster.
+func (c *Cluster) WriteFile(name string, content []byte) (string, error) {
+	return c.path(name), c.write(name, content)
+}
+
 func (c *Cluster) write(name string, content []byte) error {
 	return os.WriteFile(c.path(name), content, 0o600)
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -68,6 +69,17 @@ func (c *Cluster) Deploy(ctx context.Context, deployments ...*appsv1.Deployment)
 func (c *Cluster) Restart(ctx context.Context, d *appsv1.Deployment) error {
 	// A time, as kubectl writes, would repeat within a second.
 	return c.patchDeployment(ctx, d, fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`, rand.Text()))
+}
+
+// Update replaces a Deployment's spec.
+func (c *Cluster) Update(ctx context.Context, d *appsv1.Deployment) error {
+	spec, err := json.Marshal(d.Spec)
+	if err != nil {
+		return err
+	}
+	_, err = c.Client.AppsV1().Deployments(d.Namespace).Patch(ctx, d.Name, types.JSONPatchType,
+		fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, spec), metav1.PatchOptions{})
+	return err
 }
 
 // Scale sets a Deployment's replicas.

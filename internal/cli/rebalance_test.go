@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/spreadpack/spreadpack/internal/rebalance"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+func lopsided() cluster {
+	db := deployment("db", 1, 100)
+	db.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	other := deployment("other", 2, 100)
+	other.Namespace = "blog"
+	other.Spec.Template.Labels[generate.TenantLabel] = "blog"
+	return threeZones().running(deployment("web", 3, 100), "a1", "a2", "b1").running(db, "a1").running(other, "b1", "b1")
+}
+
+func TestRebalanceShowsThePlanAndWhatItLeaves(t *testing.T) {
+	expectText(t, lopsided().run(t, exitWell, "rebalance"),
+		"Now ZONE", "After 2 moves", "Workloads short of zones 2 0", "Nodes in use 3 3", "Lower bound",
+		"spread default/web default/web-1 a2 c1", "Its strategy allows no extra pod: 1 pod default/db (strategy: Recreate)",
+		"the snapshot has no poddisruptionbudgets", "!--apply", "!over requests")
+}
+
+func TestRebalanceKeepsToItsScope(t *testing.T) {
+	for flag, want := range map[string][]string{"--namespace=blog": {"other"}, "--tenant=shop": {"web"}, "--max-moves=1": {"other"}, "--max-moves=0": nil, "--goals=tenants": {"web"}} {
+		var got []string
+		for _, m := range decode[*rebalance.Report](t, lopsided().run(t, exitWell, "rebalance", flag, "-o=json")).Moves {
+			got = append(got, m.Deployment.Name)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s moves %q, want %q", flag, got, want)
+		}
+	}
+}
+
+func TestRebalanceGoesByTheSnapshotsOwnTime(t *testing.T) {
+	c := threeZones().running(deployment("web", 2, 100), "a1", "a1")
+	for _, object := range c {
+		if pod, isPod := object.(*v1.Pod); isPod {
+			pod.CreationTimestamp = metav1.NewTime(noon.Add(-time.Minute))
+		}
+	}
+	expectText(t, c.run(t, exitWell, "rebalance"), "No moves", "Started too recently: 2 pods", "lower --min-age")
+	expectText(t, c.run(t, exitWell, "rebalance", "--min-age=1m"), "After 1 move")
+}
+
+func TestRebalanceGivesCapacityWhereSizesAreMixed(t *testing.T) {
+	large := generate.Node("a3", "a", "main")
+	large.Status.Allocatable[v1.ResourceCPU] = resource.MustParse("16")
+	c := threeZones().with(large).running(deployment("web", 1, 1000), "a3").running(deployment("api", 1, 1000), "a1")
+	expectText(t, c.run(t, exitWell, "rebalance"), "CPU in use, over requests 10.00× 2.00×")
+}
+
+func TestRebalanceRefusesBadInput(t *testing.T) {
+	for args, want := range map[string]string{
+		"--goals=spread,cost": `there is no goal "cost"; choose from spread, nodes and tenants`,
+		"--goals=":            "no goal is given",
+		"--max-moves=-1":      "--max-moves must be 0 or more",
+		"--min-age=-1s":       "--min-age must be",
+		"--parallel=0":        "--parallel must be",
+		"--yes":               "--yes goes with --apply",
+		"--apply":             "--apply needs a live cluster",
+		"--tenant=shoop":      `there is no pod of the tenant "shoop"`,
+	} {
+		expectText(t, lopsided().run(t, exitError, "rebalance", args), want)
+	}
+}
+
+func TestAMarkedPodIsNoReplica(t *testing.T) {
+	moving := func(begun time.Time) cluster {
+		return threeZones().running(deployment("web", 2, 100), "a1", "b1").with(generate.On("a1", generate.Moving(generate.Pod("old", "web", "1", "shop", 100), "b1", begun)))
+	}
+	expectText(t, moving(noon).run(t, exitWell, "audit"), "default/web 2 2 of 3", "No findings")
+	expectText(t, moving(noon).run(t, exitWell, "rebalance"), "1 move already under way", "default/old a1 b1")
+	expectText(t, moving(noon).run(t, exitWell, "explain", "deployment/web"), "old")
+	expectText(t, moving(noon).run(t, exitWell, "simulate", manifestOf(t, deployment("web", 2, 100))), "unchanged 2 of 2")
+	expectText(t, moving(noon.Add(-time.Hour)).run(t, exitFindings, "audit"), "AbandonedMove", "50m0s past its deadline", "rebalance -n default --apply --max-moves 0")
+}
+
+func TestSimulateCanEndWithARebalance(t *testing.T) {
+	c := threeZones().running(deployment("web", 6, 100), "a1", "a2", "b1", "b2", "c1", "c2")
+	expectText(t, c.run(t, exitWell, "simulate", "--rebalance", manifestOf(t, deployment("web", 6, 100, newImage))),
+		"Every pod would have a node", "Before a rebalance", "Nodes in use 5 3", "!web×3")
+}
