@@ -17,6 +17,8 @@ KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
 LDFLAGS    := -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)
 OUR_LDFLAGS := $(LDFLAGS) -X github.com/spreadpack/spreadpack/internal/version.stamp=$(VERSION)
 BUILD      := hack/with-progress.sh
+IMAGE_DIRS  = $(foreach arch,$(ARCH),$(arch)=_output/image-$(arch))
+MAKE_IMAGE  = bin/image -name '$(IMAGE)' -version '$(VERSION)' -revision '$(shell git rev-parse HEAD 2>/dev/null)' -source '$(SOURCE_URL)'
 PERF        = bin/perf.test -test.run=^$$ -size=$(SIZE) $(BENCH_FLAGS)
 
 .DEFAULT_GOAL := help
@@ -48,7 +50,7 @@ test-unit: ## Run the tests that need no control plane
 	go test ./internal/... ./pkg/... ./test/compare/
 test-integration: test-binaries ## Run the tests on a real control plane
 	go test -count=1 -timeout=40m ./test/integration/ $(TEST_FLAGS)
-test-binaries: build control-plane bin/helm
+test-binaries: build control-plane image-tool bin/helm
 
 .PHONY: test-race
 test-race: ## Run the plugin's tests with the race detector (needs a C compiler)
@@ -79,12 +81,19 @@ compare: build control-plane $(if $(WANTS_DESCHEDULER),bin/descheduler) ## Compa
 	@$(BUILD) "the comparison" go build -o bin/ ./test/compare
 	@bin/compare $(COMPARE_FLAGS)
 
-.PHONY: image
-image: ## Build the image IMAGE for ARCH with docker, podman or buildah (or BUILDER)
-	@GOOS=linux GOARCH=$(ARCH) $(BUILD) "SpreadPack for linux/$(ARCH)" \
-		go build -ldflags '-s -w $(OUR_LDFLAGS)' -o _output/image-$(ARCH)/ ./cmd/spreadpack-scheduler ./cmd/spreadpack-rebalancer
-	@cp LICENSE _output/image-$(ARCH)/
-	hack/build-image.sh $(IMAGE) $(ARCH) _output/image-$(ARCH) $(BUILDER)
+.PHONY: image push image-tool image-files
+image: image-files ## Build the image IMAGE for ARCH as an archive, and load it if docker, podman or buildah works
+	@$(MAKE_IMAGE) -archive _output/image.tar $(IMAGE_DIRS)
+	@hack/load-image.sh _output/image.tar $(BUILDER)
+push: image-files ## Send the image IMAGE to its registry; ARCH may be several, as in "amd64 arm64"
+	@$(MAKE_IMAGE) -push $(IMAGE_DIRS)
+image-files: image-tool
+	@for arch in $(ARCH); do \
+		GOOS=linux GOARCH=$$arch $(BUILD) "SpreadPack for linux/$$arch" go build -trimpath -buildvcs=false -ldflags '-s -w $(OUR_LDFLAGS)' \
+			-o _output/image-$$arch/ ./cmd/spreadpack-scheduler ./cmd/spreadpack-rebalancer && cp LICENSE _output/image-$$arch/ || exit; \
+	done
+image-tool:
+	@go build -o bin/ ./hack/image
 
 .PHONY: dist
 dist: ## Build the kubectl plugin's archives and krew manifest into _output/dist

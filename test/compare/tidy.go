@@ -40,7 +40,7 @@ func (t *trial) deschedule(ctx context.Context) error {
 		return err
 	}
 	process, err := t.Run("bin/descheduler", "--client-connection-kubeconfig="+t.Kubeconfig, "--policy-config-file="+policy,
-		"--client-connection-qps=500", "--bind-address=127.0.0.1", "--secure-port=0")
+		"--client-connection-qps=500", "--client-connection-burst=1000", "--bind-address=127.0.0.1", "--secure-port=0")
 	if err != nil {
 		return err
 	}
