@@ -104,8 +104,8 @@ bench-cli: ## Time the kubectl plugin on large snapshots
 	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m ./internal/cli
 
 .PHONY: bench-plan
-bench-plan: ## Time a rebalancing plan for 500 and 5,000 nodes
-	go test -run='^$$' -bench=Plan -benchtime=1x -timeout=30m ./internal/rebalance
+bench-plan: ## Time a rebalancing plan and an assessment on large clusters
+	go test -run='^$$' -bench=. -benchtime=1x -timeout=30m -p=1 ./internal/rebalance ./internal/assess
 
 .PHONY: manifests
 manifests: bin/helm ## Regenerate the chart's profiles and manifests/install.yaml

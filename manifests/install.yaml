@@ -284,8 +284,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: spreadpack
         app.kubernetes.io/name: spreadpack
-        app.kubernetes.io/instance: "spreadpack"
       annotations:
         checksum/config: 5441f783f5490a6ed586c5ee1ac4fc8815c105022f8ef621f6e27c827bdbc126
     spec:
@@ -368,3 +368,50 @@ spec:
             requests:
               cpu: 100m
               memory: 256Mi
+
+---
+# Source: spreadpack/templates/flowschema.yaml
+# Without these, a busy API server queues the scheduler behind every other service
+# account. They give it the two priority levels that kube-scheduler has.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: spreadpack-leader-election
+  labels:
+    app.kubernetes.io/name: spreadpack
+    app.kubernetes.io/instance: "spreadpack"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 150
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: "spreadpack-system", name: "spreadpack"}
+      resourceRules:
+        - apiGroups: [coordination.k8s.io]
+          resources: [leases]
+          verbs: [get, create, update]
+          namespaces: ["spreadpack-system"]
+
+---
+# Source: spreadpack/templates/flowschema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: spreadpack-scheduling
+  labels:
+    app.kubernetes.io/name: spreadpack
+    app.kubernetes.io/instance: "spreadpack"
+spec:
+  priorityLevelConfiguration: {name: workload-high}
+  matchingPrecedence: 850
+  distinguisherMethod: {type: ByNamespace}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {namespace: "spreadpack-system", name: "spreadpack"}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+      nonResourceRules:
+        - {nonResourceURLs: ["*"], verbs: ["*"]}

@@ -55,10 +55,16 @@ type (
 	}
 	// OneDisk is a rollout that finishes only if the new pod gets Node.
 	OneDisk struct{ Claim, Node string }
+	// WaitsForDisk is a pod whose disk another node has, for good.
+	WaitsForDisk struct{ diagnose.Cause }
 	// NotTried is a rollout that looks stuck, but was beyond the budget.
 	NotTried struct{}
 	// NoRoomForAgent is the nodes that are too full for a DaemonSet's pod.
-	NoRoomForAgent struct{ Nodes []string }
+	NoRoomForAgent struct {
+		Nodes []string
+		// TooLarge is whether it would not fit them if they were empty.
+		TooLarge bool
+	}
 	// NoRequests is pods that ask for neither CPU nor memory.
 	NoRequests struct{}
 	// Placeholder is another scheduler's pods of negative priority. Profile is ours.
@@ -155,6 +161,7 @@ func (NoTenant) isFact()         {}
 func (Redundant) isFact()        {}
 func (Deadlock) isFact()         {}
 func (OneDisk) isFact()          {}
+func (WaitsForDisk) isFact()     {}
 func (NotTried) isFact()         {}
 func (NoRoomForAgent) isFact()   {}
 func (NoRequests) isFact()       {}

@@ -75,15 +75,18 @@ func (a *auditor) checkAgents(pods []*v1.Pod) {
 		return pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || !placement.IsNodeAgent(pod) || placement.IsLeaving(pod) || !a.covers(pod.Namespace)
 	})
 	for id, pods := range workload.GroupBy(waiting, workload.Of) {
-		var full []string
+		full := map[bool][]string{}
 		for _, pod := range pods {
 			post, _ := daemonutil.GetTargetNodeName(pod) // No node has the empty name.
-			if world.Get[*v1.Node](a.World, "", post) != nil && !a.measured.Free(post).Covers(placement.RequestOf(pod)) {
-				full = append(full, post)
+			if node, request := world.Get[*v1.Node](a.World, "", post), placement.RequestOf(pod); node != nil && !a.measured.Free(post).Covers(request) {
+				isTooLarge := !placement.AllocatableOf(node).Covers(request)
+				full[isTooLarge] = append(full[isTooLarge], post)
 			}
 		}
-		if slices.Sort(full); len(full) > 0 {
-			a.find("NoRoomForDaemonSet", id, NoRoomForAgent{full})
+		for _, isTooLarge := range []bool{false, true} {
+			if nodes := full[isTooLarge]; len(nodes) > 0 {
+				a.find("NoRoomForDaemonSet", id, NoRoomForAgent{slices.Sorted(slices.Values(nodes)), isTooLarge})
+			}
 		}
 	}
 }

@@ -99,10 +99,14 @@ func (a *auditor) findWaitForDisk(id workload.ID, pods []*v1.Pod) bool {
 		return false
 	}
 	causes := diagnose.NotStarted(a.World, pods[i])
-	if len(causes) == 0 || !causes[0].IsDeadlock() {
+	switch {
+	case len(causes) == 0 || !causes[0].Lasts():
 		return false
+	case causes[0].IsDeadlock():
+		a.find("RolloutDeadlock", id, Deadlock{Cause: causes[0], Begun: true})
+	default:
+		a.find("DiskInUse", id, WaitsForDisk{causes[0]})
 	}
-	a.find("RolloutDeadlock", id, Deadlock{Cause: causes[0], Begun: true})
 	return true
 }
 

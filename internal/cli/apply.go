@@ -62,7 +62,7 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first plan) error {
 		fmt.Fprintln(o.Out)
 	}
 	out, err := output.Rebalancing(answer)
-	return o.write(out, err, answer.Applied.Remaining+answer.Applied.Undone == 0)
+	return o.write(out, err, answer.Applied.IsWell())
 }
 
 func (o *rebalanceOptions) confirm(p *rebalance.Report) error {
@@ -87,12 +87,13 @@ func (o *rebalanceOptions) carryAll(ctx context.Context, m *mover.Mover, current
 	var ended, total int
 	m.Tell = func(n mover.Notice) {
 		switch n.Result {
-		case mover.Begun, mover.Resumed:
 		case mover.Finished:
 			applied.Finished++
 			ended++
 		case mover.Undone:
 			applied.Undone++
+		case mover.Refused:
+			applied.Refused++
 		}
 		fmt.Fprintf(o.ErrOut, "[%d/%d] %s\n", ended, max(ended, total), render.Notice(n))
 	}
@@ -103,13 +104,14 @@ func (o *rebalanceOptions) carryAll(ctx context.Context, m *mover.Mover, current
 		if err != nil {
 			return err
 		}
-		if idle++; outcome.Results[mover.Finished]+outcome.Results[mover.EndedElsewhere] > 0 {
+		if idle++; outcome.Results[mover.Finished]+outcome.Results[mover.EndedElsewhere]+outcome.Results[mover.Refused] > 0 {
 			idle = 0
 		}
 		if outcome.Surprise != nil {
 			fmt.Fprintln(o.ErrOut, "Planning again: "+render.Surprise(outcome.Surprise))
 		}
 		wanted := current.options
+		wanted.Refusal = m.Refusal
 		wanted.MaxMoves -= outcome.Results[mover.Begun]
 		current.close()
 		var next plan

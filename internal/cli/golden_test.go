@@ -57,6 +57,7 @@ func TestJSONAndExitCodesStayAsReleased(t *testing.T) {
 		"simulate-update":     {healthy, exitWell, []string{"simulate", manifestOf(t, deployment("web", 3, 500, newImage), deployment("db", 1, 3000))}},
 		"simulate-scale":      {healthy, exitWell, []string{"simulate", manifestOf(t, deployment("web", 5, 500))}},
 		"simulate-deadlock":   {strict, exitFindings, []string{"simulate", manifestOf(t, deployment("web", 2, 100, webPerHost, newImage))}},
+		"assess-stock":        {stockCluster(), exitWell, []string{"assess"}},
 		"rebalance-faulty":    {faulty, exitWell, []string{"rebalance", "-A"}},
 		"simulate-rebalance":  {healthy, exitWell, []string{"simulate", "--without-node=a1", "--rebalance"}},
 		"simulate-outage":     {healthy, exitWell, []string{"simulate", "--without-zone=a"}},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -73,7 +74,7 @@ func newRoot(o *options) *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-spreadpack",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl spreadpack"},
-		Short:       "Explain, audit, simulate and rebalance pod placement",
+		Short:       "Assess, explain, audit, simulate and rebalance pod placement",
 		Long: `Runs the real scheduler on a copy of a cluster. It works before SpreadPack is
 installed, and only "rebalance --apply" writes.
 
@@ -81,9 +82,9 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
-			if o.output != "" && o.output != "json" && o.output != "yaml" {
-				return fmt.Errorf("there is no output format %q; choose json or yaml, or leave -o out for text", o.output)
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if formats := formatsOf(cmd); o.output != "" && !slices.Contains(formats, o.output) {
+				return fmt.Errorf("there is no output format %q; choose %s, or leave -o out for text", o.output, strings.Join(formats, " or "))
 			}
 			return nil
 		},
@@ -94,15 +95,24 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	flags := root.PersistentFlags()
 	flags.StringVar(&o.snapshot, "snapshot", "", "Read the cluster from this file, or - for stdin. Make one with: "+snapshot.Command)
 	flags.StringVar(&o.config, "config", "", "Scheduler config file to use in place of the installed one")
-	flags.StringVarP(&o.output, "output", "o", "", "Output format: json or yaml (default: text)")
+	flags.StringVarP(&o.output, "output", "o", "", "Output format: json or yaml, and for assess html (default: text)")
 	flags.BoolVar(&o.allRows, "all-rows", false, "Do not cut long lists short in text output")
 	o.kube.AddFlags(flags)
 	o.flags = flags
-	complete(root, "output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	complete(root, "output", func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		return formatsOf(cmd), cobra.ShellCompDirectiveNoFileComp
+	})
 	complete(root, "namespace", o.completeNamespaces)
 	complete(root, "context", o.completeContexts)
-	root.AddCommand(newExplain(o), newAudit(o), newSimulate(o), newRebalance(o))
+	root.AddCommand(newAssess(o), newOptIn(o), newExplain(o), newAudit(o), newSimulate(o), newRebalance(o))
 	return root
+}
+
+func formatsOf(cmd *cobra.Command) []string {
+	if cmd.Name() == assessVerb {
+		return []string{"json", "yaml", "html"}
+	}
+	return []string{"json", "yaml"}
 }
 
 // namespace returns "" for a snapshot without -n: the kubeconfig's namespace

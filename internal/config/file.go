@@ -15,6 +15,8 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spreadpack/spreadpack/internal/aliases"
 )
 
 // maxFileSize is what a ConfigMap can hold.
@@ -79,6 +81,9 @@ func onlyDocument(data []byte) ([]byte, error) {
 			break
 		}
 		if err != nil {
+			return nil, err
+		}
+		if err := aliases.Check(document); err != nil {
 			return nil, err
 		}
 		asJSON, err := yaml.YAMLToJSON(document)

@@ -132,7 +132,7 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	}
 	c := &controller{options: o, goals: goals, namespaces: selector, restConfig: restConfig, gauges: newGauges()}
-	c.mover = &mover.Mover{Client: client, Parallel: o.parallel, Tell: func(n mover.Notice) { c.hear(ctx, n) }}
+	c.mover = &mover.Mover{Client: client, Parallel: o.parallel, Stint: stint, Tell: func(n mover.Notice) { c.hear(ctx, n) }}
 
 	stopServing, err := c.gauges.serve(ctx, net.JoinHostPort(o.bindAddress, strconv.Itoa(o.port)))
 	if err != nil {

@@ -25,7 +25,11 @@ import (
 	"github.com/spreadpack/spreadpack/internal/world"
 )
 
-const component = "spreadpack-rebalancer"
+const (
+	component = "spreadpack-rebalancer"
+	// stint keeps a long plan from packing on through an outage, and the gauges from going stale.
+	stint = 2 * time.Minute
+)
 
 type controller struct {
 	*options
@@ -96,7 +100,7 @@ func (c *controller) wanted(w *world.World, measured *measure.Cluster, now time.
 		goals = goals.Intersection(sets.New(rebalance.Spread))
 	}
 	return rebalance.Options{
-		Goals: goals, MinAge: c.minAge, MaxMoves: rebalance.Unlimited, Now: now,
+		Goals: goals, MinAge: c.minAge, MaxMoves: rebalance.Unlimited, Now: now, Refusal: c.mover.Refusal,
 		IsResting: func(set types.UID, replicas int) bool { return c.restraint.isResting(set, replicas, now) },
 		Covers: func(pod *v1.Pod) bool {
 			namespace := world.Get[*v1.Namespace](w, "", pod.Namespace)

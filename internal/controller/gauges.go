@@ -62,7 +62,7 @@ func newGauges() *gauges {
 	g.registry.MustRegister(g.moves, g.errors)
 	g.registry.CustomMustRegister(g)
 	// An alert would not see the first increase of a series that did not exist.
-	for _, result := range []mover.Result{mover.Finished, mover.Undone, mover.EndedElsewhere, mover.LeftOpen} {
+	for _, result := range []mover.Result{mover.Finished, mover.Undone, mover.EndedElsewhere, mover.LeftOpen, mover.Refused} {
 		g.moves.WithLabelValues(string(result))
 	}
 	return g

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -87,12 +88,9 @@ func (r refusal) claimsOfDriver(pod *v1.Pod, driver string) (claims []string) {
 // DiskHolder returns a pod on another node that has a claim of this pod's attached,
 // and that claim. No filter knows of it: the pod gets the node, and then waits there.
 func DiskHolder(cluster *world.World, pod *v1.Pod, node string) (holder *v1.Pod, claim string) {
-	// A StatefulSet's pods are many, and have claims of their own.
-	if workload.Of(pod).Kind == workload.StatefulSet {
-		return nil, ""
-	}
 	for _, claim := range cluster.ClaimsOf(pod) {
-		if !cluster.AttachesOnce(claim) {
+		// A StatefulSet's pods are many, and a claim from its templates is named after its only pod.
+		if !cluster.AttachesOnce(claim) || workload.Of(pod).Kind == workload.StatefulSet && strings.HasSuffix(claim.Name, "-"+pod.Name) {
 			continue
 		}
 		for _, other := range world.All[*v1.Pod](cluster) {
@@ -106,6 +104,12 @@ func DiskHolder(cluster *world.World, pod *v1.Pod, node string) (holder *v1.Pod,
 		}
 	}
 	return nil, ""
+}
+
+// Lasts reports whether the cause is a deadlock, or a disk whose holder has no reason to go.
+func (c Cause) Lasts() bool {
+	_, byDisk := c.Fact.(DiskInUse)
+	return c.IsDeadlock() || byDisk && c.Standoff == nil
 }
 
 // diskInUse returns a cause if the pod would wait for a disk on the node.

@@ -54,7 +54,7 @@ type Pod struct {
 func (r *Report) IsWell() bool {
 	return r.Pod.Node != "" && !slices.ContainsFunc(r.Obstacles, func(c diagnose.Cause) bool {
 		_, notCreated := c.Fact.(diagnose.NotCreated)
-		return notCreated || c.IsDeadlock()
+		return notCreated || c.Lasts()
 	})
 }
 

@@ -16,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/yaml"
+
+	"github.com/spreadpack/spreadpack/internal/aliases"
 )
 
 // Strictness says whether an unknown field is an error.
@@ -96,9 +98,11 @@ func (d decoder) at(offset int) Item {
 // errUncut says that a document is no list that can be read item by item.
 var errUncut = errors.New("uncut")
 
+var errSecondKind = errors.New(`a second "kind" in one document would hide the first; put a line "---" between the objects`)
+
 func (d decoder) decode() ([]Item, error) {
 	if offset, found := d.secondObject(d.span); found {
-		return nil, d.at(offset).Wrap(errors.New(`a second "kind" in one document would hide the first; put a line "---" between the objects`))
+		return nil, d.at(offset).Wrap(errSecondKind)
 	}
 	// Helm puts a comment above each document, JSON too.
 	d.start = d.firstContent(d.span)
@@ -165,7 +169,7 @@ func (d decoder) decodeJSON() ([]Item, error) {
 func (d decoder) decodeYAMLList() ([]Item, error) {
 	pieces, rest := d.yamlItems(d.span)
 	var list metav1.TypeMeta
-	if len(pieces) == 0 || len(rest) > maxPiece || checkAliases(rest) != nil || yaml.Unmarshal(rest, &list) != nil || !isList(list) && list.Kind != "" {
+	if len(pieces) == 0 || len(rest) > maxPiece || aliases.Check(rest) != nil || yaml.Unmarshal(rest, &list) != nil || !isList(list) && list.Kind != "" {
 		return nil, errUncut
 	}
 	if list.Kind == "" {
@@ -186,7 +190,7 @@ func (d decoder) toJSON(s span) ([]byte, error) {
 	if len(d.of(s)) > maxPiece {
 		return nil, d.at(s.start).Wrap(errors.New("only a List as kubectl get prints it may be over the limit of 16 MiB"))
 	}
-	if err := checkAliases(d.of(s)); err != nil {
+	if err := aliases.Check(d.of(s)); err != nil {
 		return nil, d.at(s.start).Wrap(err)
 	}
 	// The strict conversion would refuse a merge key whose fields are overridden.

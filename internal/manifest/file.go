@@ -95,5 +95,9 @@ func read(name string, from io.Reader, size int64) (File, error) {
 			text[i] = '\n'
 		}
 	}
+	// A byte order mark stays at the start of a line where files were joined with cat.
+	if joint := []byte("\n\ufeff"); bytes.Contains(text, joint) {
+		text = bytes.ReplaceAll(text, joint, []byte("\n"))
+	}
 	return File{Name: name, Text: text}, nil
 }

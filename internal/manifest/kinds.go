@@ -45,6 +45,8 @@ type Kind struct {
 	ClusterScoped bool
 	// hasBetas is whether clusters still serve other versions, which are passed over.
 	hasBetas bool
+	// Beta is an older version with the same fields, which is read as this one.
+	Beta string
 	// onlyForMoves is whether it bears on nothing else, and is passed over in manifests.
 	onlyForMoves bool
 }
@@ -61,7 +63,7 @@ var Kinds = []Kind{
 	{GroupVersionKind: v1.SchemeGroupVersion.WithKind("LimitRange"), Resource: "limitranges"},
 	{GroupVersionKind: nodev1.SchemeGroupVersion.WithKind("RuntimeClass"), Resource: "runtimeclasses", ClusterScoped: true},
 	{GroupVersionKind: schedulingv1.SchemeGroupVersion.WithKind("PriorityClass"), Resource: "priorityclasses", ClusterScoped: true},
-	{GroupVersionKind: admissionv1.SchemeGroupVersion.WithKind("MutatingAdmissionPolicy"), Resource: "mutatingadmissionpolicies", ClusterScoped: true, hasBetas: true},
+	{GroupVersionKind: admissionv1.SchemeGroupVersion.WithKind("MutatingAdmissionPolicy"), Resource: "mutatingadmissionpolicies", ClusterScoped: true, Beta: "v1beta1", hasBetas: true},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Resource: "deployments"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), Resource: "replicasets"},
 	{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), Resource: "statefulsets"},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/go-json-experiment/json"
@@ -125,7 +126,7 @@ func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error)
 		return nil, misspelling(given)
 	case Kinds[i].onlyForMoves && (strictness == Strict || Kinds[i].GroupVersionKind != given):
 		return nil, nil
-	case Kinds[i].GroupVersionKind == given:
+	case Kinds[i].GroupVersionKind == given || Kinds[i].Group == given.Group && Kinds[i].Beta != "" && Kinds[i].Beta == given.Version:
 		return &Kinds[i], nil
 	case Kinds[i].hasBetas && Kinds[i].Group == given.Group:
 		return nil, nil
@@ -135,6 +136,9 @@ func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error)
 
 // misspelling keeps a kind that was meant from being passed over as if it were unrelated.
 func misspelling(given schema.GroupVersionKind) error {
+	if strings.ContainsFunc(given.Kind, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return fmt.Errorf("the kind %+q has characters that are not ASCII; type it again", given.Kind)
+	}
 	if strings.Contains(given.Group, ".") || legacyscheme.Scheme.Recognizes(given) {
 		return nil
 	}

@@ -3,7 +3,10 @@ package manifest
 import (
 	"errors"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -17,6 +20,7 @@ func readRollout(data []byte) (Object, error) {
 	d := &appsv1.Deployment{}
 	var rollout struct {
 		Spec struct {
+			Template jsontext.Value `json:"template"`
 			Strategy struct {
 				Canary *struct {
 					appsv1.RollingUpdateDeployment
@@ -28,6 +32,12 @@ func readRollout(data []byte) (Object, error) {
 	}
 	// A Rollout has many fields that a Deployment lacks.
 	if err := errors.Join(unmarshal(data, d, Lenient), unmarshal(data, &rollout, Lenient)); err != nil || len(d.Spec.Template.Spec.Containers) == 0 {
+		return nil, err
+	}
+	if err := unmarshal(rollout.Spec.Template, &v1.PodTemplateSpec{}, Strict); err != nil {
+		if fault := (*json.SemanticError)(nil); errors.As(err, &fault) {
+			fault.JSONPointer = "/spec/template" + fault.JSONPointer
+		}
 		return nil, err
 	}
 	// Blue-green, and a canary behind a router, keep the old revision whole to the end.

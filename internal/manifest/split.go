@@ -66,9 +66,6 @@ type document struct {
 	number int
 }
 
-// bom stays at the start of a line where files were joined with cat.
-var bom = []byte("\ufeff")
-
 // documents returns those that are not empty.
 func (f File) documents() (documents []document) {
 	next := document{number: 1}
@@ -78,7 +75,7 @@ func (f File) documents() (documents []document) {
 		}
 	}
 	for at, line := range f.lines(span{0, len(f.Text)}) {
-		if rest, found := bytes.CutPrefix(bytes.TrimPrefix(line, bom), []byte("---")); found && (isBlank(rest) || rest[0] == ' ' || rest[0] == '\t') {
+		if rest, found := bytes.CutPrefix(line, []byte("---")); found && (isBlank(rest) || rest[0] == ' ' || rest[0] == '\t') {
 			closeAt(at.start)
 			// A separator on the first line opens the first document.
 			next.number += min(at.start, 1)

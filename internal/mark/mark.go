@@ -26,6 +26,9 @@ const (
 	// ReplacesAnnotation names, on a steered pod, the one whose mark steered it.
 	ReplacesAnnotation = "spreadpack.io/replaces"
 
+	// Erasure is the patch that takes a mark off a pod that is not being moved.
+	Erasure = `{"metadata":{"labels":{"` + Label + `":null},"annotations":{"` + Annotation + `":null}}}`
+
 	// Patience is how long a move may take.
 	Patience = 10 * time.Minute
 )
@@ -44,10 +47,9 @@ type Move struct {
 // Deployment returns the name of the ReplicaSet's Deployment.
 func (m Move) Deployment() string { return strings.TrimSuffix(m.ReplicaSet, "-"+m.Hash) }
 
-// IsOn reports whether the pod is marked, whether or not its mark can be read.
+// IsOn reports whether the pod is marked, whether or not its mark is whole.
 func IsOn(pod *v1.Pod) bool {
-	_, marked := pod.Labels[Label]
-	return marked
+	return metav1.HasLabel(pod.ObjectMeta, Label) || metav1.HasAnnotation(pod.ObjectMeta, Annotation)
 }
 
 // Read returns the move of a marked pod.
@@ -56,6 +58,9 @@ func Read(pod *v1.Pod) (Move, error) {
 	text, found := pod.Annotations[Annotation]
 	if !found {
 		return m, fmt.Errorf("it has the label %s but no annotation %s", Label, Annotation)
+	}
+	if !metav1.HasLabel(pod.ObjectMeta, Label) {
+		return m, fmt.Errorf("it has the annotation %s but no label %s", Annotation, Label)
 	}
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		return m, fmt.Errorf("its annotation %s cannot be read: %w", Annotation, err)

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/world"
@@ -78,6 +79,18 @@ func (c *Cluster) fitOutside(zone string, pods []displaced) (left []*v1.Pod) {
 	slices.SortStableFunc(pods, func(a, b displaced) int {
 		return cmp.Or(len(a.reach.Nodes)-len(b.reach.Nodes), cmp.Compare(b.request.ShareOf(whole), a.request.ShareOf(whole)))
 	})
+	// A pod that only taints or a cordon keep from the other zones is not tied to its own.
+	tied := map[*Reach]bool{}
+	isTied := func(p displaced) bool {
+		if _, known := tied[p.reach]; !known {
+			selector := nodeaffinity.GetRequiredNodeAffinity(p.pod)
+			tied[p.reach] = !slices.ContainsFunc(c.Everywhere.Nodes, func(node *v1.Node) bool {
+				matches, _ := selector.Match(node) // The filter, too, ignores a term that it cannot parse.
+				return matches && free[node.Name] != nil
+			})
+		}
+		return tied[p.reach]
+	}
 	rooms := map[*Reach][]*placement.Resources{}
 	for _, p := range pods {
 		if _, known := rooms[p.reach]; !known {
@@ -91,7 +104,7 @@ func (c *Cluster) fitOutside(zone string, pods []displaced) (left []*v1.Pod) {
 		outside := rooms[p.reach]
 		if i := slices.IndexFunc(outside, func(room *placement.Resources) bool { return room.Covers(p.request) }); i >= 0 {
 			*outside[i] = outside[i].Minus(p.request)
-		} else if len(outside) > 0 {
+		} else if len(outside) > 0 || !isTied(p) {
 			left = append(left, p.pod)
 		}
 	}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
 	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/placement"
@@ -100,8 +101,8 @@ func Read(pod *v1.Pod) (mark.Move, error) {
 	case err == nil:
 		return m, nil
 	case owner != nil && owner.Kind != "Deployment":
-		return m, fmt.Errorf("%w of the pod %s/%s: %w; it is not being moved, so remove the label: kubectl label pod %[3]s -n %[2]s %[5]s-",
-			ErrEdited, pod.Namespace, pod.Name, err, mark.Label)
+		return m, fmt.Errorf("%w of the pod %s/%s: %w; it is not being moved, so remove the mark: kubectl patch pod %[3]s -n %[2]s -p '%[5]s'",
+			ErrEdited, pod.Namespace, pod.Name, err, mark.Erasure)
 	}
 	return m, fmt.Errorf("%w of the pod %s/%s: %w; once its Deployment is available, delete it: kubectl delete pod %[3]s -n %[2]s",
 		ErrEdited, pod.Namespace, pod.Name, err)
@@ -143,8 +144,8 @@ func (c Client) Finish(ctx context.Context, s *Status) error {
 // failed, that is noted on the pod, which keeps it from being tried again soon.
 func (c Client) Undo(ctx context.Context, s *Status, why string, hasFailed bool) error {
 	// Among ready pods the ReplicaSet might drop another, and with it a zone.
-	if spare := s.replacement(); spare != nil {
-		if err := c.setDeletionCost(ctx, spare, strconv.Itoa(math.MinInt32)); err != nil {
+	if spare := s.Replacement(); spare != nil && !slices.ContainsFunc(s.Siblings(), func(pod *v1.Pod) bool { return pod != spare && !podutil.IsPodReady(pod) }) {
+		if err := c.setDeletionCost(ctx, spare, strconv.Itoa(math.MinInt32)); err != nil && !IsRefusal(err) {
 			return err
 		}
 	}
@@ -219,3 +220,11 @@ func orNil[T v1.Pod | appsv1.Deployment | appsv1.ReplicaSet](object *T, err erro
 	}
 	return object, nil
 }
+
+// IsRefusal reports whether a write was turned down for what it is, as by a policy or a webhook.
+func IsRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// IsStale reports whether a step failed only because something changed since the look.
+func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }

@@ -35,8 +35,8 @@ const (
 	// AwaitNode and AwaitReady are the two halves of a new pod's start.
 	AwaitNode Step = iota
 	AwaitReady
-	// AwaitRollout is for a move that a rollout has overtaken. It is never undone.
-	AwaitRollout
+	// AwaitOthers is for a move that cannot be undone, and so waits for its Deployment.
+	AwaitOthers
 	Finish
 	Undo
 )
@@ -48,7 +48,7 @@ func (s *Status) Next(now time.Time) (step Step, why string) {
 		if s.isAvailableWithout(now) {
 			return Finish, ""
 		}
-		return AwaitRollout, ""
+		return AwaitOthers, ""
 	}
 	siblings := s.Siblings()
 	wanted := int(*s.replicaSet.Spec.Replicas)
@@ -58,10 +58,12 @@ func (s *Status) Next(now time.Time) (step Step, why string) {
 	switch {
 	case hasArrived && s.isAvailableWithout(now):
 		return Finish, ""
+	case !s.CanBeUndone():
+		return AwaitOthers, ""
 	case trouble != "":
 		return Undo, trouble
-	case isPlaced && !hasArrived && s.replacement() != nil:
-		return Undo, "the new pod went to " + s.replacement().Spec.NodeName
+	case isPlaced && !hasArrived && s.Replacement() != nil:
+		return Undo, "the new pod went to " + s.Replacement().Spec.NodeName
 	case isPlaced && !hasArrived:
 		return Undo, "the ReplicaSet has all its pods, and no new one is on the target"
 	case now.After(s.Deadline):
@@ -75,6 +77,14 @@ func (s *Status) Next(now time.Time) (step Step, why string) {
 // IsOvertaken reports whether the pod's ReplicaSet is gone, or no longer current.
 func (s *Status) IsOvertaken() bool {
 	return s.replicaSet == nil || s.deployment != nil && !deploymentutil.EqualIgnoreHash(&s.replicaSet.Spec.Template, &s.deployment.Spec.Template)
+}
+
+// CanBeUndone is false once a rollout has begun. It is also false while the new pod is
+// ready and an older one is not, since the ReplicaSet would then drop the older one.
+func (s *Status) CanBeUndone() bool {
+	spare := s.Replacement()
+	isAiling := func(pod *v1.Pod) bool { return pod.Status.Phase == v1.PodRunning && !podutil.IsPodReady(pod) }
+	return !s.IsOvertaken() && (spare == nil || !podutil.IsPodReady(spare) || !slices.ContainsFunc(s.Siblings(), isAiling))
 }
 
 // Siblings returns the pods that the ReplicaSet counts.
@@ -135,8 +145,8 @@ func (s *Status) trouble(siblings []*v1.Pod, wanted int) string {
 	return ""
 }
 
-// replacement returns the pod that the scheduler has steered for this move, or nil.
-func (s *Status) replacement() *v1.Pod {
+// Replacement returns the pod that the scheduler has steered for this move, or nil.
+func (s *Status) Replacement() *v1.Pod {
 	for _, pod := range s.Siblings() {
 		if pod.Annotations[mark.ReplacesAnnotation] == s.Pod.Name {
 			return pod

@@ -48,6 +48,3 @@ func (c Client) sweep(ctx context.Context, pod *v1.Pod) error {
 	klog.FromContext(ctx).Info("Evicted the spare pod of an abandoned move", "pod", klog.KObj(pod))
 	return nil
 }
-
-// IsStale reports whether a step failed only because something changed since the look.
-func IsStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }

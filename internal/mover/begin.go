@@ -58,7 +58,7 @@ func (r *round) beginNext(ctx context.Context) (began bool, _ error) {
 		}
 		return false, r.forgetGone(ctx)
 	}
-	return true, r.begin(ctx, next, checked)
+	return r.begin(ctx, next, checked)
 }
 
 // nextInQueue returns the first move that waits for no other, or -1. A move waits for
@@ -114,7 +114,7 @@ func (r *round) checkStuck(marked []*v1.Pod) error {
 	return fmt.Errorf("%w, because all that may be open at once are stuck: %s; kubectl spreadpack audit -A says what to do", errNoSlot, phrase.List(names))
 }
 
-func (r *round) begin(ctx context.Context, position int, checked *checkedMove) error {
+func (r *round) begin(ctx context.Context, position int, checked *checkedMove) (began bool, _ error) {
 	planned, pod := r.queue[position], checked.pod
 	o := &openMove{workload: planned.Workload, Notice: Notice{
 		Pod: nameOf(pod), ReplicaSet: metav1.GetControllerOfNoCopy(pod).UID, From: planned.From, To: planned.To,
@@ -122,9 +122,17 @@ func (r *round) begin(ctx context.Context, position int, checked *checkedMove) e
 	// After any other error the mark may be there or not, and the next look finds out.
 	switch err := r.Begin(ctx, pod, checked.deployment, checked.siblings, planned.To); {
 	case move.IsStale(err):
-		return nil
+		return false, nil
+	case move.IsRefusal(err):
+		if r.refusals == nil {
+			r.refusals = map[workload.ID]mark.Failure{}
+		}
+		o.Why = "of an error in " + err.Error()
+		r.refusals[planned.Deployment] = mark.Failure{At: time.Now(), To: planned.To, Why: err.Error()}
+		r.end(o, Refused)
+		return true, nil
 	case err != nil:
-		return err
+		return false, err
 	}
 	r.queue = slices.Delete(r.queue, position, position+1)
 	r.open = append(r.open, o)
@@ -133,7 +141,7 @@ func (r *round) begin(ctx context.Context, position int, checked *checkedMove) e
 	marked, err := r.Marked(ctx)
 	isOfSameDeployment := func(other *v1.Pod) bool { return other.UID != pod.UID && workload.Of(other) == planned.Deployment }
 	o.isExtra = len(marked) > r.Parallel || slices.ContainsFunc(marked, isOfSameDeployment)
-	return err
+	return true, err
 }
 
 func nameOf(pod *v1.Pod) types.NamespacedName {

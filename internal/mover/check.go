@@ -2,14 +2,17 @@ package mover
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/spreadpack/spreadpack/internal/manifest"
 	"github.com/spreadpack/spreadpack/internal/mark"
@@ -98,29 +101,28 @@ func (r *round) refreshObjects(ctx context.Context, planned rebalance.Move) (*ap
 	}
 	fresh = append(fresh, home)
 
-	revisions, err := r.AppsV1().ReplicaSets(namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
-	if err != nil {
+	all, ofDeployment := metav1.ListOptions{}, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)}
+	add := func(list runtime.Object, err error) error {
+		if err != nil {
+			return err
+		}
+		return meta.EachListItem(list, func(item runtime.Object) error {
+			fresh = append(fresh, item.(manifest.Object))
+			return nil
+		})
+	}
+	if err := errors.Join(
+		add(r.AppsV1().ReplicaSets(namespace).List(ctx, ofDeployment)),
+		add(r.PolicyV1().PodDisruptionBudgets(namespace).List(ctx, all)),
+		add(r.AutoscalingV2().HorizontalPodAutoscalers(namespace).List(ctx, all)),
+		add(r.NetworkingV1().NetworkPolicies(namespace).List(ctx, all)),
+		add(core.Services(namespace).List(ctx, all)),
+		add(core.ResourceQuotas(namespace).List(ctx, all)),
+	); err != nil {
 		return nil, err
-	}
-	for i := range revisions.Items {
-		fresh = append(fresh, &revisions.Items[i])
-	}
-	budgets, err := r.PolicyV1().PodDisruptionBudgets(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	for i := range budgets.Items {
-		fresh = append(fresh, &budgets.Items[i])
-	}
-	quotas, err := core.ResourceQuotas(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	for i := range quotas.Items {
-		fresh = append(fresh, &quotas.Items[i])
 	}
 
-	// A budget or quota that has gone stays in the world, and at worst ends the plan.
+	// One that has gone stays in the world, and at worst ends the plan.
 	for _, object := range fresh {
 		if err := r.world.Restore(ctx, object); err != nil {
 			return nil, err

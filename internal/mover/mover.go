@@ -12,12 +12,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/move"
 	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/rebalance"
@@ -44,6 +44,18 @@ type Mover struct {
 	Parallel int
 	// Tell hears of each move when it begins or is taken up, and when it ends.
 	Tell func(Notice)
+	// Stint, unless it is 0, is for how long moves are begun from one plan.
+	Stint time.Duration
+
+	// refusals is the hand-overs that were turned down, which cannot be noted on the pod.
+	refusals map[workload.ID]mark.Failure
+}
+
+// Refusal returns a Deployment's last refused hand-over. Plans must be given it, or
+// each would begin with the same move.
+func (m *Mover) Refusal(deployment workload.ID) (mark.Failure, bool) {
+	failure, found := m.refusals[deployment]
+	return failure, found
 }
 
 // NewClient returns a client for a Mover.
@@ -68,8 +80,10 @@ const (
 	Undone   Result = "undone"
 	// EndedElsewhere is a move whose pod someone else has evicted, deleted or handed back.
 	EndedElsewhere Result = "ended_elsewhere"
-	// LeftOpen is a move that a rollout has overtaken. The scheduler will end it.
+	// LeftOpen is a move that can be neither finished nor undone for now. The scheduler will end it.
 	LeftOpen Result = "left_open"
+	// Refused is a move that a policy or a webhook has not let begin.
+	Refused Result = "refused"
 )
 
 // A Notice is news of one move.
@@ -78,7 +92,7 @@ type Notice struct {
 	Pod        types.NamespacedName
 	ReplicaSet types.UID
 	From, To   string
-	// Why is set for Undone. Ready and Wanted count the Deployment's pods just before
+	// Why is set for Undone and Refused. Ready and Wanted count the Deployment's pods just before
 	// the move was Finished, the old one included.
 	Why           string
 	Ready, Wanted int
@@ -102,7 +116,7 @@ type Surprise struct {
 // the options include. w must be the plan's world, and is kept up to date where moves
 // touch it. If ctx ends or an error lasts, the open moves are undone.
 func (m *Mover) Carry(ctx context.Context, w *world.World, plan *rebalance.Report, options rebalance.Options) (Outcome, error) {
-	r := &round{Mover: m, world: w, options: options, queue: slices.Clone(plan.Moves), Outcome: Outcome{Results: map[Result]int{}}}
+	r := &round{Mover: m, world: w, options: options, queue: slices.Clone(plan.Moves), started: time.Now(), Outcome: Outcome{Results: map[Result]int{}}}
 	r.known = sets.New[types.UID]()
 	for _, pod := range world.All[*v1.Pod](w) {
 		r.known.Insert(pod.UID)
@@ -142,7 +156,7 @@ func repeat(ctx context.Context, step func() (changed, done bool, _ error)) erro
 		case isFinal(err) || time.Since(lastSuccess) > patience:
 			return err
 		}
-		if pause = min(pause*3/2, longestPause); changed {
+		if pause = min(pause*3/2, longestPause); changed && err == nil {
 			pause = shortestPause
 		}
 		select {
@@ -153,7 +167,7 @@ func repeat(ctx context.Context, step func() (changed, done bool, _ error)) erro
 	return ctx.Err()
 }
 
-// isFinal is false of Forbidden, which an API server also says while it starts.
+// isFinal is false of a forbidden read, which an API server also says while it starts.
 func isFinal(err error) bool {
-	return errors.Is(err, move.ErrEdited) || errors.Is(err, errNoSlot) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	return errors.Is(err, move.ErrEdited) || errors.Is(err, errNoSlot)
 }

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -30,8 +31,9 @@ type round struct {
 	// known is the pods that the plan was made with.
 	known sets.Set[types.UID]
 
-	queue []rebalance.Move
-	open  []*openMove
+	started time.Time
+	queue   []rebalance.Move
+	open    []*openMove
 	// leftOpen is the moves that this round has given up waiting for.
 	leftOpen []types.NamespacedName
 	// leaving is the evicted pods that may still hold their room.
@@ -60,12 +62,15 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	if err != nil {
 		return changed, false, err
 	}
+	if r.Stint > 0 && time.Since(r.started) > r.Stint {
+		r.surprise(Surprise{Obstacle: rebalance.Obstacle{Refusal: "it is time to read the cluster again"}})
+	}
 	// Until a new pod has its node, a check cannot see the room and quota that it takes.
 	isSettled := !slices.ContainsFunc(r.open, func(o *openMove) bool { return !o.isPlaced })
 	if !r.hasLooked || len(r.queue) > 0 && isSettled && len(r.open) < r.Parallel {
 		began, err := r.beginNext(ctx)
 		if began || err != nil {
-			return true, false, err
+			return began, false, err
 		}
 	}
 	if len(r.queue)+len(r.open) > 0 {
@@ -89,48 +94,71 @@ func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 		r.end(o, EndedElsewhere)
 		return true, nil
 	}
-	now := time.Now()
-	step, why := status.Next(now)
+	step, why := status.Next(time.Now())
 	switch {
-	case o.isExtra && !status.IsOvertaken():
+	case o.isExtra && status.CanBeUndone():
 		err = r.undo(ctx, o, status, "another mover began a move at the same moment", false)
 	case step == move.Undo:
 		err = r.undo(ctx, o, status, why, true)
 	case step == move.Finish:
+		o.isPlaced = true
 		err = r.finish(ctx, o, status)
-		if err != nil && !move.IsStale(err) && now.After(status.Deadline) && !status.IsOvertaken() {
-			err = r.undo(ctx, o, status, "it could not be evicted by the deadline: "+err.Error(), true)
-		} else if apierrors.IsTooManyRequests(err) {
-			o.isPlaced = true
-			if now.After(status.Deadline) {
-				r.end(o, LeftOpen)
-			}
-			return false, nil
-		}
-	case step == move.AwaitRollout && now.After(status.Deadline):
+	case step == move.AwaitOthers && time.Now().After(status.Deadline):
 		r.end(o, LeftOpen)
 	default:
 		changed = !o.isPlaced && step != move.AwaitNode
 		o.isPlaced = o.isPlaced || changed
 		return changed, nil
 	}
-	if move.IsStale(err) {
-		return true, nil
+	// The next look shows what has changed, or whether the budget has room by then.
+	if move.IsStale(err) || apierrors.IsTooManyRequests(err) {
+		return false, nil
 	}
-	return err == nil, err
+	return true, err
 }
 
 func (r *round) finish(ctx context.Context, o *openMove, status *move.Status) error {
-	if err := r.Renumber(ctx, status, func(pods []*v1.Pod) map[*v1.Pod]placement.Slot { return r.slotsOf(ctx, pods) }); err != nil {
+	losesZone, err := r.wouldLoseZone(ctx, status)
+	if err != nil {
 		return err
 	}
-	if err := r.Finish(ctx, status); err != nil {
+	if losesZone {
+		return r.undo(ctx, o, status, "it has become the last replica in its zone", false)
+	}
+	slotsOf := func(pods []*v1.Pod) map[*v1.Pod]placement.Slot { return r.slotsOf(ctx, pods) }
+	// A gap in the slots is no reason to give up a move that has come this far.
+	if err := r.Renumber(ctx, status, slotsOf); err != nil && !move.IsRefusal(err) {
+		return err
+	}
+	switch err := r.Finish(ctx, status); {
+	case err == nil:
+	case move.IsRefusal(err) || !move.IsStale(err) && time.Now().After(status.Deadline):
+		return r.undo(ctx, o, status, "of an error in "+err.Error(), true)
+	default:
 		return err
 	}
 	o.Ready, o.Wanted = status.Ready()
 	r.leaving = append(r.leaving, status.Pod)
 	r.end(o, Finished)
 	return nil
+}
+
+// wouldLoseZone reports whether the workload would be in more zones with the old pod
+// than with the new. Other replicas may have come and gone since the move was checked.
+func (r *round) wouldLoseZone(ctx context.Context, status *move.Status) (bool, error) {
+	profile, peers := r.world.SpreadProfile(status.Pod.Spec.SchedulerName), status.Siblings()
+	if !status.CanBeUndone() || status.Replacement() == nil {
+		return false, nil
+	}
+	if key, value := profile.Policy.WorkloadLabel(status.Pod); key != "" {
+		var err error
+		if peers, err = r.ListPods(ctx, status.Pod.Namespace, metav1.ListOptions{LabelSelector: labels.Set{key: value}.String()}); err != nil {
+			return false, err
+		}
+	}
+	others := slices.DeleteFunc(peers, func(pod *v1.Pod) bool { return placement.IsReplaced(pod) || pod.UID == status.Replacement().UID })
+	zonesWith := func(pod *v1.Pod) int { return r.world.CountZones(profile, append(slices.Clip(others), pod)) }
+	return zonesWith(status.Pod) > zonesWith(status.Replacement()), nil
 }
 
 // slotsOf asks the scheduler's own code, which knows where nodes stand in for zones.
@@ -150,16 +178,23 @@ func (r *round) slotsOf(ctx context.Context, pods []*v1.Pod) map[*v1.Pod]placeme
 	return view.Renumber(pods)
 }
 
+// undo leaves the move open if it cannot be undone.
 func (r *round) undo(ctx context.Context, o *openMove, status *move.Status, why string, hasFailed bool) error {
-	if err := r.Undo(ctx, status, why, hasFailed); err != nil {
-		return err
+	result := LeftOpen
+	if status.CanBeUndone() {
+		switch err := r.Undo(ctx, status, why, hasFailed); {
+		case err == nil:
+			result = Undone
+		case !move.IsRefusal(err):
+			return err
+		}
 	}
 	o.Why = why
-	r.end(o, Undone)
+	r.end(o, result)
 	return nil
 }
 
-// abort undoes the open moves, but for those that a rollout has overtaken.
+// abort undoes the open moves.
 func (r *round) abort(ctx context.Context, why string) (changed, done bool, err error) {
 	for _, o := range slices.Clone(r.open) {
 		status, stepErr := r.Look(ctx, o.Pod)
@@ -167,8 +202,6 @@ func (r *round) abort(ctx context.Context, why string) (changed, done bool, err 
 		case stepErr != nil:
 		case status == nil:
 			r.end(o, EndedElsewhere)
-		case status.IsOvertaken():
-			r.end(o, LeftOpen)
 		default:
 			stepErr = r.undo(ctx, o, status, why, false)
 		}

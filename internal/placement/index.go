@@ -167,6 +167,15 @@ func (x *Index) read(id NodeID, pod *v1.Pod, held map[types.UID]Slot) resident {
 	return r
 }
 
+// ForgetVersions has SetNode read every pod again, for when a namespace's tenant has changed.
+func (x *Index) ForgetVersions() {
+	for _, n := range x.nodes {
+		for i := range n.residents {
+			n.residents[i].version = ""
+		}
+	}
+}
+
 // RemoveNode forgets a node and the pods on it.
 func (x *Index) RemoveNode(name string) {
 	id, known := x.ids[name]

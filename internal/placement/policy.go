@@ -3,6 +3,8 @@
 package placement
 
 import (
+	"cmp"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -10,6 +12,10 @@ import (
 
 // WorkloadLabel makes peers of pods that do not share a controller.
 const WorkloadLabel = "spreadpack.io/workload"
+
+// TenantLabel names the tenant of all a namespace's pods, or else of one pod. It outranks
+// the policy's labels, which a chart may have set to a name of its own.
+const TenantLabel = "spreadpack.io/tenant"
 
 // Policy is the formula's weights and the labels that its terms read. In every
 // list of labels, the first key that an object carries is the one that counts.
@@ -23,6 +29,8 @@ type Policy struct {
 	PoolLabels     []string
 	TenantLabels   []string
 	WorkloadLabels []string
+	// NamespaceTenant returns a namespace's TenantLabel. It may be nil.
+	NamespaceTenant func(namespace string) string
 
 	// StandInNodes is how many nodes a workload spreads over if it can reach
 	// fewer than two zones. Below 2, its replicas may all share one node.
@@ -85,7 +93,14 @@ func DefaultPolicy() Policy {
 func (p *Policy) Pool(node *v1.Node) string { return firstValue(node.Labels, p.PoolLabels) }
 
 // Tenant returns the pod's tenant, or "".
-func (p *Policy) Tenant(pod *v1.Pod) string { return firstValue(pod.Labels, p.TenantLabels) }
+func (p *Policy) Tenant(pod *v1.Pod) string {
+	if p.NamespaceTenant != nil {
+		if tenant := p.NamespaceTenant(pod.Namespace); tenant != "" {
+			return tenant
+		}
+	}
+	return cmp.Or(pod.Labels[TenantLabel], firstValue(pod.Labels, p.TenantLabels))
+}
 
 // WorkloadLabel returns the pod's workload label, or nothing.
 func (p *Policy) WorkloadLabel(pod *v1.Pod) (key, value string) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/placement"
@@ -40,6 +39,10 @@ func Check(ctx context.Context, w *world.World, move Move, o Options) (*v1.Pod, 
 		return nil, Obstacle{Hold: hold}, nil
 	}
 
+	if hpa := r.neighbours.in(c.Namespace).scaledOnMemory[c.Name]; hpa != "" && move.Gain.Goal != Spread {
+		return nil, Obstacle{Hold: Hold{ScalesOnMemory, hpa}}, nil
+	}
+
 	var refusal string
 	err := w.Try(ctx, func() error {
 		zones := zonesOf(w, c)
@@ -67,11 +70,5 @@ func zonesOf(w *world.World, c candidate) int {
 	if key, value := profile.Policy.WorkloadLabel(c.next); key != "" {
 		pods = slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool { return pod.Namespace != c.Namespace || pod.Labels[key] != value })
 	}
-	zones := sets.New[string]()
-	for _, pod := range pods {
-		if node := world.Get[*v1.Node](w, "", pod.Spec.NodeName); node != nil && !placement.IsReplaced(pod) {
-			zones.Insert(profile.Zone(node))
-		}
-	}
-	return zones.Delete("").Len()
+	return w.CountZones(profile, slices.DeleteFunc(pods, placement.IsReplaced))
 }

@@ -114,6 +114,11 @@ func (r rules) stateHold(c candidate, hasMarkedPod bool) Hold {
 			return Hold{FailedLately, failure.Why}
 		}
 	}
+	if r.Refusal != nil {
+		if failure, found := r.Refusal(workload.Of(c.next)); found && r.Now.Sub(failure.At) < restAfterFailure {
+			return Hold{Refused, failure.Why}
+		}
+	}
 	return r.neighbours.quotaHold(c.next)
 }
 

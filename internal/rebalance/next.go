@@ -28,7 +28,8 @@ func (r rules) nextPod(ctx context.Context, c candidate) (*v1.Pod, Hold) {
 	}
 	// A snapshot may not show the policy by which a namespace has opted in.
 	namespace := world.Get[*v1.Namespace](r.World, "", c.Namespace)
-	if next.Spec.SchedulerName == v1.DefaultSchedulerName && namespace != nil && namespace.Labels[world.OptInLabel] == newest.Spec.SchedulerName {
+	if next.Spec.SchedulerName == v1.DefaultSchedulerName && namespace != nil && namespace.Labels[world.OptInLabel] == newest.Spec.SchedulerName &&
+		next.Labels[world.OptOutLabel] != "true" {
 		next.Spec.SchedulerName = newest.Spec.SchedulerName
 	}
 	switch profile, _ := r.Profile(next.Spec.SchedulerName); {

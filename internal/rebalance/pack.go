@@ -28,11 +28,11 @@ func (s *search) drainAll(ctx context.Context, mayPush bool) error {
 func (s *search) drain(from *host, mayPush bool) bool {
 	tenantHosts := s.tenantHosts
 	for _, set := range largestFirst(from, from.movable) {
-		if to := set.home(from, isInUse); to != nil {
+		if to := set.home(from, takesPacking); to != nil {
 			s.take(set, from, to)
 			continue
 		}
-		admits := func(to *host, used placement.Usage) bool { return isInUse(to) && set.packs(from, to, used) }
+		admits := func(to *host, used placement.Usage) bool { return takesPacking(to) && set.packs(from, to, used) }
 		if !mayPush || !s.pushIn(set, from, false, admits) {
 			return false
 		}
@@ -66,11 +66,11 @@ func (s *search) gatherAll(ctx context.Context) error {
 
 func (s *search) gather(tenant string, from *host) bool {
 	own := slices.DeleteFunc(slices.Clone(from.movable), func(set *set) bool { return set.tenant != tenant || set.onlySpread })
-	if from.onlySpread || len(own) == 0 || len(own) < from.tenants[tenant] {
+	if from.onlySpread || from.isKept && len(own) == from.pods() || len(own) == 0 || len(own) < from.tenants[tenant] {
 		return false
 	}
 	for _, set := range largestFirst(from, own) {
-		to := set.home(from, func(h *host) bool { return h.tenants[tenant] > 0 })
+		to := set.home(from, func(h *host) bool { return takesPacking(h) && h.tenants[tenant] > 0 })
 		if to == nil {
 			return false
 		}
@@ -81,15 +81,17 @@ func (s *search) gather(tenant string, from *host) bool {
 
 func isInUse(h *host) bool { return h.pods() > 0 }
 
+func takesPacking(h *host) bool { return isInUse(h) && !h.onlySpread }
+
 func largestFirst(h *host, sets []*set) []*set {
 	return slices.SortedFunc(slices.Values(sets), func(a, b *set) int {
 		return cmp.Or(-cmp.Compare(a.need.Assumed.ShareOf(h.size), b.need.Assumed.ShareOf(h.size)), a.id.Compare(b.id))
 	})
 }
 
-// packs reports whether packing may put a pod of the set on a host that has so much in use.
+// packs reports whether a pod of the set can go, at no cost, to a host that has so much in use.
 func (s *set) packs(from, to *host, used placement.Usage) bool {
-	return s.isWelcome(to, used) && !to.onlySpread && s.peers.keeps(from, to)
+	return s.isWelcome(to, used) && s.peers.keeps(from, to)
 }
 
 // home returns the best of the allowed hosts for a pod that gains nothing by moving, or nil.

@@ -15,7 +15,7 @@ const maxPushes = 24
 // The other's move costs its workload nothing, and goes to an empty node only for spread.
 func (s *search) pushIn(in *set, from *host, forSpread bool, admits func(to *host, used placement.Usage) bool) bool {
 	for _, push := range pushesFor(in, from, forSpread, admits) {
-		isAllowed := func(h *host) bool { return forSpread || h != from && isInUse(h) }
+		isAllowed := func(h *host) bool { return forSpread || h != from && takesPacking(h) }
 		if home := push.set.home(push.from, isAllowed); home != nil {
 			s.take(push.set, push.from, home)
 			s.take(in, from, push.from)

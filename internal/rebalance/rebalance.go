@@ -70,10 +70,12 @@ type Options struct {
 	Now      time.Time
 
 	// These may be nil. Covers picks the pods that may move, Wants the gains that
-	// may be had, and IsResting the ReplicaSets that have been moved enough.
+	// may be had, and IsResting the ReplicaSets that have been moved enough. Refusal
+	// knows of failures that are noted on no pod.
 	Covers    func(*v1.Pod) bool
 	Wants     func(Gain) bool
 	IsResting func(replicaSet types.UID, replicas int) bool
+	Refusal   func(deployment workload.ID) (mark.Failure, bool)
 	Progress  func(string)
 }
 

@@ -123,6 +123,8 @@ func TestSpread(t *testing.T) {
 			[]string{"web a1→a2"}},
 		"moves a pod out of the way": {nodes("a1", "b1").Running(app("web", 2, 1000), "a1", "a1").Running(app("small", 1, 1000), "b1").Running(pinned(app("big", 1, 2500)), "b1"),
 			[]string{"small b1→a1", "web a1→b1"}},
+		"on Karpenter's nodes too": {label(nodes("a1", "b1"), "karpenter.sh/nodepool", "main", "a1", "b1").Running(app("web", 2, 1000), "a1", "a1").
+			Running(app("small", 1, 1000), "b1").Running(pinned(app("big", 1, 2500)), "b1"), []string{"small b1→a1", "web a1→b1"}},
 		"uses a reluctant node for a zone": {taint(nodes("a1", "b1"), "b1", generate.Unneeded).Running(app("web", 2, 100), "a1", "a1"), []string{"web a1→b1"}},
 		"but not for a pool":               {taint(label(nodes("a1", "b1", "b2"), "nodepool", "other", "b2"), "b2", generate.Unneeded).Running(app("web", 2, 100), "a1", "b1"), nil},
 		"never a node that is being removed": {taint(nodes("a1", "b1"), "b1", v1.Taint{Key: "karpenter.sh/disrupted", Effect: v1.TaintEffectNoSchedule}).
@@ -186,6 +188,10 @@ func TestTenantsLeaveANodeForTheirOtherHosts(t *testing.T) {
 	c := scenery.Nodes("a1", "a2").Running(pinned(app("db", 1, 100)), "a1").Running(app("web", 1, 100), "a2").Running(pinned(ofTenant("other", app("x", 1, 100))), "a2")
 	expectRoutes(t, planFor(t, c, Spread, Nodes))
 	expectRoutes(t, planFor(t, c, Tenants), "web a2→a1")
+
+	c = scenery.Nodes("a1", "a2").Running(pinned(app("db", 1, 100)), "a1").Running(app("web", 1, 100), "a2")
+	scenery.Find[*v1.Node](c, "a2").Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
+	expectRoutes(t, planFor(t, c, Tenants))
 }
 
 func TestTwoMovesOfOnePodBecomeOne(t *testing.T) {

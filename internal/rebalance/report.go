@@ -124,6 +124,7 @@ type Reason string
 const (
 	NotADeployment    Reason = "NotADeployment"
 	NotOptedIn        Reason = "NotOptedIn"
+	CannotOptIn       Reason = "CannotOptIn"
 	CannotSurge       Reason = "CannotSurge"
 	CannotCreate      Reason = "CannotCreate"
 	Paused            Reason = "Paused"
@@ -150,6 +151,7 @@ const (
 	BeingMoved   Reason = "BeingMoved"
 	TooYoung     Reason = "TooYoung"
 	FailedLately Reason = "FailedLately"
+	Refused      Reason = "Refused"
 	MovedEnough  Reason = "MovedEnough"
 	BudgetSpent  Reason = "BudgetSpent"
 	QuotaSpent   Reason = "QuotaSpent"
@@ -157,7 +159,7 @@ const (
 	NoPlace Reason = "NoPlace"
 )
 
-var passing = sets.New(RollingOut, NotReady, BeingMoved, TooYoung, FailedLately, MovedEnough, BudgetSpent, QuotaSpent, NoPlace)
+var passing = sets.New(RollingOut, NotReady, BeingMoved, TooYoung, FailedLately, Refused, MovedEnough, BudgetSpent, QuotaSpent, NoPlace)
 
 func (h Hold) holds() bool { return h.Reason != "" }
 

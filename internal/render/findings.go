@@ -50,10 +50,16 @@ func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 		return o.wordDeadlock(f)
 	case audit.OneDisk:
 		return fmt.Sprintf("The claim %s is ReadWriteOnce, and a rolling update starts the new pod first. It is stuck unless that pod gets the node %s.", f.Claim, f.Node), o.recreate(id)
+	case audit.WaitsForDisk:
+		w := o.wordCause(f.Cause)
+		return "One of its pods cannot start. " + w.detail, w.fix
 	case audit.NotTried:
 		return "Its hard rules seem to leave no room for a new revision, but there were too many such Deployments to try each.",
 			do("Audit its namespace alone, or pass its manifest to simulate.")
 	case audit.NoRoomForAgent:
+		if f.TooLarge {
+			return "Its pod asks for more than " + phrase.List(f.Nodes) + " can allocate.", do("Lower its requests, or keep it off such nodes with a node selector.")
+		}
 		return "Its pod has no room on " + phrase.List(f.Nodes) + ".", do(roomForAgent(f.Nodes))
 	case audit.NoRequests:
 		return "Its pods ask for no CPU and no memory, so a node that they fill still looks empty.", do("Give its containers requests, or its namespace a LimitRange with defaults.")
@@ -141,7 +147,7 @@ func (o Output) wordAbandoned(id workload.ID, f audit.Abandoned) (string, fix) {
 	message := fmt.Sprintf("The pod %s is marked as moving, but %s.", f.Pod, f.Fault)
 	switch {
 	case f.IsReplica:
-		return message, fix{"It is not being moved, so remove the label:", o.kubectl("label", "pod", f.Pod, "-n", id.Namespace, mark.Label+"-")}
+		return message, fix{"It is not being moved, so remove the mark:", o.kubectl("patch", "pod", f.Pod, "-n", id.Namespace, "-p", mark.Erasure)}
 	case f.Fault != "":
 		return message, fix{"Once its Deployment is available, delete it:", o.kubectl("delete", "pod", f.Pod, "-n", id.Namespace)}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/spreadpack/spreadpack/internal/mark"
 	"github.com/spreadpack/spreadpack/internal/phrase"
@@ -14,7 +13,8 @@ import (
 // reasons says of each what it is and, where a user can end it, how.
 var reasons = map[rebalance.Reason]struct{ what, fix string }{
 	rebalance.NotADeployment:    {what: "Not of a Deployment"},
-	rebalance.NotOptedIn:        {"Not placed by SpreadPack", "Set schedulerName in the pod template."},
+	rebalance.NotOptedIn:        {"Not placed by SpreadPack", "Set schedulerName in the pod template, as kubectl spreadpack opt-in does."},
+	rebalance.CannotOptIn:       {what: "Cannot opt in"},
 	rebalance.CannotSurge:       {"Its strategy allows no extra pod", "If two of its pods may run at once, use RollingUpdate with a maxSurge of 1 or more."},
 	rebalance.CannotCreate:      {what: "A new pod would not start"},
 	rebalance.Paused:            {what: "Its Deployment is paused"},
@@ -37,6 +37,7 @@ var reasons = map[rebalance.Reason]struct{ what, fix string }{
 	rebalance.BeingMoved:        {what: "One of its pods is being moved"},
 	rebalance.TooYoung:          {"Started too recently", "Wait, or lower --min-age."},
 	rebalance.FailedLately:      {"A move failed in the last hour", "Wait, or remove the annotation " + mark.FailedAnnotation + " from its pod."},
+	rebalance.Refused:           {what: "The API server has refused to hand a pod over"},
 	rebalance.MovedEnough:       {what: "Moved often enough for one day"},
 	rebalance.BudgetSpent:       {what: "Its disruption budget is already short of pods"},
 	rebalance.QuotaSpent:        {"Its quota has no room for one more pod", "Raise the quota by one pod."},
@@ -50,32 +51,39 @@ func withDetail(text, detail string) string {
 	return text + " (" + detail + ")"
 }
 
-// left groups what stays by its reason.
-func (p *printer) left(all []rebalance.Left) {
-	if len(all) == 0 {
-		return
-	}
-	p.heading(bold, "Left as it is")
+// A leftGroup is what stays for one reason.
+type leftGroup struct {
+	What, Count, Fix string
+	Names            []string
+}
+
+func groupLeft(all []rebalance.Left) (groups []leftGroup) {
 	byReason := map[rebalance.Reason][]rebalance.Left{}
 	for _, l := range all {
 		byReason[l.Reason] = append(byReason[l.Reason], l)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		var names []string
+		g := leftGroup{What: reasons[reason].what, Fix: reasons[reason].fix}
 		var pods int
 		for _, l := range byReason[reason] {
 			pods += l.Pods
-			names = append(names, withDetail(cmp.Or(l.Node, l.Workload.Namespace+"/"+l.Workload.Name), l.Detail))
+			g.Names = append(g.Names, withDetail(cmp.Or(l.Node, l.Workload.Namespace+"/"+l.Workload.Name), l.Detail))
 		}
-		count, list := phrase.Count(pods, "pod"), phrase.List(names)
-		if pods == 0 {
-			count = phrase.Count(len(names), "node")
+		if g.Count = phrase.Count(pods, "pod"); pods == 0 {
+			g.Count = phrase.Count(len(g.Names), "node")
 		}
-		if p.AllRows {
-			list = strings.Join(names, ", ")
-		}
-		p.paragraph("  ", reasons[reason].what+": "+count)
-		p.paragraph("    ", list)
-		p.fix("    ", do(reasons[reason].fix))
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+func (p *printer) left(all []rebalance.Left) {
+	if len(all) > 0 {
+		p.heading(bold, "Left as it is")
+	}
+	for _, g := range groupLeft(all) {
+		p.paragraph("  ", g.What+": "+g.Count)
+		p.paragraph("    ", p.list(g.Names))
+		p.fix("    ", do(g.Fix))
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
+
+	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
 const (
@@ -107,6 +109,14 @@ func (p *printer) table(rows [][]string) {
 func (p *printer) longTable(rows [][]string) {
 	p.table(rows[:1+p.shown(len(rows)-1, maxRows)])
 	p.more(len(rows)-1, maxRows)
+}
+
+// list joins names, of which it counts the rest if there are many.
+func (p *printer) list(names []string) string {
+	if p.AllRows {
+		return strings.Join(names, ", ")
+	}
+	return phrase.List(names)
 }
 
 // shown returns how many items of a list to print.

@@ -23,12 +23,17 @@ type Applied struct {
 	Plans    int `json:"plans"`
 	Finished int `json:"finished"`
 	Undone   int `json:"undone"`
+	// Refused is the moves that a policy or a webhook has not let begin.
+	Refused int `json:"refused"`
 	// Remaining is the moves, open or planned, that are still to make.
 	Remaining int `json:"remaining"`
 	// After and Left are of the cluster as it then was.
 	After rebalance.State  `json:"after"`
 	Left  []rebalance.Left `json:"left"`
 }
+
+// IsWell reports whether all has gone as planned, and nothing is left.
+func (a *Applied) IsWell() bool { return a.Undone+a.Refused+a.Remaining == 0 }
 
 // Rebalancing renders a plan, or as text only what came of it if it was applied.
 func (o Output) Rebalancing(r *Rebalancing) ([]byte, error) {
@@ -81,7 +86,7 @@ func (p *printer) applied(before rebalance.State, a *Applied) {
 	if a.Undone > 0 {
 		summary += fmt.Sprintf(", and undid %s", phrase.Count(a.Undone, "move"))
 	}
-	if a.Remaining+a.Undone == 0 {
+	if a.IsWell() {
 		p.heading(green, summary)
 	} else {
 		p.heading(red, summary)
@@ -168,7 +173,9 @@ func Notice(n mover.Notice) string {
 	case mover.EndedElsewhere:
 		rest = "someone else has ended the move"
 	case mover.LeftOpen:
-		rest = "a rollout has begun; the scheduler evicts the pod once its Deployment is available"
+		rest = "left open, as it cannot be undone now; the scheduler evicts the pod once its Deployment is available"
+	case mover.Refused:
+		rest = "not begun, because " + n.Why
 	}
 	return Printable(fmt.Sprintf("%s  %s → %s  %s", n.Pod, n.From, n.To, rest))
 }

@@ -31,6 +31,8 @@ import (
 // maxPods is as many as Kubernetes supports in one cluster.
 const maxPods = 150_000
 
+var errTooManyPods = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
+
 // A change is a workload of the files.
 type change struct{ manifest.Item }
 
@@ -73,7 +75,7 @@ func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 				object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
 				changes = append(changes, c)
 				if pods += int64(s.podsWanted(object)); pods > maxPods {
-					err = fmt.Errorf("the files ask for more than the limit of %d pods", maxPods)
+					err = errTooManyPods
 				}
 			}
 			if err != nil {
@@ -157,6 +159,10 @@ func (s *simulation) store(ctx context.Context, c *change) (before manifest.Obje
 	if template != nil && c.Kind != workload.DaemonSet {
 		// In the template, it has a running workload rolled out under that profile.
 		template.Spec.SchedulerName = cmp.Or(s.SchedulerName, template.Spec.SchedulerName)
+	}
+	if d, _ := c.Object.(*appsv1.Deployment); c.Kind == workload.Rollout && d.Spec.Replicas == nil {
+		// An autoscaler sets them, and the pods show to what.
+		d.Spec.Replicas = new(int32(max(1, len(s.PodsOf(c.id())))))
 	}
 	if c.Kind == workload.Job {
 		// A Job's selector is made from its UID, which must be a label's value.

@@ -22,15 +22,16 @@ type agents struct {
 	set *appsv1.DaemonSet
 	// hash marks the pods of this revision. It is empty if all pods are of it.
 	hash string
+	// isLive is whether the pods that the cluster came with are of this revision too.
+	isLive bool
 }
 
 // daemonSet takes before as nil if the cluster's is not known.
 func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1.DaemonSet) {
 	a := agents{simulation: s, set: set, hash: workload.NewHash(&set.Spec.Template)}
 	existing := s.PodsOf(p.ID)
-	hasRevision := slices.ContainsFunc(existing, func(pod *v1.Pod) bool { return !a.isOutdated(pod) })
-	if before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template) && !hasRevision {
-		a.hash = ""
+	if live, known := s.live[p.ID].(*appsv1.DaemonSet); known {
+		a.isLive = workload.SameTemplate(&live.Spec.Template, &set.Spec.Template)
 	}
 	switch {
 	case len(existing) == 0:
@@ -50,7 +51,7 @@ func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1
 }
 
 func (a agents) isOutdated(pod *v1.Pod) bool {
-	return a.hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != a.hash
+	return a.hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != a.hash && (!a.isLive || world.IsSimulated(pod))
 }
 
 // A post is a node that should have an agent.
@@ -67,10 +68,17 @@ func (a agents) posts(ctx context.Context, id workload.ID) (posts []*post, err e
 		if byNode[node] == nil {
 			byNode[node] = &post{node: node}
 		}
-		if a.isOutdated(pod) {
-			byNode[node].old = pod
-		} else {
-			byNode[node].current = pod
+		switch at := byNode[node]; {
+		case !a.isOutdated(pod):
+			at.current = pod
+		case at.old == nil:
+			at.old = pod
+		case hasNoNode(pod):
+			// Of two old pods, the one that a stuck release has left waiting goes at once.
+			err = errors.Join(err, a.remove(ctx, pod))
+		default:
+			err = errors.Join(err, a.remove(ctx, at.old))
+			at.old = pod
 		}
 	}
 	for _, node := range world.All[*v1.Node](a.World) {

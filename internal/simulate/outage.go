@@ -16,6 +16,7 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/diagnose"
 	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/measure"
 	"github.com/spreadpack/spreadpack/internal/phrase"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/workload"
@@ -59,6 +60,10 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 	profile := s.SpreadProfile(s.SchedulerName)
 	lost, zones := sets.New(s.WithoutNodes...), sets.New[string]()
 	for _, node := range world.All[*v1.Node](s.World) {
+		// Pods on a node that is down already survive nothing.
+		if measure.IsDown(node) {
+			lost.Insert(node.Name)
+		}
 		if zone := profile.Zone(node); zone != "" {
 			zones.Insert(zone)
 			if slices.Contains(s.WithoutZones, zone) {

@@ -41,11 +41,17 @@ type simulation struct {
 	used sets.Set[string]
 	// lost is the nodes of the outage.
 	lost sets.Set[string]
+	// live is each workload as it was before its first manifest, for a rollback to find.
+	live map[workload.ID]manifest.Object
+}
+
+func newSimulation(w *world.World, options Options) *simulation {
+	return &simulation{Options: options, World: w, schedulers: diagnose.FindSchedulers(w), used: sets.New[string](), live: map[workload.ID]manifest.Object{}}
 }
 
 // Run leaves the world as it ends up, so a later Run goes on from there.
 func Run(ctx context.Context, w *world.World, options Options) (*Report, error) {
-	s := &simulation{Options: options, World: w, schedulers: diagnose.FindSchedulers(w), used: sets.New[string]()}
+	s := newSimulation(w, options)
 	if s.SchedulerName != "" {
 		if err := w.RequireProfile(s.SchedulerName); err != nil {
 			return nil, err
@@ -133,6 +139,13 @@ func (s *simulation) start(ctx context.Context, c change) (*play, error) {
 	before, err := s.store(ctx, &c)
 	if err != nil {
 		return nil, err
+	}
+	if _, seen := s.live[p.ID]; !seen {
+		s.live[p.ID] = before
+	}
+	// The cluster's own count may stand in for one that the manifest leaves out.
+	if s.podsWanted(c.Object) > maxPods {
+		return nil, errTooManyPods
 	}
 	switch object := c.Object.(type) {
 	case *appsv1.Deployment:

@@ -41,11 +41,15 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 	}
 	existing := s.PodsOf(p.ID)
 	unchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
+	live, known := s.live[p.ID].(*appsv1.StatefulSet)
+	isRollback := known && workload.SameTemplate(&live.Spec.Template, &set.Spec.Template)
 	for _, pod := range existing {
 		o.hadPod.Insert(pod.Name)
 		o.owner = metav1.GetControllerOf(pod)
 		if unchanged {
 			o.hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
+		} else if isRollback && !world.IsSimulated(pod) {
+			o.hash = cmp.Or(live.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
 		}
 	}
 	switch {

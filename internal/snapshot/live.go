@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
 	"github.com/spreadpack/spreadpack/internal/manifest"
 )
@@ -50,6 +51,9 @@ func FromCluster(ctx context.Context, config *rest.Config, progress func(string)
 		objects, err := list(ctx, client.RESTClient(), kind, func(n int) {
 			progress(fmt.Sprintf("Listing %s: %d objects so far", kind.Resource, len(all)+n))
 		})
+		if apierrors.IsNotFound(err) && kind.Beta != "" {
+			objects, err = listBeta(ctx, client.RESTClient(), kind)
+		}
 		all = append(all, objects...)
 		switch {
 		case apierrors.IsForbidden(err):
@@ -69,6 +73,23 @@ func FromCluster(ctx context.Context, config *rest.Config, progress func(string)
 	s := Of(all...)
 	maps.Copy(s.lacks, lacks)
 	return s, nil
+}
+
+// listBeta converts as the API server does, by way of the internal version.
+func listBeta(ctx context.Context, client rest.Interface, kind manifest.Kind) ([]manifest.Object, error) {
+	beta := kind
+	beta.Version = kind.Beta
+	objects, err := list(ctx, client, beta, func(int) {})
+	for i, object := range objects {
+		var converted runtime.Object = object
+		for _, version := range []runtime.GroupVersioner{runtime.InternalGroupVersioner, kind.GroupVersion()} {
+			if converted, err = legacyscheme.Scheme.ConvertToVersion(converted, version); err != nil {
+				return nil, err
+			}
+		}
+		objects[i] = converted.(manifest.Object)
+	}
+	return objects, err
 }
 
 func list(ctx context.Context, client rest.Interface, kind manifest.Kind, progress func(listed int)) ([]manifest.Object, error) {

@@ -35,8 +35,14 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// OptInLabel is the namespace label that the chart's admission policy reads.
-const OptInLabel = "spreadpack.io/scheduler"
+// The chart's admission policy reads OptInLabel on a namespace, and OptOutLabel on a pod.
+const (
+	OptInLabel  = "spreadpack.io/scheduler"
+	OptOutLabel = "spreadpack.io/opt-out"
+)
+
+// ErrRefused is in the error for a template from which no pod could be made.
+var ErrRefused = errors.New("the API server would refuse its pods")
 
 // Validate returns why the API server would refuse to create a workload
 // that has its defaults. Pods are left to NewPod.
@@ -93,7 +99,7 @@ func (w *World) NewPod(ctx context.Context, namespace, name string, template *v1
 	}
 	if err := errors.Join(w.applyLimitRanges(internal), w.applyRuntimeClass(ctx, internal), w.applyPriorityClass(internal),
 		create(ctx, podregistry.Strategy, internal)); err != nil {
-		return nil, fmt.Errorf("the API server would refuse its pods: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	pod = &v1.Pod{}
 	return pod, legacyscheme.Scheme.Convert(internal, pod, nil)
@@ -102,7 +108,8 @@ func (w *World) NewPod(ctx context.Context, namespace, name string, template *v1
 // optIn plays the chart's admission policy, if that is installed.
 func (w *World) optIn(pod *v1.Pod) {
 	namespace := Get[*v1.Namespace](w, "", pod.Namespace)
-	if namespace == nil || pod.Spec.SchedulerName != v1.DefaultSchedulerName || pod.Spec.NodeName != "" || placement.IsNodeAgent(pod) {
+	if namespace == nil || pod.Spec.SchedulerName != v1.DefaultSchedulerName || pod.Spec.NodeName != "" || placement.IsNodeAgent(pod) ||
+		pod.Labels[OptOutLabel] == "true" {
 		return
 	}
 	profile, known := w.Profile(namespace.Labels[OptInLabel])

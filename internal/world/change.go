@@ -22,8 +22,8 @@ var dawn = time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const madeHere = "simulated-"
 
-// isSimulated is false for an object that the snapshot had.
-func isSimulated(object manifest.Object) bool {
+// IsSimulated is false for an object that the snapshot had.
+func IsSimulated(object manifest.Object) bool {
 	return strings.HasPrefix(string(object.GetUID()), madeHere)
 }
 
@@ -77,10 +77,11 @@ func (w *World) Taint(ctx context.Context, nodeName string, taint v1.Taint) erro
 // Fail makes a node unreachable. It stays in the cluster, as a lost node does,
 // and so still counts for topology spread constraints.
 func (w *World) Fail(ctx context.Context, nodeName string) error {
-	return errors.Join(
-		w.Taint(ctx, nodeName, v1.Taint{Key: v1.TaintNodeUnreachable, Effect: v1.TaintEffectNoSchedule}),
+	return w.editNode(ctx, nodeName, func(node *v1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeUnreachable, Effect: v1.TaintEffectNoSchedule})
 		// Even a pod that tolerates everything would not start there.
-		w.editNode(ctx, nodeName, func(node *v1.Node) { node.Status.Allocatable, node.Status.Capacity = nil, nil }))
+		node.Status.Allocatable, node.Status.Capacity = nil, nil
+	})
 }
 
 func (w *World) editNode(ctx context.Context, name string, edit func(*v1.Node)) error {

@@ -96,7 +96,7 @@ func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	}
 	claim := Get[*v1.PersistentVolumeClaim](w, pod.Namespace, name)
 	switch {
-	case volume.Ephemeral != nil && (claim == nil || isSimulated(pod) && ephemeral.VolumeIsForPod(pod, claim) != nil):
+	case volume.Ephemeral != nil && (claim == nil || IsSimulated(pod) && ephemeral.VolumeIsForPod(pod, claim) != nil):
 		return "their claims are made only once the pod exists"
 	case claim == nil:
 		return w.Lacks("persistentvolumeclaims")
@@ -106,7 +106,7 @@ func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 		return w.Lacks("persistentvolumes")
 	}
 	// A claim that does not exist yet may be bound before the scheduler is asked.
-	isNew := claim.CreationTimestamp.IsZero() || isSimulated(claim)
+	isNew := claim.CreationTimestamp.IsZero() || IsSimulated(claim)
 	className := volumehelper.GetPersistentVolumeClaimClass(claim)
 	class := Get[*storagev1.StorageClass](w, "", className)
 	switch {

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
@@ -96,11 +97,30 @@ func (w *World) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNames
 				p.Policy = args.Policy
 			}
 		}
+		p.Policy.NamespaceTenant = w.tenantOf
 		p.Zone = p.Policy.Zones(All[*v1.Node](w))
 		if _, taken := w.Profile(p.Name); !taken {
 			w.Profiles = append(w.Profiles, p)
 		}
 	}
+}
+
+func (w *World) tenantOf(name string) string {
+	if namespace := Get[*v1.Namespace](w, "", name); namespace != nil {
+		return namespace.Labels[placement.TenantLabel]
+	}
+	return ""
+}
+
+// CountZones returns how many of a profile's zones the pods are in.
+func (w *World) CountZones(profile Profile, pods []*v1.Pod) int {
+	zones := sets.New[string]()
+	for _, pod := range pods {
+		if node := Get[*v1.Node](w, "", pod.Spec.NodeName); node != nil {
+			zones.Insert(profile.Zone(node))
+		}
+	}
+	return zones.Delete("").Len()
 }
 
 // Profile returns the profile of that name. For an unknown name it returns false

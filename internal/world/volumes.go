@@ -85,7 +85,7 @@ func (w *World) provision(claim *v1.PersistentVolumeClaim, class *storagev1.Stor
 // topologyOf returns the node labels to which a new volume will be tied. Only its
 // provisioner knows, so this goes by the best evidence that there is.
 func (w *World) topologyOf(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node, others []*v1.PersistentVolume) (keys []string) {
-	if i := slices.IndexFunc(others, func(volume *v1.PersistentVolume) bool { return !isSimulated(volume) }); i >= 0 {
+	if i := slices.IndexFunc(others, func(volume *v1.PersistentVolume) bool { return !IsSimulated(volume) }); i >= 0 {
 		if affinity := others[i].Spec.NodeAffinity; affinity != nil && affinity.Required != nil && len(affinity.Required.NodeSelectorTerms) > 0 {
 			for _, requirement := range affinity.Required.NodeSelectorTerms[0].MatchExpressions {
 				keys = append(keys, requirement.Key)

@@ -57,7 +57,7 @@ func main() {
 	rollouts := flag.Int("rollouts", 5, "rounds of rollouts")
 	only := flag.String("arms", "", "arms to run, separated by commas (default: all)")
 	chart := flag.String("chart", "_output/comparison.svg", "where to draw the chart")
-	threshold := flag.Int("threshold", 50, "the share of its CPU, in percent, below which the descheduler empties a node")
+	threshold := flag.Int("threshold", 70, "the share of its CPU, in percent, below which the descheduler empties a node")
 	until := flag.String("until", "", "the last stage to run (default: all)")
 	flag.Parse()
 

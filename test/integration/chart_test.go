@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/config"
 	"github.com/spreadpack/spreadpack/internal/pluginargs"
@@ -106,6 +104,7 @@ func TestTheChartRefusesBadValues(t *testing.T) {
 		"args: {headroom: 5%}":                      "/args/headroom",
 		"args: {pool: {avoid: {nodepool: system}}}": "/args/pool/avoid",
 		"args: {workloadLabels: [not a key]}":       "/args/workloadLabels/0",
+		"image: {digest: latest}":                   "/image/digest",
 		"rebalancer: {mode: move}":                  "/rebalancer/mode",
 		"rebalancer: {goals: [cost]}":               "/rebalancer/goals/0",
 		"rebalancer: {enabled: true, namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}": "needs values",
@@ -194,49 +193,4 @@ func TestTheChartInstallsUpgradesAndUninstalls(t *testing.T) {
 		[]byte(`{"spec":{"template":{"spec":{"schedulerName":"default-scheduler"}}}}`), metav1.PatchOptions{})
 	s.must(err)
 	s.settle()
-}
-
-func TestNamespaceOptIn(t *testing.T) {
-	const label = "spreadpack.io/scheduler"
-	s := ownScene(t, sandbox.Options{})
-	for _, namespace := range []string{"own", "plain", "misspelt"} {
-		s.must(s.CreateNamespace(s.ctx, namespace))
-	}
-	s.label("misspelt", label, "spredpack")
-	for _, namespace := range []string{"own", "kube-system", s.namespace} {
-		s.label(namespace, label, "spreadpack-even")
-	}
-	s.mustHelm("install", "spreadpack", chart, "--namespace=own", "--set=namespaceOptIn.enabled=true")
-	schedulerOf := func(namespace string, edit func(*v1.PodTemplateSpec)) string {
-		t := template("web", 100, under(""), edit)
-		t.Name = "web"
-		pod, err := s.Client.CoreV1().Pods(namespace).Create(s.ctx, &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		s.must(err)
-		return pod.Spec.SchedulerName
-	}
-	ownedBy := func(kind string) func(*v1.PodTemplateSpec) {
-		return func(t *v1.PodTemplateSpec) {
-			t.OwnerReferences = []metav1.OwnerReference{{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: kind, Name: "web", UID: "1", Controller: ptr.To(true)}}
-		}
-	}
-	s.until("the policy to take effect", func() bool { return schedulerOf(s.namespace, noTenant) == "spreadpack-even" })
-
-	for name, tc := range map[string]struct {
-		namespace string
-		edit      func(*v1.PodTemplateSpec)
-		want      string
-	}{
-		"a ReplicaSet's pod":      {s.namespace, ownedBy("ReplicaSet"), "spreadpack-even"},
-		"another scheduler's pod": {s.namespace, under("volcano"), "volcano"},
-		"a DaemonSet's pod":       {s.namespace, ownedBy("DaemonSet"), "default-scheduler"},
-		"a pod with a node":       {s.namespace, on("n"), "default-scheduler"},
-		"kube-system":             {"kube-system", noTenant, "default-scheduler"},
-		"our own namespace":       {"own", noTenant, "default-scheduler"},
-		"no label":                {"plain", noTenant, "default-scheduler"},
-		"a misspelt label":        {"misspelt", noTenant, "default-scheduler"},
-	} {
-		if got := schedulerOf(tc.namespace, tc.edit); got != tc.want {
-			t.Errorf("%s: the scheduler is %s, want %s", name, got, tc.want)
-		}
-	}
 }

@@ -217,6 +217,106 @@ func TestTheSchedulerEndsAnAbandonedMove(t *testing.T) {
 	}
 }
 
+func TestARefusedWriteHoldsBackOnlyItsOwnDeployment(t *testing.T) {
+	s := ownScene(t, sandbox.Options{}, sandbox.Grid([]string{"a", "b"}, nil, 1, 4)...)
+	_, err := s.InstallAndStart(s.ctx)
+	s.must(err)
+	s.deployIn("a", s.app("frozen", 2, 100), s.app("guarded", 2, 100), s.app("web", 2, 100))
+	s.shell("apply -f " + s.file(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: house-rules}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  validations:
+    - expression: '!request.name.startsWith(request.operation == "UPDATE" ? "frozen" : "guarded")'
+      reason: Forbidden
+      message: against the house rules
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: house-rules}
+spec: {policyName: house-rules, validationActions: [Deny]}`))
+	frozen := &s.layout().App("frozen").Pods[0]
+	s.until("the policy to take effect", func() bool {
+		_, err := s.Client.CoreV1().Pods(s.namespace).Update(s.ctx, frozen, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+		return apierrors.IsForbidden(err)
+	})
+
+	s.expectText(s.expectExit(s.mover(), 1), "not begun, because", "against the house rules", "Moved 1 pod, and undid 1 move", "has refused to hand a pod over")
+	s.expectNoSpare()
+	s.expectCounts("zones", s.layout().PerZone(), map[string]int{"a": 5, "b": 1})
+}
+
+func TestAMoveIsNotUndoneIfThatWouldDropAnotherPod(t *testing.T) {
+	s, _ := oneMoveDue(t)
+	release := s.Stall(s.namespace)
+	mover := s.mover()
+	s.awaitOpenMove()
+	ailing := &s.layout().On("a-1").Where(func(pod *v1.Pod) bool { return !mark.IsOn(pod) }).Pods[0]
+	s.setReady(ailing, false)
+	release()
+	s.awaitPod(&s.layout().On("b-1").Pods[0], "turn ready", podutil.IsPodReady)
+
+	mover.Interrupt()
+
+	s.expectText(mover.Log(), "left open")
+	s.setReady(ailing, true)
+	s.expectText(s.rebalance(), "resuming an open move")
+	s.expectCounts("zones", s.settle().PerZone(), map[string]int{"a": 1, "b": 1})
+}
+
+func TestAMoveIsUndoneIfItsPodHasBecomeTheLastInItsZone(t *testing.T) {
+	s, _ := oneMoveDue(t)
+	release := s.Stall(s.namespace)
+	mover := s.mover("--max-moves=1")
+	s.awaitOpenMove()
+	other := s.layout().On("a-1").Where(func(pod *v1.Pod) bool { return !mark.IsOn(pod) }).Pods[0]
+	s.must(s.Cordon(s.ctx, "a-1", true))
+	s.catchUp()
+	s.must(s.Client.CoreV1().Pods(s.namespace).Delete(s.ctx, other.Name, metav1.DeleteOptions{}))
+	release()
+
+	s.expectText(s.expectExit(mover, 1), "the last replica in its zone")
+	s.expectCounts("zones", s.settle().PerZone(), map[string]int{"a": 1, "b": 1})
+}
+
+func TestAMarkThatHasLostItsLabelIsStillFound(t *testing.T) {
+	s, _ := oneMoveDue(t)
+	release := s.Stall(s.namespace)
+	mover := s.mover()
+	marked := s.awaitOpenMove()
+
+	s.shell("label pod " + marked.Name + " -n " + s.namespace + " " + mark.Label + "-")
+
+	s.expectText(s.expectExit(mover, 2), "someone has edited the mark")
+	release()
+	s.settle()
+	s.follow(1, "audit")
+	s.expectNoSpare()
+}
+
+func TestAServiceMadeSinceThePlanHoldsThePodBack(t *testing.T) {
+	s, _ := oneMoveDue(t)
+	s.deployIn("a", s.app("api", 2, 100))
+	g := s.newGate()
+	mover := g.mover("--parallel=1")
+	held := g.next(mover)
+	hash := s.layout().App("web").Pods[0].Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+	_, err := s.Client.CoreV1().Services(s.namespace).Create(s.ctx, &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec:       v1.ServiceSpec{ClusterIP: v1.ClusterIPNone, Selector: map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: hash}},
+	}, metav1.CreateOptions{})
+	s.must(err)
+	held.pass()
+	g.open()
+
+	s.expectText(s.expectExit(mover, 0), "Planning again", "Selected by its pod-template-hash", "Moved 1 pod")
+}
+
 func TestTheCommandsThatAreSuggestedMakeTheMoves(t *testing.T) {
 	s, _ := oneMoveDue(t)
 	// With no answer to its question, it must not go ahead.
@@ -300,7 +400,7 @@ func TestApplyRefusesBeforeItWrites(t *testing.T) {
 	t.Run("an edited mark", func(t *testing.T) {
 		s := s.in(t)
 		s.shell("label pod " + before.Pods[0].Name + " -n test " + mark.Label + "=true")
-		_, advice, _ := strings.Cut(refuses(t, nil, "someone has edited the mark"), "remove the label: kubectl ")
+		_, advice, _ := strings.Cut(refuses(t, nil, "someone has edited the mark"), "remove the mark: kubectl ")
 		s.shell(advice)
 	})
 	t.Run("a scheduler that is down", func(t *testing.T) {

@@ -1,13 +1,18 @@
+# For a parent chart's condition. If false, nothing is rendered.
+enabled: true
+
 # What pods put in spec.schedulerName; the profile with even zones is this name
 # plus "-even". It also names the lease and every object of the release, so a
 # second release needs another.
 schedulerName: spreadpack
 
-# No image is published. Build one with "make image" and name it here.
+# No image is published. Build one with "make push" and name it here.
 image:
   repository: localhost/spreadpack-scheduler
   # The default is the chart's appVersion.
   tag: ""
+  # As "make push" prints it, like sha256:…. It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -32,9 +37,17 @@ resources:
   requests:
     cpu: 100m
     memory: 256Mi
+
+# These are for the rebalancer's pod too.
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}
+podLabels: {}
+extraEnv: []
+# Merged over runAsNonRoot and the RuntimeDefault seccomp profile.
+podSecurityContext: {}
+# Replaces the rules that keep the replicas apart. The rebalancer takes only nodeAffinity.
+affinity: {}
 
 # An existing class to use. If empty, the release makes its own.
 priorityClassName: ""
@@ -42,8 +55,12 @@ priorityClassName: ""
 podDisruptionBudget:
   enabled: true
 
+# Has a busy API server treat the scheduler's requests as it does kube-scheduler's.
+flowSchema:
+  enabled: true
+
 # Lets the label spreadpack.io/scheduler=<profile> on a namespace opt in all its
-# new pods. Needs Kubernetes 1.36.
+# new pods. Needs Kubernetes 1.36, or MutatingAdmissionPolicy v1beta1 enabled.
 namespaceOptIn:
   enabled: false
 
@@ -69,5 +86,10 @@ serviceMonitor:
   enabled: false
   labels: {}
 alerts:
+  enabled: false
+  labels: {}
+
+# A Grafana dashboard in a ConfigMap, labelled grafana_dashboard: "1" for Grafana's sidecar.
+dashboard:
   enabled: false
   labels: {}

@@ -51,6 +51,7 @@ type plugin struct {
 	// These belong to the scheduling cycle, of which one runs at a time.
 	// Bind, PostBind and Unreserve overlap the next cycle and must not touch them.
 	cluster *cluster
+	tenants *namespaceTenants
 	pod     *v1.Pod
 	// isSteered is whether pod replaces one that is being moved.
 	isSteered bool
@@ -78,7 +79,13 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		return nil, err
 	}
 	informers := handle.SharedInformerFactory()
+	tenants, err := watchTenants(informers.Core().V1().Namespaces().Informer(), handle.ProfileName())
+	if err != nil {
+		return nil, fmt.Errorf("watching the tenants of namespaces: %w", err)
+	}
+	args.NamespaceTenant = tenants.of
 	pl := &plugin{
+		tenants:    tenants,
 		handle:     handle,
 		args:       args,
 		metrics:    newProfileMetrics(handle.ProfileName()),

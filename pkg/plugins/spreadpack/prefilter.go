@@ -19,6 +19,10 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		pl.cluster.invalidate()
 		defer pl.cluster.invalidate()
 	}
+	if pl.tenants.refresh() {
+		pl.cluster.index.ForgetVersions()
+		pl.cluster.invalidate()
+	}
 	pl.cluster.sync(nodes)
 	pl.metrics.observeIndex(pl.cluster.index.Size())
 

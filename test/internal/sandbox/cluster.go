@@ -35,6 +35,8 @@ type Options struct {
 	// KubernetesDir holds kube-apiserver and its siblings, to be run in place of
 	// bin/control-plane.
 	KubernetesDir string
+	// APIServerFlags are added to the API server's.
+	APIServerFlags []string
 }
 
 // Cluster is a running sandbox.

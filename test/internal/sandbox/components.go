@@ -31,27 +31,27 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 	if err := c.write(auditPolicyFile, []byte(auditPolicy)); err != nil {
 		return err
 	}
-	c.apiServer, err = c.startComponent("kube-apiserver",
-		"--etcd-servers="+c.etcdURL,
-		"--bind-address="+loopback,
-		"--advertise-address="+loopback,
+	c.apiServer, err = c.startComponent("kube-apiserver", append([]string{
+		"--etcd-servers=" + c.etcdURL,
+		"--bind-address=" + loopback,
+		"--advertise-address=" + loopback,
 		"--endpoint-reconciler-type=none",
-		"--secure-port="+c.port,
-		"--tls-cert-file="+c.path(certFile),
-		"--tls-private-key-file="+c.path(keyFile),
-		"--token-auth-file="+c.path(tokenFile),
+		"--secure-port=" + c.port,
+		"--tls-cert-file=" + c.path(certFile),
+		"--tls-private-key-file=" + c.path(keyFile),
+		"--token-auth-file=" + c.path(tokenFile),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file="+c.path(signerFile),
-		"--service-account-signing-key-file="+c.path(signerFile),
+		"--service-account-key-file=" + c.path(signerFile),
+		"--service-account-signing-key-file=" + c.path(signerFile),
 		"--service-cluster-ip-range=10.96.0.0/16",
 		// No node controller runs to take the not-ready taint off again.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		// Some clusters have this on, and it bears on the hand-over of a pod.
 		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-		"--audit-policy-file="+c.path(auditPolicyFile),
-		"--audit-log-path="+c.path(auditLogFile),
-	)
+		"--audit-policy-file=" + c.path(auditPolicyFile),
+		"--audit-log-path=" + c.path(auditLogFile),
+	}, c.options.APIServerFlags...)...)
 	if err != nil {
 		return err
 	}

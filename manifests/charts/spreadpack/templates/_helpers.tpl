@@ -6,6 +6,11 @@ compete for the same pods then collide at install time instead.
 {{ .Values.schedulerName | quote }}
 {{- end }}
 
+{{/* Values that an earlier release stored have no "enabled". */}}
+{{- define "spreadpack.enabled" -}}
+{{ if ne (toString .Values.enabled) "false" }}true{{ end }}
+{{- end }}
+
 {{- define "spreadpack.labels" -}}
 app.kubernetes.io/name: spreadpack
 app.kubernetes.io/instance: {{ include "spreadpack.name" . }}

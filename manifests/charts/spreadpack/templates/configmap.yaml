@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -5,3 +6,4 @@ metadata:
 data:
   config.yaml: |
     {{- include "spreadpack.config" . | nindent 4 }}
+{{- end }}

@@ -1,21 +1,27 @@
+{{- if include "spreadpack.enabled" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "spreadpack.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas | int }}
+  {{- /* A blank value is no wish for none. */}}
+  replicas: {{ kindIs "invalid" .Values.replicas | ternary 2 .Values.replicas | int }}
   selector:
     matchLabels:
       {{- include "spreadpack.labels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "spreadpack.labels" . | nindent 8 }}
+        {{- merge (include "spreadpack.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- include "spreadpack.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ include "spreadpack.name" . }}
       priorityClassName: {{ .Values.priorityClassName | default .Values.schedulerName | quote }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- else }}
       # Soft, so that one node is enough to install and to upgrade.
       affinity:
         podAntiAffinity:
@@ -29,6 +35,7 @@ spec:
                     {{- include "spreadpack.labels" $ | nindent 20 }}
                 matchLabelKeys: [pod-template-hash]
             {{- end }}
+      {{- end }}
       {{- include "spreadpack.podSettings" . | nindent 6 }}
       containers:
         - name: scheduler
@@ -61,3 +68,4 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
+{{- end }}

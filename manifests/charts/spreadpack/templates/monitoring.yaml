@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 {{- if .Values.serviceMonitor.enabled }}
 apiVersion: v1
 kind: Service
@@ -24,7 +25,8 @@ spec:
   endpoints:
     - port: https
       scheme: https
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      authorization:
+        credentials: {name: {{ .Values.schedulerName }}-metrics, key: token}
       # Like kube-scheduler, it signs its own certificate at start-up.
       tlsConfig:
         insecureSkipVerify: true
@@ -73,4 +75,5 @@ spec:
     {{- $groups = concat (initial $groups) (.Files.Get "files/rebalancer-alerts.yaml" | replace `job="spreadpack-rebalancer"` $job | fromYaml).groups }}
   {{- end }}
   {{- dict "groups" $groups | toYaml | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -1,11 +1,16 @@
+{{- if include "spreadpack.enabled" . }}
 {{- if .Values.namespaceOptIn.enabled }}
 {{- /* Without a cluster, Helm knows a version but no kinds. */}}
-{{- $served := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
-{{- $offline := not (.Capabilities.APIVersions.Has "apps/v1/Deployment") }}
-{{- if not (or $served (and $offline (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version))) }}
-{{- fail "namespaceOptIn needs MutatingAdmissionPolicy v1, which Kubernetes serves from 1.36. Turn it off and set schedulerName in your pod templates." }}
+{{- $served := .Capabilities.APIVersions }}
+{{- $offline := not ($served.Has "apps/v1/Deployment") }}
+{{- $api := "admissionregistration.k8s.io/v1" }}
+{{- if not (or ($served.Has (print $api "/MutatingAdmissionPolicy")) (and $offline (semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version))) }}
+{{- $api = "admissionregistration.k8s.io/v1beta1" }}
+{{- if not ($served.Has (print $api "/MutatingAdmissionPolicy")) }}
+{{- fail "namespaceOptIn needs MutatingAdmissionPolicy, which Kubernetes serves from 1.36, and before that as v1beta1 only where it is enabled. Turn it off, and use kubectl spreadpack opt-in." }}
 {{- end }}
-apiVersion: admissionregistration.k8s.io/v1
+{{- end }}
+apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicy
 metadata:
   {{- include "spreadpack.clusterMetadata" . | nindent 2 }}
@@ -19,6 +24,9 @@ spec:
         apiVersions: [v1]
         resources: [pods]
         operations: [CREATE]
+    objectSelector:
+      matchExpressions:
+        - {key: spreadpack.io/opt-out, operator: NotIn, values: ["true"]}
     namespaceSelector:
       matchExpressions:
         # A misspelt value thus opts nothing in, instead of stranding pods.
@@ -46,10 +54,11 @@ spec:
           [JSONPatch{op: "add", path: "/spec/schedulerName",
           value: namespaceObject.metadata.labels["spreadpack.io/scheduler"]}]
 ---
-apiVersion: admissionregistration.k8s.io/v1
+apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding
 metadata:
   {{- include "spreadpack.clusterMetadata" . | nindent 2 }}
 spec:
   policyName: {{ include "spreadpack.name" . }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 {{- if .Values.podDisruptionBudget.enabled }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -10,4 +11,5 @@ spec:
   selector:
     matchLabels:
       {{- include "spreadpack.labels" . | nindent 6 }}
+{{- end }}
 {{- end }}

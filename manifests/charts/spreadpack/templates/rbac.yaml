@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -106,3 +107,4 @@ subjects:
   - kind: ServiceAccount
     namespace: {{ .Release.Namespace | quote }}
     name: {{ include "spreadpack.name" . }}
+{{- end }}

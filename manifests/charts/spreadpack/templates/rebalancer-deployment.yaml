@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 {{- if include "spreadpack.rebalancer.enabled" . }}
 apiVersion: apps/v1
 kind: Deployment
@@ -12,11 +13,16 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "spreadpack.rebalancer.labels" . | nindent 8 }}
+        {{- merge (include "spreadpack.rebalancer.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         {{- include "spreadpack.podAnnotations" . | nindent 8 }}
     spec:
       serviceAccountName: {{ include "spreadpack.rebalancer.name" . }}
+      {{- with (.Values.affinity).nodeAffinity }}
+      affinity:
+        nodeAffinity:
+          {{- toYaml . | nindent 10 }}
+      {{- end }}
       {{- include "spreadpack.podSettings" . | nindent 6 }}
       containers:
         - name: rebalancer
@@ -51,4 +57,5 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml (.Values.rebalancer.resources | default dict) | nindent 12 }}
+{{- end }}
 {{- end }}

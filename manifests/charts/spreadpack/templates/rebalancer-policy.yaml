@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 {{- /* It is there in report mode too, so that it is in force before the rights are. */}}
 {{- if include "spreadpack.rebalancer.enabled" . }}
 {{- $name := include "spreadpack.rebalancer.name" . }}
@@ -58,4 +59,5 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if include "spreadpack.enabled" . }}
 {{- if include "spreadpack.rebalancer.enabled" . }}
 {{- $name := include "spreadpack.rebalancer.name" . }}
 apiVersion: v1
@@ -96,4 +97,5 @@ subjects:
   - kind: ServiceAccount
     namespace: {{ .Release.Namespace | quote }}
     name: {{ $name }}
+{{- end }}
 {{- end }}

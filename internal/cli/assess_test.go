@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/net/html"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+func stockCluster() cluster {
+	stock := scheduledBy(v1.DefaultSchedulerName)
+	return threeZones()[1:].running(deployment("web", 6, 1100, stock), "a1", "a2", "b1", "b2", "c1", "c2").running(deployment("api", 2, 100, stock), "a1", "a1")
+}
+
+func TestAssessGivesTheFiguresTheRisksAndTheNextCommands(t *testing.T) {
+	expectText(t, stockCluster().run(t, exitWell, "assess"),
+		"6 nodes in use now, 3 after rebalancing, and 3 to survive the loss of a zone", "CPUs 24 12 12",
+		"A node 1 (0 with one replica) 0 (0 with one replica)", "All replicas on one node now: default/api",
+		"helm upgrade --install", "kubectl get deployments,statefulsets -n default -o yaml | kubectl spreadpack opt-in -f - | kubectl replace -f -",
+		"kubectl spreadpack rebalance -A --min-age 0s --apply", "!--snapshot")
+	expectText(t, hosts("x", "y").running(deployment("web", 1, 100), "x").run(t, exitWell, "assess"), "no number of them survives", "Nodes 1 1 not possible", "!Next")
+}
+
+func TestAssessRefusesBadInput(t *testing.T) {
+	for flag, want := range map[string]string{
+		"--scheduler-name=default-scheduler": "does not have SpreadPack", "--scheduler-name=nope": `there is no profile "nope"`,
+		"--namespace=nope": `the namespace "nope" has no pods`, "-o=pdf": "choose json or yaml or html",
+	} {
+		expectText(t, stockCluster().run(t, exitError, "assess", flag), want)
+	}
+	expectText(t, stockCluster().run(t, exitError, "audit", "-o=html"), `no output format "html"`)
+}
+
+func TestThePageLoadsNothingAndKeepsNamesAsText(t *testing.T) {
+	const hostile = `"><script src=//example.com/x></script><img src=x onerror=alert(1)>` + "\u202e"
+	node := generate.Node(hostile, hostile, hostile)
+	node.Labels[v1.LabelInstanceTypeStable] = hostile
+	c := stockCluster().with(node).running(deployment(hostile, 1, 100, scheduledBy(hostile)), hostile)
+
+	page, err := html.Parse(strings.NewReader(c.run(t, exitWell, "assess", "-o=html")))
+	must(t, err)
+
+	tags, attributes, asText := sets.New[string](), sets.New[string](), 0
+	for n := range page.Descendants() {
+		if n.Type == html.ElementNode {
+			tags.Insert(n.Data)
+		}
+		if n.Type == html.TextNode && strings.Contains(n.Data, `<img src=x onerror=alert(1)>\u202e`) {
+			asText++
+		}
+		for _, attribute := range n.Attr {
+			attributes.Insert(attribute.Key)
+		}
+	}
+	if tags.HasAny("script", "img", "link", "iframe", "a") || attributes.HasAny("src", "href", "onerror") || asText < 5 {
+		t.Errorf("the page has the tags %v, the attributes %v, and the name as text %d times", sets.List(tags), sets.List(attributes), asText)
+	}
+}
+
+func TestANamespacesTenantOutranksItsPodsLabels(t *testing.T) {
+	blog := deployment("blog", 1, 100)
+	blog.Namespace = "blog"
+	blog.Spec.Template.Labels[placement.TenantLabel] = "its-own"
+	c := threeZones().running(deployment("web", 1, 100), "a1").running(blog, "b1")
+	expectText(t, c.run(t, exitWell, "audit"), "its-own 1 1 1", "shop 1 1 1")
+	named := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "blog", Labels: map[string]string{placement.TenantLabel: "shop"}}}
+	expectText(t, c.with(named).run(t, exitWell, "audit"), "shop 2 2 1", "!its-own")
+	expectText(t, c.with(named).run(t, exitWell, "rebalance", "--goals=tenants"), "After 1 move")
+}
+
+func TestOptInNeedsNoClusterAndPrintsNothingOnAnError(t *testing.T) {
+	good := manifestOf(t, deployment("web", 1, 100, scheduledBy("")))
+	out := cluster{}.run(t, exitWell, "opt-in", good, good)
+	if strings.Count(out, "schedulerName: spreadpack") != 2 || strings.Count(out, "\n---\n") != 1 {
+		t.Errorf("got:\n%s", out)
+	}
+	for flag, want := range map[string]string{
+		"--filename=" + file(t, []byte("a: [")): "file.yaml, document 1", "--tenant=a b": `--tenant "a b"`, "-o=json": "leave -o out",
+		"--scheduler-name=default-scheduler": "--undo goes back",
+	} {
+		expectText(t, cluster{}.run(t, exitError, "opt-in", good, flag), want, "!apiVersion")
+	}
+}

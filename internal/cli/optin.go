@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spreadpack/spreadpack/internal/manifest"
+	"github.com/spreadpack/spreadpack/internal/optin"
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/render"
+)
+
+func newOptIn(o *options) *cobra.Command {
+	var paths []string
+	var recursive bool
+	var what optin.Options
+	cmd := &cobra.Command{
+		Use:   "opt-in -f FILE|DIR|-",
+		Short: "Print manifests with their pods opted in to SpreadPack",
+		Long: `Sets schedulerName in the pod templates of Deployments, StatefulSets, Jobs, CronJobs,
+pods and Argo Rollouts, and prints the manifests. It changes no file, and needs no cluster.
+DaemonSets, selectors, and templates that name another scheduler are left alone.`,
+		Example: `  # Any chart
+  helm template shop ./chart | kubectl spreadpack opt-in -f - --tenant shop
+
+  # And back
+  kubectl spreadpack opt-in -f opted-in.yaml --tenant shop --undo`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return o.optIn(paths, recursive, what) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&paths, "filename", "f", nil, "Manifests to read: a file, a directory, or - for stdin")
+	flags.BoolVarP(&recursive, "recursive", "R", false, "Read the subdirectories of -f too")
+	flags.StringVar(&what.SchedulerName, "scheduler-name", defaultProfile, "The profile to opt in to, such as spreadpack-even")
+	flags.StringVar(&what.Tenant, "tenant", "", "The tenant to pack the pods with")
+	flags.StringVar(&what.TenantLabel, "tenant-label", placement.DefaultPolicy().TenantLabels[0], "The label for --tenant, if the scheduler is set to another")
+	flags.BoolVar(&what.Undo, "undo", false, "Take out what the same flags would put in")
+	complete(cmd, "scheduler-name", o.completeProfiles)
+	return cmd
+}
+
+const defaultProfile = "spreadpack"
+
+func (o *options) optIn(paths []string, recursive bool, what optin.Options) error {
+	switch err := what.Validate(); {
+	case err != nil:
+		return err
+	case len(paths) == 0:
+		return errors.New("there is nothing to opt in; pass -f FILE, or -f - for standard input")
+	case o.output != "":
+		return errors.New("opt-in prints manifests in the format that they have; leave -o out")
+	}
+	what.Passed = func(kind, name, why string) {
+		fmt.Fprintln(o.ErrOut, render.Printable(fmt.Sprintf("Left %s %s alone: %s.", kind, name, why)))
+	}
+	// Nothing is printed unless all is well, or a pipe would apply half a release.
+	var out []byte
+	for _, path := range paths {
+		files, err := manifest.ReadFiles(path, recursive, o.In)
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			text, err := optin.Filter(file, what)
+			if err != nil {
+				return err
+			}
+			if len(out) > 0 {
+				out = append(bytes.TrimSuffix(out, []byte("\n")), "\n---\n"...)
+			}
+			out = append(out, text...)
+		}
+	}
+	return o.write(out, nil, true)
+}

@@ -1,0 +1,10 @@
+# Helm 4 runs a post-renderer as a plugin. This one needs kubectl-spreadpack on the PATH.
+apiVersion: v1
+name: spreadpack
+version: 0.1.0
+type: postrenderer/v1
+runtime: subprocess
+runtimeConfig:
+  platformCommand:
+    - command: kubectl-spreadpack
+      args: [opt-in, --filename=-]

@@ -1,0 +1,184 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
+	"github.com/spreadpack/spreadpack/internal/world"
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
+)
+
+func TestNamespaceOptIn(t *testing.T) {
+	t.Run("v1", func(t *testing.T) { ownScene(t, sandbox.Options{}).expectNamespaceOptIn() })
+	t.Run("v1beta1", func(t *testing.T) {
+		ownScene(t, sandbox.Options{EmulatedVersion: "1.35", APIServerFlags: []string{
+			"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+		}}).expectNamespaceOptIn()
+	})
+}
+
+func (s *scene) expectNamespaceOptIn() {
+	const label = "spreadpack.io/scheduler"
+	for _, namespace := range []string{"own", "plain", "misspelt"} {
+		s.must(s.CreateNamespace(s.ctx, namespace))
+	}
+	s.label("misspelt", label, "spredpack")
+	for _, namespace := range []string{"own", "kube-system", s.namespace} {
+		s.label(namespace, label, "spreadpack-even")
+	}
+	s.mustHelm("install", "spreadpack", chart, "--namespace=own", "--set=namespaceOptIn.enabled=true")
+	schedulerOf := func(namespace string, edit func(*v1.PodTemplateSpec)) string {
+		t := template("web", 100, under(""), edit)
+		t.Name = "web"
+		pod, err := s.Client.CoreV1().Pods(namespace).Create(s.ctx, &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		s.must(err)
+		return pod.Spec.SchedulerName
+	}
+	ownedBy := func(kind string) func(*v1.PodTemplateSpec) {
+		return func(t *v1.PodTemplateSpec) {
+			t.OwnerReferences = []metav1.OwnerReference{{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: kind, Name: "web", UID: "1", Controller: ptr.To(true)}}
+		}
+	}
+	s.until("the policy to take effect", func() bool { return schedulerOf(s.namespace, noTenant) == "spreadpack-even" })
+
+	for name, tc := range map[string]struct {
+		namespace string
+		edit      func(*v1.PodTemplateSpec)
+		want      string
+	}{
+		"a ReplicaSet's pod":       {s.namespace, ownedBy("ReplicaSet"), "spreadpack-even"},
+		"another scheduler's pod":  {s.namespace, under("volcano"), "volcano"},
+		"a DaemonSet's pod":        {s.namespace, ownedBy("DaemonSet"), "default-scheduler"},
+		"a pod that has opted out": {s.namespace, func(t *v1.PodTemplateSpec) { t.Labels[world.OptOutLabel] = "true" }, "default-scheduler"},
+		"a pod with a node":        {s.namespace, on("n"), "default-scheduler"},
+		"kube-system":              {"kube-system", noTenant, "default-scheduler"},
+		"our own namespace":        {"own", noTenant, "default-scheduler"},
+		"no label":                 {"plain", noTenant, "default-scheduler"},
+		"a misspelt label":         {"misspelt", noTenant, "default-scheduler"},
+	} {
+		if got := schedulerOf(tc.namespace, tc.edit); got != tc.want {
+			s.t.Errorf("%s: the scheduler is %s, want %s", name, got, tc.want)
+		}
+	}
+	s.must(s.AddNodes(s.ctx, sandbox.Node("only", "", "", 4)))
+	s.expectText(s.kubectl(0, "simulate", s.manifest(s.app("web", 1, 100, under("")))), "as the installed policy has it")
+}
+
+func TestANamespaceNamesTheTenantWithoutARollout(t *testing.T) {
+	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 3, 4)...)
+	ofTenant := func(name string) func(*v1.PodTemplateSpec) {
+		return func(t *v1.PodTemplateSpec) { t.Labels[sandbox.TenantLabel] = name }
+	}
+	s.pod("chart", 100, on("a-1"), ofTenant("its-own-name"))
+	other := *s
+	other.namespace = s.newNamespace()
+	// With no tenant to follow, a pod takes the fullest node.
+	other.pod("stranger", 2000, on("a-2"), noTenant)
+	probes := 0
+	awaitPlacement := func(want string) {
+		t.Helper()
+		s.until("a pod of the tenant shop to go to "+want, func() bool {
+			probes++
+			pod := other.pod(fmt.Sprint("probe-", probes), 10, ofTenant("shop"))
+			node := other.nodeOf(pod)
+			s.must(s.Client.CoreV1().Pods(other.namespace).Delete(s.ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64)}))
+			return node == want
+		})
+	}
+	s.catchUp()
+
+	awaitPlacement("a-2")
+	s.label(s.namespace, placement.TenantLabel, "shop")
+	awaitPlacement("a-1")
+	s.label(s.namespace, placement.TenantLabel, "blog")
+	awaitPlacement("a-2")
+}
+
+const plainWorkloads = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: app, image: example.com/app:1}]}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent}
+spec:
+  selector: {matchLabels: {app: agent}}
+  template:
+    metadata: {labels: {app: agent}}
+    spec: {containers: [{name: app, image: example.com/app:1}]}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: report}
+spec:
+  schedule: 0 0 30 2 *
+  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: app, image: example.com/app:1}]}}}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: kept, labels: {spreadpack.io/opt-out: "true"}}
+spec: {containers: [{name: app, image: example.com/app:1}]}
+`
+
+// dir returns a new directory with files.
+func (s *scene) dir(files map[string]string) string {
+	dir := s.t.TempDir()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		s.must(errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o700)))
+	}
+	return dir
+}
+
+func (s *scene) expectOptedIn() {
+	s.t.Helper()
+	s.settle()
+	got := s.script(`
+for object in deployment/web daemonset/agent cronjob/report pod/kept; do
+  kubectl get $object -n ` + s.namespace + ` -o jsonpath='{..schedulerName} '
+done`)
+	if want := "spreadpack default-scheduler spreadpack default-scheduler "; got != want {
+		s.t.Errorf("the schedulers are %q, want %q", got, want)
+	}
+}
+
+func TestOptInAsAHelmPostRenderer(t *testing.T) {
+	s := newScene(t, sandbox.Node("only", "", "", 4))
+	theirs := s.dir(map[string]string{"Chart.yaml": "{apiVersion: v2, name: theirs, version: 1.0.0}", "templates/all.yaml": plainWorkloads})
+
+	s.script(`helm plugin install manifests/helm-plugin
+helm install theirs ` + theirs + ` -n ` + s.namespace + ` --post-renderer spreadpack --post-renderer-args --tenant=shop`)
+
+	s.expectOptedIn()
+	if pods := s.layout().Where(func(pod *v1.Pod) bool { return pod.Labels[sandbox.TenantLabel] == "shop" }).Pods; len(pods) != 1 {
+		t.Errorf("%d pods are of the tenant, want the Deployment's", len(pods))
+	}
+}
+
+func TestOptInAsAKustomizeComponent(t *testing.T) {
+	s := newScene(t, sandbox.Node("only", "", "", 4))
+	component, err := os.ReadFile(root + "/manifests/opt-in/kustomization.yaml")
+	s.must(err)
+	overlay := s.dir(map[string]string{
+		"all.yaml": plainWorkloads, "opt-in/kustomization.yaml": string(component), "kustomization.yaml": "{resources: [all.yaml], components: [opt-in]}",
+	})
+
+	s.script("kubectl apply -k " + overlay + " -n " + s.namespace)
+
+	s.expectOptedIn()
+}
