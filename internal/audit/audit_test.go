@@ -1,9 +1,11 @@
 package audit
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -117,6 +119,27 @@ func TestWhatIsAFaultAndWhatIsARisk(t *testing.T) {
 				t.Errorf("findings %q and advice %q, want %q and %q", kinds(r.Findings), kinds(r.Advice), tc.findings, tc.advice)
 			}
 		})
+	}
+}
+
+func TestAnAgentThatNoNodeCouldHoldIsToldFromOneOnAFullNode(t *testing.T) {
+	pinned := func(spec *v1.PodSpec) { spec.Affinity = world.Pinned(generate.On("a1", &v1.Pod{})).Spec.Affinity }
+	for milliCPU, want := range map[int64]bool{100: false, 9000: true} {
+		c := six().Running(generate.Deployment("big", 1, 4000), "a1").Pods("DaemonSet", generate.Deployment("agent", 0, milliCPU, pinned), "")
+		if got := run(t, c).Findings[0].Fact.(NoRoomForAgent); got.TooLarge != want {
+			t.Errorf("an agent of %dm: %+v", milliCPU, got)
+		}
+	}
+}
+
+func TestADiskThatTwoReplicasShareIsAFinding(t *testing.T) {
+	shared := func() *appsv1.Deployment { return generate.Deployment("db", 2, 1, scenery.Mount("data")) }
+	disk := func() scenery.Cluster { return six().Disk("data", v1.LabelTopologyZone, "a") }
+	for kind, c := range map[string]scenery.Cluster{"Deployment": disk().Running(shared(), "a1", "a2"), "StatefulSet": disk().Pods("StatefulSet", shared(), "a1", "a2")} {
+		scenery.Find[*v1.Pod](c, "db-1").Status = v1.PodStatus{Phase: v1.PodPending}
+		if found := run(t, c).Findings; !slices.ContainsFunc(found, func(f Finding) bool { return f.Type == "DiskInUse" }) {
+			t.Errorf("%s: got %+v", kind, found)
+		}
 	}
 }
 

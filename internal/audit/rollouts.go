@@ -42,6 +42,9 @@ type suspect struct {
 
 // considerRollout records the workload if it is a suspect.
 func (a *auditor) considerRollout(ctx context.Context, w workload.ID, pods []*v1.Pod) error {
+	if w.Kind == workload.StatefulSet {
+		a.findWaitForDisk(w, pods)
+	}
 	if w.Kind != workload.Deployment {
 		return nil
 	}

@@ -90,12 +90,13 @@ func TestBadFilesAreExplained(t *testing.T) {
 		content string
 		want    []string
 	}{
-		"empty":         {"# nothing\n", []string{"empty", "kind: KubeSchedulerConfiguration"}},
-		"no header":     {"profiles: []", []string{"apiVersion: kubescheduler.config.k8s.io/v1"}},
-		"another kind":  {"apiVersion: v1\nkind: ConfigMap", []string{"kind: KubeSchedulerConfiguration"}},
-		"two documents": {header + "---\n" + header, []string{"more than one YAML document"}},
-		"broken YAML":   {header + "profiles:\n\t- a", []string{"config.yaml", "line 4"}},
-		"too large":     {header + strings.Repeat("#", maxFileSize), []string{"limit of 1 MiB"}},
+		"empty":            {"# nothing\n", []string{"empty", "kind: KubeSchedulerConfiguration"}},
+		"no header":        {"profiles: []", []string{"apiVersion: kubescheduler.config.k8s.io/v1"}},
+		"another kind":     {"apiVersion: v1\nkind: ConfigMap", []string{"kind: KubeSchedulerConfiguration"}},
+		"two documents":    {header + "---\n" + header, []string{"more than one YAML document"}},
+		"broken YAML":      {header + "profiles:\n\t- a", []string{"config.yaml", "line 4"}},
+		"too large":        {header + strings.Repeat("#", maxFileSize), []string{"limit of 1 MiB"}},
+		"too many aliases": {header + "a: &a " + strings.Repeat("x", 5000) + "\nb: [" + strings.Repeat("*a,", 500) + "]", []string{"with its aliases written out"}},
 		"several problems": {header + `
 paralelism: 4
 profiles:

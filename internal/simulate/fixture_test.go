@@ -61,10 +61,14 @@ func files(tb testing.TB, objects ...manifest.Object) (options Options) {
 	return options
 }
 
+func inDefault(options Options) Options {
+	options.Namespace, options.Progress = metav1.NamespaceDefault, func(string) {}
+	return options
+}
+
 func run(tb testing.TB, w *world.World, options Options) []Workload {
 	tb.Helper()
-	options.Namespace, options.Progress = metav1.NamespaceDefault, func(string) {}
-	report, err := Run(klog.NewContext(tb.Context(), klog.Logger{}), w, options)
+	report, err := Run(klog.NewContext(tb.Context(), klog.Logger{}), w, inDefault(options))
 	must(tb, err)
 	return report.Workloads
 }

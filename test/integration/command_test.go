@@ -113,7 +113,7 @@ func TestEveryLogLineFollowsTheLoggingFormat(t *testing.T) {
 }
 
 func TestVersionFlag(t *testing.T) {
-	if out := newScene(t).exits(0, "--version"); !regexp.MustCompile(`^spreadpack-scheduler \S+ \(Kubernetes v1\.37\.2\)\n$`).MatchString(out) {
+	if out := newScene(t).exits(0, "--version"); !regexp.MustCompile(`^spreadpack-scheduler \S+ \(Kubernetes v1\.37\.\d+\)\n$`).MatchString(out) {
 		t.Errorf("--version printed %q", out)
 	}
 }

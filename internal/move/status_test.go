@@ -1,0 +1,75 @@
+package move
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/spreadpack/spreadpack/internal/mark"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
+)
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// open returns the move of web-0 from a to c. web-1 is on b, and web-2 is the new pod, ready on c.
+func open(t *testing.T) *Status {
+	d := generate.Deployment("web", 2, 100)
+	pods := generate.Replicas(d, "a", "b", "c")
+	pods[0] = mark.HandOver(pods[0], d, pods[:2], "c", noon)
+	pods[2].Annotations[mark.ReplacesAnnotation] = pods[0].Name
+	pods[2].Status.Conditions[0].LastTransitionTime.Time = noon
+	m, err := mark.Read(pods[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	set := &appsv1.ReplicaSet{Spec: appsv1.ReplicaSetSpec{Replicas: d.Spec.Replicas, Template: *d.Spec.Template.DeepCopy()}}
+	return &Status{Move: m, Pod: pods[0], deployment: d, replicaSet: set, pods: pods}
+}
+
+func TestTheNextStep(t *testing.T) {
+	type edit func(*Status)
+	var (
+		notMade    edit = func(s *Status) { s.pods = slices.Delete(s.pods, 2, 3) }
+		starting   edit = func(s *Status) { s.pods[2].Status.Conditions = nil }
+		elsewhere  edit = func(s *Status) { s.pods[2].Spec.NodeName = "d" }
+		ailing     edit = func(s *Status) { s.pods[1].Status.Conditions = nil }
+		overdue    edit = func(s *Status) { s.Deadline = noon }
+		rollingOut edit = func(s *Status) { s.deployment.Spec.Template.Spec.Containers[0].Image = "next" }
+		warmingUp  edit = func(s *Status) { s.deployment.Spec.MinReadySeconds = 600 }
+		noRoom     edit = func(s *Status) {
+			s.pods[2].Spec.NodeName = ""
+			s.pods[2].Status = v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Reason: v1.PodReasonUnschedulable}}}
+		}
+		noQuota edit = func(s *Status) {
+			s.replicaSet.Status.Conditions = []appsv1.ReplicaSetCondition{{Type: appsv1.ReplicaSetReplicaFailure, Status: v1.ConditionTrue}}
+		}
+	)
+	for name, tc := range map[string]struct {
+		edits []edit
+		want  Step
+	}{
+		"all is ready":                   {nil, Finish},
+		"even past the deadline":         {[]edit{overdue}, Finish},
+		"no new pod yet":                 {[]edit{notMade}, AwaitNode},
+		"it is starting":                 {[]edit{starting}, AwaitReady},
+		"it is ready, but not available": {[]edit{warmingUp}, AwaitReady},
+		"it has taken too long":          {[]edit{starting, overdue}, Undo},
+		"it went elsewhere":              {[]edit{elsewhere}, Undo},
+		"it fits nowhere":                {[]edit{noRoom}, Undo},
+		"it cannot be made":              {[]edit{notMade, noQuota}, Undo},
+		"an undo would drop a sibling":   {[]edit{ailing, overdue}, AwaitOthers},
+		"a rollout has begun":            {[]edit{rollingOut, starting, overdue}, AwaitOthers},
+		"and has enough pods":            {[]edit{rollingOut, elsewhere}, Finish},
+	} {
+		s := open(t)
+		for _, edit := range tc.edits {
+			edit(s)
+		}
+		if got, why := s.Next(noon.Add(time.Minute)); got != tc.want || (why != "") != (got == Undo) {
+			t.Errorf("%s: got step %d (%q), want %d", name, got, why, tc.want)
+		}
+	}
+}
