@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 )
 
@@ -15,8 +16,8 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 			return nil, d.at(offset).Wrap(errSecondKind)
 		}
 		d.start = d.firstContent(d.span)
-		// This holds the text to the limits, and says where it is broken.
-		if _, err := d.toJSON(d.span); err != nil {
+		// This holds the text to the limits, and says where it is broken. Not all JSON is YAML.
+		if _, err := d.toJSON(d.span); err != nil && (len(d.of(d.span)) > maxPiece || !json.Valid(d.of(d.span))) {
 			return nil, err
 		}
 		if d.hasSecondValue(d.span) {

@@ -2,9 +2,7 @@
 package optin
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -50,12 +48,8 @@ func (o Options) Validate() error {
 // changes comes out byte for byte.
 func Filter(file manifest.File, o Options) ([]byte, error) {
 	return file.Rewrite(func(text []byte) ([]byte, error) {
-		root, err := kyaml.Parse(string(text))
+		root, err := parse(text)
 		if err != nil {
-			return nil, err
-		}
-		// A template's labels are often an alias of the selector, which must not change with them.
-		if err := root.DeAnchor(); err != nil {
 			return nil, err
 		}
 		if changed, err := o.edit(root, kyaml.TypeMeta{}); !changed || err != nil {
@@ -63,24 +57,6 @@ func Filter(file manifest.File, o Options) ([]byte, error) {
 		}
 		return encodeLike(text, root)
 	})
-}
-
-// encodeLike keeps a document's format, the indentation of its lists, and its line ends.
-func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
-	var buffer bytes.Buffer
-	if json.Valid(original) {
-		if out, err = root.MarshalJSON(); err == nil {
-			err = json.Indent(&buffer, append(bytes.TrimSpace(out), '\n'), "", "  ")
-		}
-	} else {
-		lines := bytes.ReplaceAll(original, []byte("\r\n"), []byte("\n"))
-		style := kyaml.SequenceIndentStyle(kyaml.DeriveSeqIndentStyle(string(lines)))
-		err = kyaml.NewEncoderWithOptions(&buffer, &kyaml.EncoderOptions{SeqIndent: style}).Encode(root.Document())
-	}
-	if bytes.Contains(original, []byte("\r\n")) {
-		return bytes.ReplaceAll(buffer.Bytes(), []byte("\n"), []byte("\r\n")), err
-	}
-	return buffer.Bytes(), err
 }
 
 // specPaths leads to the spec that has a kind's template and selector. A pod is its own template.

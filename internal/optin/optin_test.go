@@ -97,14 +97,41 @@ func TestWhatTheTemplateEndsUpWith(t *testing.T) {
 	}
 }
 
+func TestUndoKeepsATenantLabelThatWasThere(t *testing.T) {
+	const own = deployment + "  template:\n    metadata:\n      labels:\n        app.kubernetes.io/part-of: shop\n    spec:\n      hostname: web\n"
+	optedIn, _ := filter(t, own, Options{Tenant: "shop"})
+	if got, _ := filter(t, optedIn, Options{Tenant: "shop", Undo: true}); got != own {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestNoOtherValueChanges(t *testing.T) {
+	bodies := []string{"a\n  b\nc", "a\nb\n\nc\n\n", "\na", "  a\nb", "a \nb", "a\n\tb", "# a\n- b", "é 😀"}
+	values := []string{"{limits: , requests: {cpu: 1}}", "a\n\n    b", "'a\n\n    b'", "010", "1e3", "2026-01-01", `"on"`, "~"}
+	for _, header := range []string{">2", ">2-", ">2+", "|2", "|2-", "|2+"} {
+		for _, body := range bodies {
+			values = append(values, header+strings.ReplaceAll("\n"+body, "\n", "\n    "))
+		}
+	}
+	for _, value := range values {
+		text := "apiVersion: v1\nkind: Pod\nmore:\n  - " + value + "\nspec: {hostname: web}\n"
+		optedIn, _ := filter(t, text, Options{})
+		undone, _ := filter(t, optedIn, Options{Undo: true})
+		want, wantErr := yaml.YAMLToJSON([]byte(text))
+		if got, err := yaml.YAMLToJSON([]byte(undone)); err != nil || wantErr != nil || string(got) != string(want) {
+			t.Errorf("%q: got %s, %v; want %s, %v", value, got, err, want, wantErr)
+		}
+	}
+}
+
 func TestJSONStaysJSON(t *testing.T) {
-	const pod = `{"metadata": {"name": "p", "annotations": {"n": "1", "big": "x<y"}}, "spec": {"activeDeadlineSeconds": 9007199254740993}}`
+	const pod = `{"metadata": {"name": "p", "annotations": {"n": "1", "big": "x<y\/\ud83d\ude00"}}, "spec": {"activeDeadlineSeconds": 9007199254740993}}`
 	out, _ := filter(t, `{"apiVersion": "v1", "kind": "PodList", "items": [`+pod+`]}`, Options{})
 	var list v1.PodList
 	if err := json.Unmarshal([]byte(out), &list); err != nil {
 		t.Fatalf("%v in:\n%s", err, out)
 	}
-	if got := list.Items[0]; got.Spec.SchedulerName != "spreadpack" || *got.Spec.ActiveDeadlineSeconds != 9007199254740993 || got.Annotations["big"] != "x<y" {
+	if got := list.Items[0]; got.Spec.SchedulerName != "spreadpack" || *got.Spec.ActiveDeadlineSeconds != 9007199254740993 || got.Annotations["big"] != "x<y/😀" {
 		t.Errorf("got:\n%s", out)
 	}
 }

@@ -75,6 +75,7 @@ func (o Options) obstacle(t template) string {
 }
 
 func (o Options) apply(t template) error {
+	isNew := !o.isOurs(t.scheduler())
 	// A template that has asked for even zones keeps them.
 	if t.scheduler() != o.SchedulerName+evenSuffix {
 		if err := set(t.RNode, o.SchedulerName, "spec", "schedulerName"); err != nil {
@@ -82,12 +83,13 @@ func (o Options) apply(t template) error {
 		}
 	}
 	switch present := t.label(o.TenantLabel); {
-	case o.Tenant == "" || cmp.Or(t.label(placement.TenantLabel), present) == o.Tenant:
+	case o.Tenant == "" || !isNew && cmp.Or(t.label(placement.TenantLabel), present) == o.Tenant:
 		return nil
 	case present == "" && t.label(placement.TenantLabel) == "" && !t.selects(o.TenantLabel):
 		return set(t.RNode, o.Tenant, "metadata", "labels", o.TenantLabel)
 	}
-	// Selectors, here or in the cluster, may rest on the label that is there. Ours outranks it.
+	// Selectors, here or in the cluster, may rest on the label that is there. Ours outranks it,
+	// and even where the two agree, tells an undo to leave the other.
 	return set(t.RNode, o.Tenant, "metadata", "labels", placement.TenantLabel)
 }
 
