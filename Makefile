@@ -58,7 +58,7 @@ test-race: ## Run the plugin's tests with the race detector (needs a C compiler)
 
 .PHONY: test-1.34
 test-1.34: test-binaries _output/kubernetes-1.34.3 ## Test against the real Kubernetes 1.34.3 (needs micromamba)
-	go test -count=1 -v -run '^TestKubernetesVersions$$' ./test/integration/ -kubernetes-dir=$(CURDIR)/_output/kubernetes-1.34.3/bin
+	go test -count=1 -v -run '^Test(KubernetesVersions|NamespaceOptIn)$$' ./test/integration/ -kubernetes-dir=$(CURDIR)/_output/kubernetes-1.34.3/bin
 _output/kubernetes-1.34.3:
 	micromamba create --yes --prefix $(CURDIR)/$@ --override-channels --channel conda-forge kubernetes-server=1.34.3
 

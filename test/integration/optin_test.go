@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,15 +19,24 @@ import (
 )
 
 func TestNamespaceOptIn(t *testing.T) {
-	t.Run("v1", func(t *testing.T) { ownScene(t, sandbox.Options{}).expectNamespaceOptIn() })
+	values := []string{"spreadpack", chart, "--namespace=own", "--set=namespaceOptIn.enabled=true"}
+	install := func(s *scene) { s.mustHelm(append([]string{"install"}, values...)...) }
+	const serveBeta = "--runtime-config=admissionregistration.k8s.io/v1beta1=true"
+	if *kubernetesDir != "" {
+		ownScene(t, sandbox.Options{KubernetesDir: *kubernetesDir, APIServerFlags: []string{serveBeta, "--feature-gates=MutatingAdmissionPolicy=true"}}).expectNamespaceOptIn(install)
+		return
+	}
+	t.Run("v1", func(t *testing.T) { ownScene(t, sandbox.Options{}).expectNamespaceOptIn(install) })
+	// This API server cannot run the policy without serving v1, so Helm is told what an older one would say.
 	t.Run("v1beta1", func(t *testing.T) {
-		ownScene(t, sandbox.Options{EmulatedVersion: "1.35", APIServerFlags: []string{
-			"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-		}}).expectNamespaceOptIn()
+		ownScene(t, sandbox.Options{APIServerFlags: []string{serveBeta}}).expectNamespaceOptIn(func(s *scene) {
+			s.expectText(s.script("cd test/integration; helm template "+strings.Join(values, " ")+" --kube-version=1.35.0 "+
+				"--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy > ~/all.yaml; kubectl apply -f ~/all.yaml; cat ~/all.yaml"), "apiVersion: admissionregistration.k8s.io/v1beta1")
+		})
 	})
 }
 
-func (s *scene) expectNamespaceOptIn() {
+func (s *scene) expectNamespaceOptIn(install func(*scene)) {
 	const label = "spreadpack.io/scheduler"
 	for _, namespace := range []string{"own", "plain", "misspelt"} {
 		s.must(s.CreateNamespace(s.ctx, namespace))
@@ -35,7 +45,7 @@ func (s *scene) expectNamespaceOptIn() {
 	for _, namespace := range []string{"own", "kube-system", s.namespace} {
 		s.label(namespace, label, "spreadpack-even")
 	}
-	s.mustHelm("install", "spreadpack", chart, "--namespace=own", "--set=namespaceOptIn.enabled=true")
+	install(s)
 	schedulerOf := func(namespace string, edit func(*v1.PodTemplateSpec)) string {
 		t := template("web", 100, under(""), edit)
 		t.Name = "web"

@@ -73,6 +73,21 @@ func (s *scene) split(before, after sandbox.Layout) (others []*v1.Pod, added *v1
 func (s *scene) expectBestNode(before, after sandbox.Layout) {
 	s.t.Helper()
 	others, pod := s.split(before, after)
+	faults := faultsOf(pod, others, after)
+	// A deletion is two writes, and the replacement may have been placed between them.
+	for _, old := range before.Pods {
+		if !slices.ContainsFunc(others, func(other *v1.Pod) bool { return other.UID == old.UID }) {
+			if old.DeletionTimestamp = new(metav1.Now()); len(faultsOf(pod, append(others, &old), after)) == 0 {
+				return
+			}
+		}
+	}
+	for _, fault := range faults {
+		s.t.Error(fault)
+	}
+}
+
+func faultsOf(pod *v1.Pod, others []*v1.Pod, after sandbox.Layout) (faults []string) {
 	used := map[string]int64{}
 	for _, other := range others {
 		used[other.Spec.NodeName] += milliCPU(other)
@@ -85,12 +100,13 @@ func (s *scene) expectBestNode(before, after sandbox.Layout) {
 	for name, node := range after.Nodes {
 		feasible := !node.Spec.Unschedulable && used[name]+milliCPU(pod) <= node.Status.Allocatable.Cpu().MilliValue()
 		if name == pod.Spec.NodeName && !feasible || feasible && slices.Compare(verdicts[name].Order, chosen.Order) < 0 {
-			s.t.Errorf("%s is on %s at %v; %s (feasible: %t) is at %v", pod.Name, pod.Spec.NodeName, chosen.Order, name, feasible, verdicts[name].Order)
+			faults = append(faults, fmt.Sprintf("%s is on %s at %v; %s (feasible: %t) is at %v", pod.Name, pod.Spec.NodeName, chosen.Order, name, feasible, verdicts[name].Order))
 		}
 	}
 	if pod.Annotations[placementAnnotation] != chosen.Terms.String() || pod.Annotations[v1.PodDeletionCost] != fmt.Sprint(-chosen.Slot) {
-		s.t.Errorf("%s has %v, want %v and slot %d", pod.Name, pod.Annotations, chosen.Terms, chosen.Slot)
+		faults = append(faults, fmt.Sprintf("%s has %v, want %v and slot %d", pod.Name, pod.Annotations, chosen.Terms, chosen.Slot))
 	}
+	return faults
 }
 
 func milliCPU(pod *v1.Pod) int64 { return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() }

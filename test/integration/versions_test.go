@@ -8,7 +8,7 @@ import (
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
-var kubernetesDir = flag.String("kubernetes-dir", "", "a directory of Kubernetes 1.34 server binaries, for TestKubernetesVersions to run instead of emulating")
+var kubernetesDir = flag.String("kubernetes-dir", "", "a directory of Kubernetes 1.34 server binaries, for the tests of make test-1.34 to run instead of emulating")
 
 func TestKubernetesVersions(t *testing.T) {
 	clusters := map[string]sandbox.Options{}
