@@ -29,8 +29,10 @@ type Options struct {
 	Namespace string
 	// SchedulerName is the profile to opt in to. Empty is the first that has SpreadPack.
 	SchedulerName string
-	Now           time.Time
-	Progress      func(string)
+	// IsTrial is passed on to the Report.
+	IsTrial  bool
+	Now      time.Time
+	Progress func(string)
 }
 
 // Run leaves the world as opting in and rebalancing would.
@@ -46,7 +48,7 @@ func Run(ctx context.Context, w *world.World, o Options) (*Report, error) {
 		return nil, err
 	}
 	r := &Report{
-		SchedulerName: profile.Name, Namespace: o.Namespace, IsInstalled: isInstalled(w, profile),
+		SchedulerName: profile.Name, Namespace: o.Namespace, IsInstalled: isInstalled(w, profile), IsTrial: o.IsTrial,
 		Maps: Maps{Now: mapOf(w, now)}, Stuck: []simulate.Workload{},
 	}
 	r.NodeLoss.Now, r.ZoneLoss.Now = fragile(now, covers)
@@ -80,6 +82,7 @@ func Run(ctx context.Context, w *world.World, o Options) (*Report, error) {
 		return nil, err
 	}
 	r.count(profile, after.Everywhere.Nodes, inUse, after.InUse(), reserve)
+	r.sortEmptyNodes(w, after.Everywhere.Nodes, inUse, after.InUse(), reserve.kept)
 	return r, nil
 }
 
@@ -141,6 +144,8 @@ func choose(w *world.World, measured *measure.Cluster, covers func(*v1.Pod) bool
 		template, obstacle := templateOf(w, id)
 		profile, known := w.Profile(newest.Spec.SchedulerName)
 		switch {
+		case id.Kind == workload.Rollout && newest.Spec.SchedulerName == v1.DefaultSchedulerName:
+			w.Note("Argo Rollouts were left as they are. They can opt in too, and gain zones by it, but their pods are never moved.")
 		case template == nil || known && profile.Spreads:
 		case newest.Spec.SchedulerName != v1.DefaultSchedulerName:
 			passedOver[id] = "it has the scheduler " + newest.Spec.SchedulerName

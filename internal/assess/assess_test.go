@@ -3,6 +3,7 @@ package assess
 import (
 	"context"
 	"maps"
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -67,6 +68,15 @@ func TestAFullClusterNeedsNodesThatItLacks(t *testing.T) {
 	_, _, r = assess(t, scenery.Nodes("a1", "b1").Running(generate.Deployment("web", 6, 1100), "a1", "a1", "a1", "b1", "b1", "b1").
 		Pods("DaemonSet", app("agent", 2, 800), "a1", "b1"))
 	expectNodes(t, r, 2, 2, 6)
+}
+
+func TestEmptyNodesThatAreNeededAreNotRemovable(t *testing.T) {
+	c := scenery.Nodes("a1", "b1", "a-disk", "a-control", "a-marked", "a-spare").Running(app("web", 2, 100), "a1", "b1").Disk("idle", v1.LabelHostname, "a-disk")
+	scenery.Find[*v1.Node](c, "a-control").Labels["node-role.kubernetes.io/control-plane"] = "true"
+	scenery.Find[*v1.Node](c, "a-marked").Annotations = map[string]string{"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true"}
+	if _, _, r := assess(t, c); !slices.Equal(r.Removable, []string{"a-spare"}) {
+		t.Errorf("removable are %v", r.Removable)
+	}
 }
 
 func TestOneZoneCannotBeSurvived(t *testing.T) {

@@ -50,6 +50,8 @@ type Report struct {
 	SchedulerName string `json:"schedulerName"`
 	IsInstalled   bool   `json:"installed"`
 	Namespace     string `json:"-"`
+	// IsTrial is whether the profile is a file's, which the cluster's scheduler may lack.
+	IsTrial bool `json:"-"`
 	// Whole is the namespaces in which every Deployment and StatefulSet can opt in.
 	Whole sets.Set[string] `json:"-"`
 }
@@ -155,18 +157,4 @@ func (r *Report) count(profile world.Profile, all, now, after []*v1.Node, reserv
 	})
 
 	r.AllNodes, r.NodesToAdd, r.Tied = len(all), len(reserve.added), reserve.tied
-	r.Reserve, r.Removable = []string{}, []string{}
-	inUse, wasInUse, kept := sets.New(after...), sets.New(now...), sets.New(reserve.kept...)
-	for _, node := range all {
-		switch {
-		case inUse.Has(node):
-		case kept.Has(node):
-			r.Reserve = append(r.Reserve, node.Name)
-		// An empty node that is tainted may be the control plane's, or wait for a batch.
-		case wasInUse.Has(node) || placement.ReachOf(&v1.Pod{}).Has(node):
-			r.Removable = append(r.Removable, node.Name)
-		}
-	}
-	slices.Sort(r.Reserve)
-	slices.Sort(r.Removable)
 }

@@ -32,7 +32,7 @@ node again after the loss of a zone. It only reads.`,
 			if !allNamespaces {
 				what.Namespace = *o.kube.Namespace
 			}
-			what.Now, what.Progress = o.now(cluster), o.progress.step
+			what.Now, what.Progress, what.IsTrial = o.now(cluster), o.progress.step, o.config != ""
 			report, err := assess.Run(cmd.Context(), cluster, what)
 			if err != nil {
 				return err

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -25,6 +27,17 @@ func TestAssessGivesTheFiguresTheRisksAndTheNextCommands(t *testing.T) {
 		"helm upgrade --install", "kubectl get deployments,statefulsets -n default -o yaml | kubectl spreadpack opt-in -f - | kubectl replace -f -",
 		"kubectl spreadpack rebalance -A --min-age 0s --apply", "!--snapshot")
 	expectText(t, hosts("x", "y").running(deployment("web", 1, 100), "x").run(t, exitWell, "assess"), "no number of them survives", "Nodes 1 1 not possible", "!Next")
+}
+
+func TestAssessDoesNotOverstate(t *testing.T) {
+	pinned := deployment("db", 1, 100, func(spec *v1.PodSpec) { spec.NodeSelector = map[string]string{v1.LabelHostname: "a1"} })
+	expectText(t, stockCluster().running(pinned, "a1").run(t, exitWell, "assess"), "the loss of a zone, except for 1 workload with pods that would not come back")
+
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	must(t, os.WriteFile(config, []byte(`apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{schedulerName: mine, plugins: {multiPoint: {enabled: [{name: SpreadPack, weight: 1000}]}}}]`), 0o600))
+	expectText(t, stockCluster().run(t, exitWell, "assess", "--config", config), "--set schedulerName=mine", "Put the profile mine of your config file")
 }
 
 func TestAssessRefusesBadInput(t *testing.T) {

@@ -32,9 +32,10 @@ const (
 	// emptied. It may be a label or an annotation.
 	Switch = "spreadpack.io/rebalance"
 
-	doNotDisrupt     = "karpenter.sh/do-not-disrupt"
-	safeToEvict      = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-	preferNoEviction = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+	doNotDisrupt      = "karpenter.sh/do-not-disrupt"
+	safeToEvict       = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	preferNoEviction  = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 
 	// restAfterFailure is for the whole Deployment, whose new pods are all alike.
 	restAfterFailure = time.Hour
@@ -239,12 +240,17 @@ func nodeHold(node *v1.Node) Hold {
 	return Hold{}
 }
 
+// IsAskedToStay reports whether someone has told us, or an autoscaler, to leave the node alone.
+func IsAskedToStay(node *v1.Node) bool {
+	return switchOn(node) == "false" || node.Annotations[doNotDisrupt] == "true" || node.Annotations[scaleDownDisabled] == "true"
+}
+
 // drainHold keeps a node from being emptied.
 func drainHold(node *v1.Node) Hold {
 	switch {
 	case node.Labels[diagnose.KarpenterLabel] != "" && switchOn(node) != "true":
 		return Hold{Reason: KarpentersNode}
-	case node.Annotations["cluster-autoscaler.kubernetes.io/scale-down-disabled"] == "true":
+	case node.Annotations[scaleDownDisabled] == "true":
 		return Hold{Reason: ScaleDownDisabled}
 	}
 	return Hold{}

@@ -82,7 +82,16 @@ func headline(r *assess.Report) string {
 	if r.Nodes.ToSurviveZoneLoss == nil {
 		return text + "; with one zone, no number of them survives its loss"
 	}
-	return fmt.Sprintf("%s, and %d to survive the loss of a zone", text, *r.Nodes.ToSurviveZoneLoss)
+	return fmt.Sprintf("%s, and %d %s", text, *r.Nodes.ToSurviveZoneLoss, survival(r))
+}
+
+// survival says what the third figure buys.
+func survival(r *assess.Report) string {
+	text := "to survive the loss of a zone"
+	if len(r.Tied) > 0 {
+		text += fmt.Sprintf(", except for %s with pods that would not come back", phrase.Count(len(r.Tied), "workload"))
+	}
+	return text
 }
 
 var figureHeadings = []string{"", "NOW", "AFTER", "TO SURVIVE A ZONE'S LOSS"}
@@ -181,11 +190,20 @@ func (o Output) nextSteps(r *assess.Report) []nextStep {
 	// These are for the cluster itself, whatever file was assessed.
 	live := Output{KubectlFlags: o.KubectlFlags, PluginFlags: o.KubectlFlags}
 	if !r.IsInstalled {
+		flags := o.helmFlags()
+		// A release serves its name, and that name with this ending.
+		if release := strings.TrimSuffix(r.SchedulerName, "-even"); release != "spreadpack" {
+			flags = append(flags, "--set", "schedulerName="+release)
+		}
 		steps = append(steps, nextStep{"Install SpreadPack, from its source directory. REGISTRY must be one that your nodes can pull from.", []string{
 			`make push IMAGE="${REGISTRY:?}/spreadpack-scheduler:0.1.0"`,
 			strings.TrimSpace(`helm upgrade --install spreadpack manifests/charts/spreadpack -n spreadpack-system --create-namespace --wait ` +
-				`--set image.repository="${REGISTRY:?}/spreadpack-scheduler" --set image.tag=0.1.0 ` + shellescape.QuoteCommand(o.helmFlags())),
+				`--set image.repository="${REGISTRY:?}/spreadpack-scheduler" --set image.tag=0.1.0 ` + shellescape.QuoteCommand(flags)),
 		}})
+	}
+	if r.IsTrial {
+		steps = append(steps, nextStep{fmt.Sprintf("Put the profile %s of your config file into the chart's values, under args or extraProfiles, and upgrade the release. "+
+			"Pods that name a profile that it lacks stay Pending.", r.SchedulerName), []string{}})
 	}
 	if len(r.OptIn) > 0 {
 		steps = append(steps, nextStep{"Opt the workloads in, a namespace at a time, and let them roll out. Make the same change where their manifests are kept.", live.optInCommands(r)})

@@ -23,7 +23,7 @@ var (
 
 // A pageData is an assessment in words.
 type pageData struct {
-	Headline, Effort, Config string
+	Headline, Survival, Effort, Config string
 	// Nodes is the three figures.
 	Nodes                  []string
 	Figures, Groups, Risks [][]string
@@ -52,7 +52,7 @@ type pageNode struct {
 
 func (o Output) assessmentPage(r *assess.Report) ([]byte, error) {
 	data := pageData{
-		Headline: headline(r), Effort: effort(r), Config: o.Config, Nodes: figureCells(r.Nodes, 1),
+		Headline: headline(r), Survival: survival(r), Effort: effort(r), Config: o.Config, Nodes: figureCells(r.Nodes, 1),
 		Figures: figureRows(r), Groups: groupRows(r), Risks: riskRows(r), Remarks: remarks(r), Notes: o.Notes,
 		Maps:      []pageMap{{"Now", pageZones(r.Maps.Now, nil)}, {"After", pageZones(r.Maps.After, sets.New(r.Reserve...))}},
 		RiskLists: riskLists(r), Left: groupLeft(r.Left),

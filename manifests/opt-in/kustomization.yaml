@@ -1,6 +1,6 @@
 # A kustomize component that opts every workload in to SpreadPack. A patch cannot look
-# at what it replaces, so label any that must keep its scheduler, and any Rollout with
-# a workloadRef, spreadpack.io/opt-out: "true".
+# at what it replaces, so label any that must keep its scheduler (spreadpack-even too),
+# and any Rollout with a workloadRef, spreadpack.io/opt-out: "true".
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
