@@ -6,6 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 IMAGE   ?= localhost/spreadpack-scheduler:dev
 ARCH    ?= $(shell go env GOARCH)
 SIZE    ?= 500
+BENCH   ?= Throughput|Upstream
 
 PLATFORMS    ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # krew wants a semantic version, and the address where the archives will be.
@@ -68,8 +69,8 @@ test-alerts: ## Check the alerting rules (needs promtool)
 	promtool test rules test/alerts/*_test.yaml
 
 .PHONY: bench bench-decision perf-binary
-bench: bin/etcd perf-binary ## Measure pods/s with scheduler_perf; SIZE is quick, 500 or 5000
-	@PATH="$(CURDIR)/bin:$$PATH" $(PERF) -test.bench=Throughput -test.benchtime=1x -output=_output/bench
+bench: bin/etcd perf-binary ## Measure pods/s with scheduler_perf; SIZE is quick, 500 or 5000, and BENCH may be Throughput or Upstream
+	@PATH="$(CURDIR)/bin:$$PATH" $(PERF) -test.bench='$(BENCH)' -test.benchtime=1x -output=_output/bench
 bench-decision: perf-binary ## Time single decisions with no API server; SIZE=quick only tries it
 	@$(PERF) -test.bench=Decision -test.benchtime=$(if $(filter quick,$(SIZE)),10x,500ms)
 perf-binary:

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 )
@@ -16,6 +17,21 @@ type tally struct {
 	revision revision
 	slot     Slot
 	pods     int32
+}
+
+// withoutSlots yields the sums of an owner's tallies that differ only in their slot.
+func withoutSlots(tallies []tally) iter.Seq[tally] {
+	return func(yield func(tally) bool) {
+		for i := 0; i < len(tallies); {
+			sum := tallies[i]
+			for i++; i < len(tallies) && tallies[i].node == sum.node && tallies[i].revision == sum.revision; i++ {
+				sum.pods += tallies[i].pods
+			}
+			if !yield(sum) {
+				return
+			}
+		}
+	}
 }
 
 // census says where each group's pods are.

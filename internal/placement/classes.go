@@ -2,18 +2,27 @@ package placement
 
 import (
 	"iter"
+	"math"
 	"slices"
 )
 
 // A cell is the nodes that share both a zone and a pool.
 type cell struct{ zone, pool domainID }
 
-// A class is the nodes of one rank.
+// A class is the nodes of one rank, friction aside.
 type class struct {
-	related []NodeID
-	// cells hold the other members, among nodes that are related or of another
-	// grade. Each starts with a node that is not related.
-	cells [][]NodeID
+	members []NodeID
+	// batches may hold more of them.
+	batches []batch
+}
+
+// A batch stands for the unrelated nodes of a cell that are hosts of the tenant, or
+// that are not. They have not been graded yet, and so wait in the best class that
+// they could be of.
+type batch struct {
+	// cell starts with a node that is not related.
+	cell   []NodeID
+	isHost bool
 }
 
 // classes is those that have not been yielded yet.
@@ -29,7 +38,7 @@ func (c classes) of(rank Rank) *class {
 }
 
 // takeBest is a search, since nearly always only the first class is wanted.
-func (c classes) takeBest() (Rank, *class) {
+func (c classes) takeBest() *class {
 	var best Rank
 	var found *class
 	for rank, class := range c {
@@ -38,58 +47,86 @@ func (c classes) takeBest() (Rank, *class) {
 		}
 	}
 	delete(c, best)
-	return best, found
+	return found
 }
 
 // Classes yields the nodes that keep accepts, in sets of equal rank, best first.
 //
 // Only related nodes are ranked one by one. All the others of a cell differ only
-// in their grade, and are not looked at until a class of theirs is reached.
+// in their grade and their tenants, and are not looked at until their turn has come.
 func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	return func(yield func([]NodeID) bool) {
 		ahead := classes{}
 		for _, id := range v.related {
 			if keep(id) {
-				c := ahead.of(v.Rank(id))
-				c.related = append(c.related, id)
+				c := ahead.of(v.rank(id, v.isHost[id], v.grade(id)))
+				c.members = append(c.members, id)
 			}
 		}
-		addCell := func(nodes []NodeID, grade Grade) {
-			c := ahead.of(v.rank(nodes[0], grade))
-			c.cells = append(c.cells, nodes)
+		addBatch := func(b batch) {
+			c := ahead.of(v.rank(b.cell[0], b.isHost, Willing))
+			c.batches = append(c.batches, b)
 		}
 		for _, nodes := range v.index.cells {
 			if first := slices.IndexFunc(nodes, func(id NodeID) bool { return !v.nodes[id].related }); first >= 0 {
-				addCell(nodes[first:], Willing)
+				addBatch(batch{nodes[first:], false})
+				if !v.hostsAreRelated {
+					addBatch(batch{nodes[first:], true})
+				}
 			}
 		}
 
 		for len(ahead) > 0 {
-			rank, c := ahead.takeBest()
-			if members := v.members(c, rank.Grade, keep); len(members) > 0 && !yield(members) {
-				return
+			c := ahead.takeBest()
+			for _, b := range c.batches {
+				c.members = v.sortOut(b, keep, c.members, ahead)
 			}
-			// A worse grade never ranks better, so it need not be known before now.
-			for _, nodes := range c.cells {
-				if rank.Grade < Reluctant {
-					addCell(nodes, rank.Grade+1)
+			for len(c.members) > 0 {
+				if !yield(v.takeSmoothest(c)) {
+					return
 				}
 			}
 		}
 	}
 }
 
-func (v *View) members(c *class, grade Grade, keep func(NodeID) bool) []NodeID {
-	members := c.related
-	for _, nodes := range c.cells {
-		members = slices.Grow(members, len(nodes))
-		for _, id := range nodes {
-			if !v.nodes[id].related && keep(id) && v.grade(id) == grade {
-				members = append(members, id)
+// sortOut appends a batch's willing nodes to members, and puts the others into their
+// classes. Those are still ahead, since a worse grade always ranks worse.
+func (v *View) sortOut(b batch, keep func(NodeID) bool, members []NodeID, ahead classes) []NodeID {
+	byGrade := [Reluctant + 1][]NodeID{Willing: members}
+	for _, id := range b.cell {
+		if v.isHost[id] == b.isHost && !v.nodes[id].related && keep(id) {
+			grade := v.grade(id)
+			byGrade[grade] = append(byGrade[grade], id)
+		}
+	}
+	for grade := Willing + 1; grade <= Reluctant; grade++ {
+		if len(byGrade[grade]) > 0 {
+			c := ahead.of(v.rank(b.cell[0], b.isHost, grade))
+			c.members = append(c.members, byGrade[grade]...)
+		}
+	}
+	return byGrade[Willing]
+}
+
+// takeSmoothest takes the members with the least friction out of a class.
+func (v *View) takeSmoothest(c *class) []NodeID {
+	members, count := c.members, len(c.members)
+	if len(v.rules) > 0 {
+		least := int64(math.MaxInt64)
+		for i, id := range members {
+			friction := v.friction(id)
+			if friction < least {
+				least, count = friction, 0
+			}
+			if friction == least {
+				members[count], members[i] = id, members[count]
+				count++
 			}
 		}
 	}
-	return members
+	c.members = members[count:]
+	return members[:count]
 }
 
 func (x *Index) inCell(id NodeID, zone, pool string) bool {

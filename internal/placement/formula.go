@@ -40,17 +40,17 @@ func WasReluctant(pod *v1.Pod) bool {
 // Terms works out the formula for a node.
 func (v *View) Terms(id NodeID) Terms {
 	reluctance := v.reluctance(id)
-	t := v.terms(id, reluctance != 0)
+	t := v.terms(id, v.isHost[id], reluctance != 0)
 	t.Reluctance = reluctance
 	return t
 }
 
 // Facts returns the terms as they would be if the node were not reluctant.
-func (v *View) Facts(id NodeID) Terms { return v.terms(id, false) }
+func (v *View) Facts(id NodeID) Terms { return v.terms(id, v.isHost[id], false) }
 
 // terms counts a reluctant node as the worst of its zone. Under the default
 // weights it still beats every node of a zone that is taken.
-func (v *View) terms(id NodeID, reluctant bool) Terms {
+func (v *View) terms(id NodeID, isHost, reluctant bool) Terms {
 	p := &v.index.policy
 	zone := v.zone(id)
 	standInsTaken := v.standIn && v.peerNodes >= p.StandInNodes
@@ -58,7 +58,7 @@ func (v *View) terms(id NodeID, reluctant bool) Terms {
 		Zone: zone.peers > 0 || zone.unknown || standInsTaken,
 		Pool: v.poolPeers[v.index.nodes[id].pool] > 0 || reluctant,
 		Node: v.nodes[id].peers > 0,
-		Host: v.nodes[id].tenant && !reluctant,
+		Host: isHost && !reluctant,
 	}
 	forZone, forPool, forNode, forHost := p.Weigh(t)
 	t.Value = forZone + forPool + forNode + forHost

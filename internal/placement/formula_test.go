@@ -192,7 +192,7 @@ func TestValues(t *testing.T) {
 			if tc.edit != nil {
 				tc.edit(next)
 			}
-			view := index.View(next, around(tc.pods))
+			view := index.View(next, around(index, tc.pods))
 			var got []int32
 			for _, id := range ids {
 				got = append(got, view.Terms(id).Value)
@@ -210,7 +210,7 @@ func TestOddDeletionCostsAreReadSafely(t *testing.T) {
 		sibling.Annotations[v1.PodDeletionCost] = cost
 		index := placement.NewIndex(placement.DefaultPolicy())
 		id := setNode(index, generate.Node("n", "", ""), []*v1.Pod{generate.On("n", sibling)})
-		if got, _ := index.View(generate.Pod("next", "web", "1", "", 1), around(nil)).FreeSlot(id); got != want {
+		if got, _ := index.View(generate.Pod("next", "web", "1", "", 1), around(index, nil)).FreeSlot(id); got != want {
 			t.Errorf("beside a cost of %q the free slot is %d, want %d", cost, got, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/spreadpack/spreadpack/internal/mark"
 )
@@ -31,6 +32,9 @@ type Index struct {
 	pods   int
 	// steers is the open moves, by the node of the marked pod.
 	steers map[NodeID][]steer
+	// groupings and sieve hold only what pods have asked about.
+	groupings map[string]*grouping
+	sieve     sieve
 
 	// view and scratch are reused, so that a decision leaves little garbage.
 	view    View
@@ -74,9 +78,12 @@ func NewIndex(policy Policy) *Index {
 		zones:  newDomains(),
 		pools:  newDomains(),
 		cells:  map[cell][]NodeID{},
-		traits: traitCounts{extended: map[v1.ResourceName]int{}},
+		traits: traitCounts{extended: map[v1.ResourceName]offer{}},
 		census: census{tallies: map[group][]tally{}},
 		steers: map[NodeID][]steer{},
+
+		groupings: map[string]*grouping{},
+		sieve:     sieve{keys: sets.New[string]()},
 	}
 }
 
@@ -137,6 +144,7 @@ func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	n.api = apiNode
 	n.traits = x.policy.traitsOf(apiNode)
 	x.traits.add(n.traits, +1)
+	x.regroup(id, apiNode)
 }
 
 func (x *Index) read(id NodeID, pod *v1.Pod, held map[types.UID]Slot) resident {
@@ -185,6 +193,7 @@ func (x *Index) RemoveNode(name string) {
 	x.setResidents(id, nil)
 	x.leaveCell(id)
 	x.traits.add(x.nodes[id].traits, -1)
+	x.regroup(id, nil)
 	x.nodes[id] = node{}
 	delete(x.ids, name)
 	delete(x.steers, id)
@@ -192,6 +201,7 @@ func (x *Index) RemoveNode(name string) {
 }
 
 func (x *Index) setResidents(id NodeID, residents []resident) {
+	x.sieve.spoil(id)
 	old := x.nodes[id].residents
 	for i, r := range residents {
 		if i >= len(old) || old[i].member != r.member {

@@ -3,6 +3,7 @@ package placement_test
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"runtime"
 	"slices"
@@ -30,8 +31,18 @@ func setNode(index *placement.Index, node *v1.Node, pods []*v1.Pod) placement.No
 
 var namespaceLabels = map[string]map[string]string{"other": {"team": "blue"}}
 
-func around(pods []*v1.Pod) placement.Surroundings {
-	return placement.Surroundings{Now: time.Now(), Pods: slices.Values(pods), NamespaceLabels: func(name string) labels.Set { return namespaceLabels[name] }}
+func around(index *placement.Index, pods []*v1.Pod) placement.Surroundings {
+	byNode := map[placement.NodeID][]*v1.Pod{}
+	for _, pod := range pods {
+		if id, known := index.Lookup(pod.Spec.NodeName); known {
+			byNode[id] = append(byNode[id], pod)
+		}
+	}
+	return placement.Surroundings{
+		Now:             time.Now(),
+		PodsOn:          func(id placement.NodeID) iter.Seq[*v1.Pod] { return slices.Values(byNode[id]) },
+		NamespaceLabels: func(name string) labels.Set { return namespaceLabels[name] },
+	}
 }
 
 func TestIndexAgreesWithARecount(t *testing.T) {
@@ -77,7 +88,7 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 			"": func(t *rapid.T) {
 				pod := generate.Confine(t, generate.RandomPod(t, "next"))
 				someNodes := rapid.SliceOfN(rapid.SampledFrom([]string{"n0", "n1", "n2", "n9"}), 0, 1)
-				near := around(pods)
+				near := around(index, pods)
 				near.RefusedBy, near.VolumeOn = someNodes.Draw(t, "refused by"), someNodes.Draw(t, "volume on")
 				expectView(t, index, index.View(pod, near), oracle.Cluster{
 					Policy: policy, Nodes: slices.Collect(maps.Values(nodes)), Pods: pods,
@@ -148,6 +159,10 @@ func fill(index *placement.Index, prefix string, pods, replicas int) {
 			}
 		}, placement.Usage{})
 	}
+	// What pods ask about takes memory too, and a label that each node has alone the most.
+	pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: "n0"}
+	generate.Avoid(&pod.Spec, v1.LabelHostname, map[string]string{"app": "web"})
+	index.View(pod, around(index, nil))
 }
 
 func heapBytes() int {

@@ -29,7 +29,7 @@ func (v *View) countPeers() {
 			v.addPeers(t)
 		}
 	}
-	for _, t := range v.index.census.tallies[v.pod.owner] {
+	for t := range withoutSlots(v.index.census.tallies[v.pod.owner]) {
 		node := v.relate(t.node)
 		if t.revision != v.pod.revision {
 			node.asZone.hasOld = true
@@ -77,16 +77,17 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 	if IsReplaced(other) {
 		return Tie{}
 	}
+	return v.tieTo(other, v.index.policy.member(other))
+}
+
+func (v *View) tieTo(other *v1.Pod, m member) Tie {
 	policy := &v.index.policy
-	m := policy.member(other)
 	peer := v.isPeer(m)
 	tie := Tie{Peer: peer, Zone: peer, Pool: peer}
-	// A rule that selects the pod itself is about its replicas. One that does not
-	// may well mean the old revision, as when green avoids blue.
 	outgoing := v.isOutgoing(uint32(m.owner), m.revision)
 	for _, rule := range v.rules {
 		switch {
-		case !rule.selects(other) || outgoing && rule.selectsItsPod:
+		case !rule.repels() || !rule.counts(other, outgoing):
 		case slices.Contains(policy.ZoneLabels, rule.key):
 			tie.Zone = tie.Zone || !v.zoneRulesLapse
 		case slices.Contains(policy.PoolLabels, rule.key):
@@ -98,38 +99,55 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 	return tie
 }
 
-// countSelected counts the pods that the soft rules select, besides the peers.
-func (v *View) countSelected(pods iter.Seq[*v1.Pod]) {
+// countSelected counts the pods that the soft rules select.
+func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
+	topologies := map[string]*grouping{}
+	for i, rule := range v.rules {
+		if topologies[rule.key] == nil {
+			topologies[rule.key] = v.index.topology(rule.key)
+		}
+		v.rules[i].topology = topologies[rule.key]
+	}
 	var forZone, forPool []NodeID
-	shunned := map[string]sets.Set[string]{}
-	for other := range pods {
-		if !slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) }) {
-			continue
-		}
-		id, known := v.index.ids[other.Spec.NodeName]
-		if !known {
-			continue
-		}
-		tie := v.TieTo(other)
-		if tie.Zone && !tie.Peer {
-			forZone = append(forZone, id)
-		}
-		if tie.Pool && !tie.Peer {
-			forPool = append(forPool, id)
-		}
-		for _, key := range tie.Keys {
-			if shunned[key] == nil {
-				shunned[key] = sets.New[string]()
+	shunned := map[string]sets.Set[domainID]{}
+	for _, id := range v.index.sift(v.rules, podsOn) {
+		for other := range podsOn(id) {
+			tie := v.count(id, other)
+			if tie.Zone && !tie.Peer {
+				forZone = append(forZone, id)
 			}
-			shunned[key].Insert(v.index.nodes[id].api.Labels[key])
+			if tie.Pool && !tie.Peer {
+				forPool = append(forPool, id)
+			}
+			for _, key := range tie.Keys {
+				if shunned[key] == nil {
+					shunned[key] = sets.New[domainID]()
+				}
+				shunned[key].Insert(topologies[key].kindOf[id])
+			}
 		}
 	}
 	v.countForZone(forZone)
 	v.countForPool(forPool)
-	for key, values := range shunned {
-		values.Delete("")
-		v.avoid(SoftRule, func(n *node) bool { return values.Has(n.api.Labels[key]) })
+	for key, domains := range shunned {
+		domains.Delete(unlabelled)
+		kindOf := topologies[key].kindOf
+		v.avoid(SoftRule, func(id NodeID) bool { return domains.Has(kindOf[id]) })
 	}
+}
+
+// count adds a pod to the friction of the rules that select it, and then returns its tie.
+func (v *View) count(id NodeID, other *v1.Pod) Tie {
+	if !slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) }) || IsReplaced(other) {
+		return Tie{}
+	}
+	m := v.index.policy.member(other)
+	for _, rule := range v.rules {
+		if domain := rule.topology.kindOf[id]; domain != unlabelled && rule.counts(other, v.isOutgoing(uint32(m.owner), m.revision)) {
+			rule.counted[domain]++
+		}
+	}
+	return v.tieTo(other, m)
 }
 
 // countForZone counts a selected pod on each of the nodes, unless that leaves a pod

@@ -31,6 +31,8 @@ type Rank struct {
 	NodePeers int32
 
 	Rollout RolloutRisk
+	// Friction weighs the pods that the pod's own soft rules select.
+	Friction int64
 }
 
 // RolloutRisk orders nodes so that a rollout's ready pods stay in more than one
@@ -61,15 +63,21 @@ func (r Rank) Compare(other Rank) int {
 		cmp.Compare(r.PoolPeers, other.PoolPeers),
 		cmp.Compare(r.NodePeers, other.NodePeers),
 		cmp.Compare(r.Rollout, other.Rollout),
+		cmp.Compare(r.Friction, other.Friction),
 	)
 }
 
 func falseFirst(a, b bool) int { return int(bit(a) - bit(b)) }
 
 // Rank returns the node's standing.
-func (v *View) Rank(id NodeID) Rank { return v.rank(id, v.grade(id)) }
+func (v *View) Rank(id NodeID) Rank {
+	r := v.rank(id, v.isHost[id], v.grade(id))
+	r.Friction = v.friction(id)
+	return r
+}
 
-func (v *View) rank(id NodeID, grade Grade) Rank {
+// rank leaves out the friction. Of a node that is not related, it reads only the cell.
+func (v *View) rank(id NodeID, isHost bool, grade Grade) Rank {
 	policy := &v.index.policy
 	node := &v.nodes[id]
 	zone := v.zone(id)
@@ -78,7 +86,7 @@ func (v *View) rank(id NodeID, grade Grade) Rank {
 		OffTarget:      v.replaces != "" && id != v.target,
 		AwayFromVolume: v.hasVolume && !node.holdsVolume,
 		Stacks:         node.peers > 0 && v.peerNodes == 1 && policy.StandInNodes >= 2,
-		Value:          v.terms(id, grade != Willing).Value,
+		Value:          v.terms(id, isHost, grade != Willing).Value,
 		Grade:          grade,
 		ZonePeers:      zone.peers,
 		FillsGap:       v.slotZone(id).hasGap,

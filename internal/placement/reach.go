@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,13 +22,24 @@ var cordon = v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSc
 type Reach struct {
 	selector    nodeaffinity.RequiredNodeAffinity
 	tolerations []v1.Toleration
+	// keys is what selector looks at.
+	keys []string
 	// recovered is whether nodes that are out of service count.
 	recovered bool
 }
 
 // ReachOf returns the pod's reach.
 func ReachOf(pod *v1.Pod) Reach {
-	return Reach{selector: nodeaffinity.GetRequiredNodeAffinity(pod), tolerations: pod.Spec.Tolerations}
+	keys := slices.AppendSeq(KeysOf(RequiredTerms(pod)...), maps.Keys(pod.Spec.NodeSelector))
+	return Reach{selector: nodeaffinity.GetRequiredNodeAffinity(pod), tolerations: pod.Spec.Tolerations, keys: keys}
+}
+
+// RequiredTerms returns those of the pod's node affinity.
+func RequiredTerms(pod *v1.Pod) []v1.NodeSelectorTerm {
+	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
+		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+	}
+	return nil
 }
 
 func (r Reach) onceRecovered() Reach {
@@ -48,30 +60,35 @@ func (r Reach) isKeptOffBy(taint v1.Taint) bool {
 	if taint.Effect == v1.TaintEffectPreferNoSchedule || r.recovered && strings.HasPrefix(taint.Key, conditionTaintPrefix) {
 		return false
 	}
-	return !r.tolerates(taint)
+	return !r.Tolerates(taint)
 }
 
-func (r Reach) tolerates(taint v1.Taint) bool {
+// Tolerates reports whether the pod does.
+func (r Reach) Tolerates(taint v1.Taint) bool {
 	// The API server has refused Gt and Lt where they are not enabled.
 	const withComparisons = true
 	return corehelpers.TolerationsTolerateTaint(klog.Logger{}, r.tolerations, &taint, withComparisons)
 }
 
-// canUse reports whether the node is within reach, and offers the extended
+// Reach returns the pod's reach.
+func (v *View) Reach() Reach { return v.reach }
+
+// Reaches returns what Reach says of each node.
+func (v *View) Reaches() *Answers[bool] { return v.reaches }
+
+// canUse reports whether there is such a node within reach, and it offers the extended
 // resources that the pod asks for.
-func (v *View) canUse(reach Reach, n *node) bool {
-	for _, name := range v.wanted {
-		if !slices.Contains(n.extended, name) {
-			return false
-		}
+func (v *View) canUse(reaches *Answers[bool], id NodeID) bool {
+	if reaches.kindOf[id] == unlabelled || !reaches.For(id) {
+		return false
 	}
-	return n.api != nil && reach.Has(n.api)
+	return !slices.ContainsFunc(v.wanted, func(name v1.ResourceName) bool { return !slices.Contains(v.index.nodes[id].extended, name) })
 }
 
 // reachesAny reports whether the pod can use a node that passes a test.
 func (v *View) reachesAny(passes func(NodeID) bool) bool {
 	for id := range NodeID(len(v.index.nodes)) {
-		if n := &v.index.nodes[id]; n.api != nil && passes(id) && v.canUse(v.reach, n) {
+		if v.canUse(v.reaches, id) && passes(id) {
 			return true
 		}
 	}

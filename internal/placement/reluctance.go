@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"regexp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -43,7 +42,7 @@ func (r Reluctance) Names() []string {
 // An aversion is one cause of reluctance, made concrete for a pod.
 type aversion struct {
 	cause     Reluctance
-	appliesTo func(*node) bool
+	appliesTo func(NodeID) bool
 }
 
 func (v *View) reluctance(id NodeID) Reluctance {
@@ -53,7 +52,7 @@ func (v *View) reluctance(id NodeID) Reluctance {
 		r = Headroom
 	}
 	for _, a := range v.aversions {
-		if a.appliesTo(n) {
+		if a.appliesTo(id) {
 			r |= a.cause
 		}
 	}
@@ -85,46 +84,46 @@ func (v *View) grade(id NodeID) Grade {
 
 // avoid adds an aversion, unless the pod can reach no node that is free of it.
 // With all nodes reluctant, none would be spared, and Pool and Host would be lost.
-func (v *View) avoid(cause Reluctance, appliesTo func(*node) bool) {
-	if v.reachesAny(func(id NodeID) bool { return !appliesTo(&v.index.nodes[id]) }) {
+func (v *View) avoid(cause Reluctance, appliesTo func(NodeID) bool) {
+	if v.reachesAny(func(id NodeID) bool { return !appliesTo(id) }) {
 		v.aversions = append(v.aversions, aversion{cause, appliesTo})
 	}
 }
 
 func (v *View) avoidTraits(pod *v1.Pod) {
-	counts := &v.index.traits
+	counts, nodes := &v.index.traits, v.index.nodes
 	if counts.marked > 0 {
-		v.avoid(Autoscaler, func(n *node) bool {
-			return slices.ContainsFunc(n.marks, func(mark v1.Taint) bool { return !v.reach.tolerates(mark) })
+		v.avoid(Autoscaler, func(id NodeID) bool {
+			return slices.ContainsFunc(nodes[id].marks, func(mark v1.Taint) bool { return !v.reach.Tolerates(mark) })
 		})
 	}
 	if counts.avoided > 0 {
-		v.avoid(AvoidedPool, func(n *node) bool { return n.avoided })
+		v.avoid(AvoidedPool, func(id NodeID) bool { return nodes[id].avoided })
 	}
-	if len(pod.Spec.ResourceClaims) > 0 {
-		// A claim does not say which resource it stands for.
-		return
-	}
-	for name, nodes := range counts.extended {
-		if !slices.Contains(v.wanted, name) && isAccelerator(name, nodes, len(v.index.ids)) {
-			v.avoid(Accelerator, func(n *node) bool { return slices.Contains(n.extended, name) })
-		}
+	// A claim does not say which resource it stands for.
+	if len(counts.extended) > 0 && len(pod.Spec.ResourceClaims) == 0 {
+		v.avoidAccelerators()
 	}
 }
 
-var (
-	acceleratorName = regexp.MustCompile(`(?i)^nvidia\.com/|\b([gnt]pu|vgpu|fpga|gaudi|neuron\w*)\b`)
-	// plumbingName matches the network interfaces and device files that agents
-	// announce on whichever nodes support them.
-	plumbingName = regexp.MustCompile(`^(vpc\.amazonaws\.com|smarter-devices|.*\.kubevirt\.io)/`)
-)
-
-// isAccelerator takes a resource that it does not know for one if it is scarce.
-func isAccelerator(name v1.ResourceName, nodesWithIt, nodes int) bool {
-	if nodesWithIt == nodes {
-		return false
+// avoidAccelerators is one aversion for all of them, since each node may have its own.
+func (v *View) avoidAccelerators() {
+	nodes := v.index.nodes
+	var exempt []v1.ResourceName
+	isAvoided := func(name v1.ResourceName) bool {
+		return !slices.Contains(v.wanted, name) && !slices.Contains(exempt, name) && v.index.traits.extended[name].isAccelerator(len(v.index.ids))
 	}
-	return acceleratorName.MatchString(string(name)) || 2*nodesWithIt <= nodes && !plumbingName.MatchString(string(name))
+	var first NodeID
+	if !v.reachesAny(func(id NodeID) bool { first = id; return true }) {
+		return
+	}
+	// What all nodes within reach have is no cause, and any one of them has it.
+	for _, name := range nodes[first].extended {
+		if isAvoided(name) && !v.reachesAny(func(id NodeID) bool { return !slices.Contains(nodes[id].extended, name) }) {
+			exempt = append(exempt, name)
+		}
+	}
+	v.aversions = append(v.aversions, aversion{Accelerator, func(id NodeID) bool { return slices.ContainsFunc(nodes[id].extended, isAvoided) }})
 }
 
 // readRequests notes what the pod takes from a node's headroom, and which of the
@@ -132,8 +131,8 @@ func isAccelerator(name v1.ResourceName, nodesWithIt, nodes int) bool {
 func (v *View) readRequests(pod *v1.Pod) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	v.need = Usage{Requested: ofOnePod(requests), Assumed: AssumedRequestOf(pod)}
-	for name := range v.index.traits.extended {
-		if quantity := requests[name]; !quantity.IsZero() {
+	for name, quantity := range requests {
+		if _, isOffered := v.index.traits.extended[name]; isOffered && !quantity.IsZero() {
 			v.wanted = append(v.wanted, name)
 		}
 	}

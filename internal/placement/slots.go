@@ -18,12 +18,6 @@ type Slot int32
 // DeletionCost returns the value of the pod-deletion-cost annotation.
 func (s Slot) DeletionCost() string { return strconv.Itoa(-int(s)) }
 
-// A zoneSlot is a slot in a zone, real or stand-in.
-type zoneSlot struct {
-	zone *zoneView
-	slot Slot
-}
-
 // FreeSlot returns the lowest slot that the pod's ReplicaSet does not use in the
 // node's zone, and false if the pod has no ReplicaSet. Other revisions do not
 // count even where they are peers: costs are compared within a ReplicaSet.
@@ -32,11 +26,7 @@ func (v *View) FreeSlot(id NodeID) (Slot, bool) {
 		return 0, false
 	}
 	zone := v.slotZone(id)
-	slot := firstSlot(zone)
-	for v.uses(zone, slot) {
-		slot++
-	}
-	return slot, true
+	return max(zone.freeSlot, firstSlot(zone)), true
 }
 
 // HoldSlot counts a slot for a pod that has been given the node but does not
@@ -73,27 +63,38 @@ func (v *View) readSlots() {
 		return
 	}
 	tallies := v.index.census.tallies[v.pod.owner]
-	v.slots = make(map[zoneSlot]struct{}, len(tallies))
-	for _, t := range tallies {
-		if t.revision == v.pod.revision {
-			v.slots[zoneSlot{v.slotZone(t.node), t.slot}] = struct{}{}
+	byZone := map[*zoneView][]Slot{}
+	for i := 0; i < len(tallies); {
+		id := tallies[i].node
+		zone := v.slotZone(id)
+		used := byZone[zone]
+		for ; i < len(tallies) && tallies[i].node == id; i++ {
+			if tallies[i].revision == v.pod.revision {
+				used = append(used, tallies[i].slot)
+			}
+		}
+		byZone[zone] = used
+	}
+	for zone, used := range byZone {
+		zone.freeSlot = lowestFree(used, firstSlot(zone))
+		zone.hasGap = len(used) > 0 && slices.Max(used) > zone.freeSlot
+	}
+}
+
+// lowestFree needs no sorting: of any n+1 slots in a row, n pods leave one free.
+func lowestFree(used []Slot, first Slot) Slot {
+	isUsed := make([]bool, len(used)+1)
+	for _, slot := range used {
+		if i := int(slot - first); 0 <= i && i < len(isUsed) {
+			isUsed[i] = true
 		}
 	}
-	for used := range v.slots {
-		if used.slot > firstSlot(used.zone) && !v.uses(used.zone, used.slot-1) {
-			used.zone.hasGap = true
-		}
-	}
+	return first + Slot(slices.Index(isUsed, false))
 }
 
 // firstSlot keeps slot 0 from unlabelled nodes, so that a pod there never
 // outlasts the last replica of a real zone.
 func firstSlot(zone *zoneView) Slot { return Slot(bit(zone.unknown)) }
-
-func (v *View) uses(zone *zoneView, slot Slot) bool {
-	_, used := v.slots[zoneSlot{zone, slot}]
-	return used
-}
 
 // Renumber closes the gaps in the slots of a ReplicaSet's pods, and keeps their
 // order. It leaves out a pod whose cost is the user's, and all pods if none has a slot.

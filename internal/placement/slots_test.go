@@ -27,7 +27,7 @@ func TestRenumberClosesGapsAndLeavesTheUsersCosts(t *testing.T) {
 	}
 	theirs := []*v1.Pod{replica("precious", "b1", "100", true), replica("doomed", "b1", "-100", false), replica("stock", "b1", "", false)}
 	all := append(theirs[:3:3], replica("late", "a1", "-7", true), replica("early", "a2", "-2", true), replica("next", "b1", "-4", true), replica("astray", "bare", "-3", true))
-	view := index.View(all[0], around(nil))
+	view := index.View(all[0], around(index, nil))
 
 	got := map[string]placement.Slot{}
 	for pod, slot := range view.Renumber(all) {

@@ -8,44 +8,74 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// A softRule is a pod's wish to stay away from some pods, along a topology key:
-// a preferred anti-affinity term or a ScheduleAnyway constraint.
+const (
+	// spreadWeight is that of the strongest term. A constraint has none of its own.
+	spreadWeight = 100
+	// keylessPods puts the nodes that lack a constraint's key last, as Kubernetes does.
+	keylessPods = 1 << 20
+)
+
+// A softRule is a pod's wish to stay away from some pods, or near them, along a
+// topology key: a preferred term or a ScheduleAnyway constraint.
 type softRule struct {
-	key         string
-	selector    labels.Selector
-	inNamespace func(name string) bool
+	key string
+	// weight is negative if the rule attracts.
+	weight   int64
+	selector labels.Selector
+	// A pod must be in one of namespaces, or in one that namespaceSelector, if set, selects.
+	namespaces        []string
+	namespaceSelector func(name string) bool
 	// selectsItsPod is whether the rule selects the pod that has it.
 	selectsItsPod bool
+
+	// counted is the pods that count for the rule, by their domain in topology.
+	topology *grouping
+	counted  map[domainID]int64
 }
 
 func (r *softRule) selects(pod *v1.Pod) bool {
-	return r.inNamespace(pod.Namespace) && r.selector.Matches(labels.Set(pod.Labels))
+	isInScope := slices.Contains(r.namespaces, pod.Namespace) || r.namespaceSelector != nil && r.namespaceSelector(pod.Namespace)
+	return isInScope && r.selector.Matches(labels.Set(pod.Labels))
 }
+
+// counts leaves out other revisions if the rule is about the pod's own replicas. A rule
+// that does not select its pod may well mean the old revision, as when green avoids blue.
+func (r *softRule) counts(pod *v1.Pod, isOutgoing bool) bool {
+	return (!isOutgoing || !r.selectsItsPod) && r.selects(pod)
+}
+
+func (r *softRule) repels() bool { return r.weight > 0 }
 
 // softRulesOf leaves out the rules that it cannot parse. The API server has
 // already merged each rule's matchLabelKeys into its selector.
 func softRulesOf(pod *v1.Pod, namespaceLabels func(name string) labels.Set) []softRule {
 	var rules []softRule
-	add := func(key string, selector *metav1.LabelSelector, inNamespace func(string) bool) {
-		parsed, err := metav1.LabelSelectorAsSelector(selector)
-		if err != nil {
+	add := func(weight int64, term v1.PodAffinityTerm, counted map[domainID]int64) {
+		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+		if err != nil || term.LabelSelector == nil {
 			return
 		}
-		rule := softRule{key: key, selector: parsed, inNamespace: inNamespace}
+		rule := softRule{key: term.TopologyKey, weight: weight, selector: selector, counted: counted}
+		rule.namespaces, rule.namespaceSelector = namespacesOf(term, pod.Namespace, namespaceLabels)
 		rule.selectsItsPod = rule.selects(pod)
 		rules = append(rules, rule)
+	}
+	addTerms := func(sign int64, terms []v1.WeightedPodAffinityTerm) {
+		for _, term := range terms {
+			add(sign*int64(term.Weight), term.PodAffinityTerm, map[domainID]int64{})
+		}
 	}
 	for _, c := range pod.Spec.TopologySpreadConstraints {
 		// Unlike a term, a constraint with an empty selector selects nothing.
 		if c.WhenUnsatisfiable == v1.ScheduleAnyway && !isEmpty(c.LabelSelector) {
-			add(c.TopologyKey, c.LabelSelector, func(name string) bool { return name == pod.Namespace })
+			add(spreadWeight, v1.PodAffinityTerm{TopologyKey: c.TopologyKey, LabelSelector: c.LabelSelector}, map[domainID]int64{unlabelled: keylessPods})
 		}
 	}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		for _, weighted := range affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
-			term := weighted.PodAffinityTerm
-			add(term.TopologyKey, term.LabelSelector, namespacesOf(term, pod.Namespace, namespaceLabels))
-		}
+		addTerms(+1, affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		addTerms(-1, affinity.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
 	}
 	return rules
 }
@@ -54,17 +84,24 @@ func isEmpty(selector *metav1.LabelSelector) bool {
 	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
 }
 
-// namespacesOf returns a test for the namespaces that a term looks at.
-func namespacesOf(term v1.PodAffinityTerm, own string, namespaceLabels func(name string) labels.Set) func(string) bool {
-	listed := term.Namespaces
-	if len(listed) == 0 && term.NamespaceSelector == nil {
-		listed = []string{own}
+// namespacesOf returns the namespaces that a term lists, and a test for those that it selects.
+func namespacesOf(term v1.PodAffinityTerm, own string, namespaceLabels func(name string) labels.Set) ([]string, func(string) bool) {
+	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
+		return []string{own}, nil
 	}
 	selector, err := metav1.LabelSelectorAsSelector(term.NamespaceSelector)
 	if term.NamespaceSelector == nil || err != nil {
-		return func(name string) bool { return slices.Contains(listed, name) }
+		return term.Namespaces, nil
 	}
-	return func(name string) bool {
-		return slices.Contains(listed, name) || selector.Empty() || selector.Matches(namespaceLabels(name))
+	return term.Namespaces, func(name string) bool { return selector.Empty() || selector.Matches(namespaceLabels(name)) }
+}
+
+// friction is the sum over the pod's soft rules of their weight, once for each pod
+// that they count in the node's domain.
+func (v *View) friction(id NodeID) (sum int64) {
+	for i := range v.rules {
+		rule := &v.rules[i]
+		sum += rule.weight * rule.counted[rule.topology.kindOf[id]]
 	}
+	return sum
 }

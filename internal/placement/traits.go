@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ func isExtended(name v1.ResourceName) bool {
 type traitCounts struct {
 	marked   int
 	avoided  int
-	extended map[v1.ResourceName]int
+	extended map[v1.ResourceName]offer
 }
 
 func (c *traitCounts) add(t traits, nodes int) {
@@ -57,11 +58,33 @@ func (c *traitCounts) add(t traits, nodes int) {
 		c.avoided += nodes
 	}
 	for _, name := range t.extended {
-		c.extended[name] += nodes
-		if c.extended[name] == 0 {
+		o, known := c.extended[name]
+		if !known {
+			o = offer{isNamedSo: acceleratorName.MatchString(string(name)), isPlumbing: plumbingName.MatchString(string(name))}
+		}
+		o.nodes += nodes
+		if c.extended[name] = o; o.nodes == 0 {
 			delete(c.extended, name)
 		}
 	}
+}
+
+var (
+	acceleratorName = regexp.MustCompile(`(?i)^nvidia\.com/|\b([gnt]pu|vgpu|fpga|gaudi|neuron\w*)\b`)
+	// plumbingName matches the network interfaces and device files that agents
+	// announce on whichever nodes support them.
+	plumbingName = regexp.MustCompile(`^(vpc\.amazonaws\.com|smarter-devices|.*\.kubevirt\.io)/`)
+)
+
+// An offer is an extended resource, and how many nodes have it.
+type offer struct {
+	nodes                 int
+	isNamedSo, isPlumbing bool
+}
+
+// isAccelerator takes a resource that it does not know for one if it is scarce.
+func (o offer) isAccelerator(allNodes int) bool {
+	return o.nodes < allNodes && (o.isNamedSo || 2*o.nodes <= allNodes && !o.isPlumbing)
 }
 
 // HasMarkedNodes reports whether an autoscaler has marked any node.

@@ -16,7 +16,9 @@ type View struct {
 
 	pod   member
 	reach Reach
-	need  Usage
+	// reaches is what reach says of each node.
+	reaches *Answers[bool]
+	need    Usage
 	// wanted is the nodes' extended resources that the pod asks for.
 	wanted    []v1.ResourceName
 	rules     []softRule
@@ -36,7 +38,9 @@ type View struct {
 	// peerNodes is how many nodes hold a peer.
 	peerNodes int32
 	hasVolume bool
-	slots     map[zoneSlot]struct{}
+	// isHost is by NodeID. hostsAreRelated is whether each host is ranked by itself.
+	isHost          []bool
+	hostsAreRelated bool
 	// replaces is the marked pod that steers this one to target, or "".
 	replaces string
 	target   NodeID
@@ -46,7 +50,6 @@ type nodeView struct {
 	peers int32
 	// asZone is the node as a stand-in for a zone.
 	asZone      zoneView
-	tenant      bool
 	refused     bool
 	holdsVolume bool
 	related     bool
@@ -54,9 +57,9 @@ type nodeView struct {
 
 // Surroundings is what a View needs to know that the index does not hold.
 type Surroundings struct {
-	// Pods yields all pods that are on nodes, and NamespaceLabels returns those of
-	// a namespace. Only a pod with soft rules calls for them.
-	Pods            iter.Seq[*v1.Pod]
+	// PodsOn yields the pods that SetNode was last given for a node, and NamespaceLabels
+	// returns those of a namespace. Only a pod with soft rules calls for them.
+	PodsOn          func(NodeID) iter.Seq[*v1.Pod]
 	NamespaceLabels func(name string) labels.Set
 	// RefusedBy is the nodes whose kubelet has just refused a pod of the same owner.
 	RefusedBy []string
@@ -67,8 +70,8 @@ type Surroundings struct {
 }
 
 // View works out, once, all that ranking a node for pod needs. Its cost follows
-// the nodes of the pod's own workload and tenant. Only for soft rules does it
-// look at the cluster's pods.
+// the nodes of the pod's own workload and tenant, and of the pods that its soft
+// rules select.
 func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	v := &x.view
 	for _, id := range v.related {
@@ -82,7 +85,9 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 		poolPeers: zeroed(v.poolPeers, len(x.pools.byID)),
 		nodes:     append(v.nodes, make([]nodeView, len(x.nodes)-len(v.nodes))...),
 		related:   v.related[:0],
+		isHost:    zeroed(v.isHost, len(x.nodes)),
 	}
+	v.reaches = Ask(v, v.reach.keys, v.reach.Has)
 	v.readRequests(pod)
 	v.chooseZones()
 	v.avoidTraits(pod)
@@ -91,14 +96,12 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 		v.rules = softRulesOf(pod, around.NamespaceLabels)
 	}
 	if len(v.rules) > 0 {
-		v.countSelected(around.Pods)
+		v.countSelected(around.PodsOn)
 	}
 	v.readSlots()
 	v.findTarget(pod, around.Now)
+	v.findHosts()
 
-	for _, t := range x.census.tallies[v.pod.tenant] {
-		v.relate(t.node).tenant = true
-	}
 	for _, name := range around.RefusedBy {
 		if id, known := x.ids[name]; known {
 			v.relate(id).refused = true
@@ -111,6 +114,20 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 		}
 	}
 	return v
+}
+
+// rankingCost is how many nodes can be passed over in the time that ranking one takes.
+const rankingCost = 64
+
+func (v *View) findHosts() {
+	hosts := v.index.census.tallies[v.pod.tenant]
+	v.hostsAreRelated = (len(hosts)-1)*rankingCost < len(v.index.ids)
+	for _, t := range hosts {
+		v.isHost[t.node] = true
+		if v.hostsAreRelated {
+			v.relate(t.node)
+		}
+	}
 }
 
 // relate returns the node's view, for writing.
@@ -133,7 +150,7 @@ func (v *View) HasTenant() bool { return v.pod.tenant != noGroup }
 // same owner.
 func (v *View) WasRefusedBy(id NodeID) bool { return v.nodes[id].refused }
 
-func zeroed[T int32 | zoneView](s []T, n int) []T {
+func zeroed[T bool | int32 | zoneView](s []T, n int) []T {
 	s = slices.Grow(s[:0], n)[:n]
 	clear(s)
 	return s

@@ -65,25 +65,30 @@ type zoneView struct {
 	hasOld bool
 	// hasGap is whether a slot is free below one that is in use.
 	hasGap bool
+	// freeSlot is the lowest, or 0 if none is in use.
+	freeSlot Slot
 }
 
 // chooseZones lets nodes stand in for zones if the pod can reach fewer than two.
 func (v *View) chooseZones() {
 	v.zones[unlabelled].unknown = v.index.zoneCount() >= 2
-	v.standIn = v.index.policy.StandInNodes > 0 && !v.reachesTwoZones(v.reach)
+	v.standIn = v.index.policy.StandInNodes > 0 && !v.reachesTwoZones(v.reaches)
 	// Slots outlast an outage, so they stay with zones that are only out of service.
-	v.slotsByNode = v.standIn && !v.reachesTwoZones(v.reach.onceRecovered())
+	v.slotsByNode = v.standIn && !v.reachesTwoZones(Ask(v, v.reach.keys, v.reach.onceRecovered().Has))
 }
 
 // reachesTwoZones nearly always has its answer from the first few nodes.
-func (v *View) reachesTwoZones(reach Reach) bool {
+func (v *View) reachesTwoZones(reaches *Answers[bool]) bool {
 	if v.index.zoneCount() < 2 {
 		return false
 	}
 	found := unlabelled
 	for id := range NodeID(len(v.index.nodes)) {
+		if !v.canUse(reaches, id) {
+			continue
+		}
 		zone := v.index.zoneOf(id)
-		if zone == unlabelled || zone == found || !v.canUse(reach, &v.index.nodes[id]) {
+		if zone == unlabelled || zone == found {
 			continue
 		}
 		if found != unlabelled {

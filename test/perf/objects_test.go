@@ -23,7 +23,9 @@ const (
 // template expressions for scheduler_perf.
 
 func node(number, zone, pool string) *v1.Node {
-	return sandbox.Node("node-"+number, "zone-"+zone, "pool-"+pool, nodeCPUs)
+	n := sandbox.Node("node-"+number, "zone-"+zone, "pool-"+pool, nodeCPUs)
+	n.Labels[v1.LabelOSStable] = "linux"
+	return n
 }
 
 // pod returns a pod as admission leaves it. It has a workload label and no owner,
@@ -43,40 +45,14 @@ func pod(app, tenant string, milliCPU int64, arm arm) *v1.Pod {
 	return &v1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
 }
 
-// resident returns a bound pod. By default it carries no rules, which flatters
-// the stock arms: they would otherwise pay for the rules of existing pods too.
-func resident(app, tenant, node string, milliCPU int64) *v1.Pod {
+// resident returns a bound pod. Without rules it flatters the stock arms, which
+// would otherwise pay for the rules of existing pods too.
+func resident(app, tenant, node string, milliCPU int64, hasRules bool) *v1.Pod {
 	arm := noRules
-	if *ruleResidents {
+	if hasRules {
 		arm = affinity
 	}
 	p := pod("resident-"+app, tenant, milliCPU, arm)
 	p.Spec.NodeName = "node-" + node
 	return p
-}
-
-// preferPool gives a pod preferred node affinity.
-func preferPool(p *v1.Pod) {
-	if p.Spec.Affinity == nil {
-		p.Spec.Affinity = &v1.Affinity{}
-	}
-	p.Spec.Affinity.NodeAffinity = &v1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.PreferredSchedulingTerm{{
-		Weight: 50,
-		Preference: v1.NodeSelectorTerm{MatchExpressions: []v1.NodeSelectorRequirement{
-			{Key: sandbox.PoolLabel, Operator: v1.NodeSelectorOpIn, Values: []string{"pool-1", "pool-2"}},
-		}},
-	}}}
-}
-
-// selectPool leaves a pod a fifth of the nodes, so that most probes fail.
-func selectPool(p *v1.Pod) { p.Spec.NodeSelector = map[string]string{sandbox.PoolLabel: "pool-1"} }
-
-// preferInVain is the worst case for narrowing: no node matches all preferred
-// terms, so the walk can never stop early.
-func preferInVain(p *v1.Pod) {
-	preferPool(p)
-	terms := &p.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
-	absent := (*terms)[0].DeepCopy()
-	absent.Preference.MatchExpressions[0].Values = []string{"spot"}
-	*terms = append(*terms, *absent)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,19 +14,21 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/spreadpack/spreadpack/internal/config"
+	"github.com/spreadpack/spreadpack/internal/testing/generate"
 )
 
 type size struct {
 	nodes int
 	// fast and slow are the pods in one measurement of such an arm.
-	fast, slow int
-	rounds     int
+	fast, slow    int
+	rounds        int
+	upstreamNodes int
 }
 
 var sizes = map[string]size{
-	"quick": {nodes: 120, fast: 40, slow: 40, rounds: 1},
-	"500":   {nodes: 500, fast: 1500, slow: 600, rounds: 1},
-	"5000":  {nodes: 5000, fast: 3000, slow: 200, rounds: 3},
+	"quick": {nodes: 120, fast: 40, slow: 40, rounds: 1, upstreamNodes: 120},
+	"500":   {nodes: 500, fast: 1500, slow: 600, rounds: 1, upstreamNodes: 1000},
+	"5000":  {nodes: 5000, fast: 3000, slow: 200, rounds: 3, upstreamNodes: 2000},
 }
 
 const (
@@ -38,9 +41,11 @@ const (
 // op is one step of a scheduler_perf workload.
 type op struct {
 	Opcode                            string   `json:"opcode"`
+	Name                              string   `json:"name,omitempty"`
+	Namespaces                        []string `json:"namespaces,omitempty"`
+	SkipWaitToCompletion              bool     `json:"skipWaitToCompletion,omitempty"`
 	Count                             int      `json:"count,omitempty"`
 	Namespace                         string   `json:"namespace,omitempty"`
-	CollectMetrics                    bool     `json:"collectMetrics,omitempty"`
 	NodeTemplatePath                  string   `json:"nodeTemplatePath,omitempty"`
 	PodTemplatePath                   string   `json:"podTemplatePath,omitempty"`
 	PersistentVolumeTemplatePath      string   `json:"persistentVolumeTemplatePath,omitempty"`
@@ -51,65 +56,50 @@ type op struct {
 	IntervalMilliseconds              int      `json:"intervalMilliseconds,omitempty"`
 }
 
-// A scenario is a kind of pod, or a state of the cluster.
-type scenario struct {
-	name string
-	edit func(*v1.Pod)
-	// replicas, if set, makes all pods one Deployment of at most that many.
-	replicas int
-	claims   bool
-	// slow is whether even SpreadPack gets few pods.
-	slow bool
-}
-
-// A measurement is one arm in one scenario. Its pods have their own namespace.
-type measurement struct{ scenario, arm, namespace string }
+// A measurement is one arm in one scenario. Its name begins those of its pods' namespaces.
+type measurement struct{ scenario, arm, name string }
 
 // plan writes scheduler_perf's configuration, so that its profiles and rules
 // are the ones that everything else here uses.
 type plan struct {
 	size
 	b            *testing.B
-	dir          string
-	files        int
 	ops          []op
 	measurements []measurement
 }
 
 func newPlan(b *testing.B, size size) *plan {
-	p := &plan{size: size, b: b, dir: b.TempDir()}
+	p := &plan{size: size, b: b}
 	p.ops = append(p.ops, op{Opcode: "createNodes", Count: size.nodes,
-		NodeTemplatePath: write(p, node("{{.Index}}", mod(".Index", zones), mod(".Index", pools)))})
+		NodeTemplatePath: write(p.b, node("{{.Index}}", mod(".Index", zones), mod(".Index", pools)))})
 	onNode := fmt.Sprintf("(Mod .Index %d)", size.nodes)
 	p.fill("residents", size.nodes*residentsPerNode,
-		resident(div(".Index", replicas), div(onNode, nodesPerTenant), mod(".Index", size.nodes), residentCPU))
+		resident(div(".Index", replicas), div(onNode, nodesPerTenant), mod(".Index", size.nodes), residentCPU, *ruleResidents))
 
 	if *ruleResidents {
-		p.measure(scenario{name: "resident-rules"}, affinity, floor, ours)
+		p.measure(only("resident-rules"), affinity, floor, ours)
 		return p
 	}
 
 	// The arms that end up close take turns, so that drift hits them alike.
-	standard := scenario{name: "standard"}
 	for range size.rounds {
-		p.measure(standard, ours, floor, noRules)
+		p.measure(mix, ours, floor, noRules)
+		p.measure(plain, ours, floor, noRules)
+		p.measure(claiming("claims", boundVolume), ours, floor)
 	}
-	p.measure(standard, even, unnarrowed, softSpread, affinity)
-	p.measure(scenario{name: "one-deployment", replicas: 2000}, ours, affinity)
-	p.measure(scenario{name: "preferred-nodes", edit: preferPool}, ours, affinity)
-	p.measure(scenario{name: "preferred-in-vain", edit: preferInVain, slow: true}, ours, affinity)
-	p.measure(scenario{name: "claims", claims: true, slow: true}, ours, affinity)
+	p.measure(plain, even, unnarrowed, softSpread, affinity)
+	p.measure(oneDeployment(2000), ours, affinity)
 
-	p.fill("ballast", p.fullNodes(), resident("ballast", "none", "{{.Index}}", nodeCPUs*1000-residentsPerNode*residentCPU))
-	p.measure(scenario{name: "90-percent-full"}, ours, affinity)
+	p.fill("ballast", p.fullNodes(), resident("ballast", "none", "{{.Index}}", nodeCPUs*1000-residentsPerNode*residentCPU, false))
+	p.measure(only("90-percent-full"), ours, affinity)
 	p.ops = append(p.ops, op{Opcode: "deletePods", Namespace: "ballast"})
 
 	// Churn goes on to the end. Its nodes are too small to be given a pod.
 	passing := node("", "0", "0")
 	passing.TypeMeta, passing.Name, passing.GenerateName = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, "", "passing-"
 	passing.Labels[v1.LabelHostname], passing.Status.Allocatable[v1.ResourceCPU] = "passing", resource.MustParse("100m")
-	p.ops = append(p.ops, op{Opcode: "churn", Mode: "recreate", Number: 10, IntervalMilliseconds: 100, TemplatePaths: []string{write(p, passing)}})
-	p.measure(scenario{name: "node-churn"}, ours, affinity)
+	p.ops = append(p.ops, op{Opcode: "churn", Mode: "recreate", Number: 10, IntervalMilliseconds: 100, TemplatePaths: []string{write(p.b, passing)}})
+	p.measure(only("node-churn"), ours, affinity)
 	return p
 }
 
@@ -118,63 +108,62 @@ func newPlan(b *testing.B, size size) *plan {
 func (p *plan) fullNodes() int { return p.nodes * 9 / 10 }
 
 func (p *plan) fill(namespace string, count int, template *v1.Pod) {
-	p.ops = append(p.ops, op{Opcode: "createPods", Namespace: namespace, Count: count, PodTemplatePath: write(p, template)})
+	p.ops = append(p.ops, op{Opcode: "createPods", Namespace: namespace, Count: count, PodTemplatePath: write(p.b, template)})
 }
 
 // measure runs arms in turn, and removes each one's pods before the next.
 func (p *plan) measure(s scenario, arms ...arm) {
 	for _, arm := range arms {
-		namespace := fmt.Sprintf("%s--%s--%d", s.name, arm.name, len(p.measurements)+1)
-		p.measurements = append(p.measurements, measurement{s.name, arm.name, namespace})
-
-		create := op{Opcode: "createPods", Namespace: namespace, Count: p.fast, CollectMetrics: true}
+		name, pods := fmt.Sprintf("%s--%s--%d", s.name, arm.name, len(p.measurements)+1), p.fast
+		p.measurements = append(p.measurements, measurement{s.name, arm.name, name})
 		switch {
 		case len(p.measurements) == 1:
-			create.Count = max(p.fast, podsForARate)
+			pods = max(p.fast, podsForARate)
 		case arm.slow:
-			create.Count = p.slow
-		case s.slow:
-			create.Count = min(p.fast, 3*p.slow)
+			pods = p.slow
+		case s.kinds[0].claim != "":
+			// Each takes four more requests to make.
+			pods = min(p.fast, 3*p.slow)
 		}
-		app, tenant := div(".Index", replicas), mod(fmt.Sprintf("(DivideInt .Index %d)", replicas), p.fullNodes()/nodesPerTenant)
-		if s.replicas > 0 {
-			app, tenant, create.Count = "0", "0", min(create.Count, s.replicas)
+
+		// scheduler_perf names claims by their number, so each kind needs a namespace.
+		var namespaces []string
+		var create, remove []op
+		for i, k := range s.kinds {
+			namespaces = append(namespaces, fmt.Sprint(name, "-", i))
+			create = append(create, p.create(namespaces[i], pods*k.share/len(s.inTurn()), s, k, arm))
+			remove = append(remove, op{Opcode: "deletePods", Namespace: namespaces[i]})
 		}
-		template := pod("app-"+app, tenant, newPodCPU, arm)
-		if s.edit != nil {
-			s.edit(template)
-		}
-		if s.claims {
-			// scheduler_perf replaces the pod's volumes with the claim.
-			template.Spec.Containers[0].VolumeMounts = nil
-			create.PersistentVolumeTemplatePath, create.PersistentVolumeClaimTemplatePath = p.volumeTemplates()
-		}
-		create.PodTemplatePath = write(p, template)
-		p.ops = append(p.ops, create, op{Opcode: "deletePods", Namespace: namespace})
+		p.ops = slices.Concat(p.ops,
+			[]op{{Opcode: "startCollectingMetrics", Name: name, Namespaces: namespaces}}, create,
+			[]op{{Opcode: "barrier", Namespaces: namespaces}, {Opcode: "stopCollectingMetrics"}}, remove)
 	}
 }
 
-// volumeTemplates returns a volume that is tied to one zone, and its claim.
-func (p *plan) volumeTemplates() (volume, claim string) {
-	size, modes := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}, []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce}
-	volume = write(p, &v1.PersistentVolume{Spec: v1.PersistentVolumeSpec{
-		Capacity: size, AccessModes: modes,
-		PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "disk.example.com"}},
-		NodeAffinity: &v1.VolumeNodeAffinity{Required: &v1.NodeSelector{NodeSelectorTerms: []v1.NodeSelectorTerm{{
-			MatchExpressions: []v1.NodeSelectorRequirement{{Key: v1.LabelTopologyZone, Operator: v1.NodeSelectorOpIn, Values: []string{"zone-1"}}},
-		}}}},
-	}})
-	claim = write(p, &v1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "true"}},
-		Spec:       v1.PersistentVolumeClaimSpec{AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}},
-	})
-	return volume, claim
+func (p *plan) create(namespace string, pods int, s scenario, k kind, arm arm) op {
+	create := op{Opcode: "createPods", Namespace: namespace, Count: pods, SkipWaitToCompletion: true}
+	app, tenant := div(".Index", replicas), mod(fmt.Sprintf("(DivideInt .Index %d)", replicas), p.fullNodes()/nodesPerTenant)
+	if s.replicas > 0 {
+		app, tenant, create.Count = "0", "0", min(pods, s.replicas)
+	}
+	template := k.shape(pod("app-"+app, tenant, newPodCPU, arm))
+	if k.claim == boundVolume {
+		// scheduler_perf replaces the pod's volumes with the claim, and names both anew.
+		template.Spec.Containers[0].VolumeMounts = nil
+		volume := generate.Volume("", "", v1.LabelTopologyZone, "zone-1")
+		claim := generate.Bind("", volume)
+		volume.ResourceVersion, claim.ResourceVersion = "", ""
+		create.PersistentVolumeTemplatePath, create.PersistentVolumeClaimTemplatePath = write(p.b, volume), write(p.b, claim)
+	}
+	create.PodTemplatePath = write(p.b, template)
+	return create
 }
 
 type (
 	workload struct {
-		Name   string   `json:"name"`
-		Labels []string `json:"labels"`
+		Name   string         `json:"name"`
+		Labels []string       `json:"labels"`
+		Params map[string]int `json:"params,omitempty"`
 	}
 	testCase struct {
 		Name                string     `json:"name"`
@@ -190,26 +179,21 @@ type (
 func (p *plan) configFile() string {
 	scheduler := config.BuiltIn()
 	scheduler.Profiles = profiles()
-	return write(p, []testCase{{
-		Name: "arms", SchedulerConfigPath: write(p, scheduler), WorkloadTemplate: p.ops,
+	return write(p.b, []testCase{{
+		Name: "arms", SchedulerConfigPath: write(p.b, scheduler), WorkloadTemplate: p.ops,
 		Workloads: []workload{{Name: fmt.Sprint(p.nodes, "-nodes"), Labels: []string{"performance"}}},
 	}})
 }
 
 type document interface {
-	*v1.Node | *v1.Pod | *v1.PersistentVolume | *v1.PersistentVolumeClaim | *configv1.KubeSchedulerConfiguration | []testCase
+	*v1.Node | *v1.Pod | *v1.PersistentVolume | *v1.PersistentVolumeClaim | *configv1.KubeSchedulerConfiguration | []testCase | []fields
 }
 
-func write[T document](p *plan, content T) string {
-	p.files++
-	path := filepath.Join(p.dir, fmt.Sprint(p.files, ".json"))
+func write[T document](b *testing.B, content T) string {
+	path := filepath.Join(b.TempDir(), "document.json")
 	data, err := json.Marshal(content)
-	if err == nil {
-		err = os.WriteFile(path, data, 0o600)
-	}
-	if err != nil {
-		p.b.Fatal(err)
-	}
+	must(b, err)
+	must(b, os.WriteFile(path, data, 0o600))
 	return path
 }
 

@@ -23,18 +23,31 @@ import (
 )
 
 func BenchmarkThroughput(b *testing.B) {
-	dir := filepath.Join(cmp.Or(*outputDir, b.TempDir()), time.Now().Format("20060102-150405"))
+	dir, plan := resultsDir(b), newPlan(b, sizes[*sizeName])
+	fmt.Printf("Creating %d nodes; scheduler_perf's files go to %s\n", plan.nodes, dir)
+	rates := run(b, dir, plan.configFile(), schedulerperf.WithPrepareFn(plan.showProgress))
+	if len(rates) == 0 {
+		b.Fatalf("there is no rate in %s", dir)
+	}
+	report += plan.table(rates)
+}
+
+func resultsDir(b *testing.B) string {
+	dir, err := filepath.Abs(filepath.Join(cmp.Or(*outputDir, b.TempDir()), time.Now().Format("20060102-150405")))
+	must(b, err)
+	return dir
+}
+
+// run returns scheduler_perf's average pods a second, by the name of each measurement.
+func run(b *testing.B, dir, configFile string, options ...schedulerperf.SchedulerPerfOption) map[string]float64 {
 	must(b, os.MkdirAll(dir, 0o750))
 	must(b, flag.Set("data-items-dir", dir))
 	b.Setenv("ARTIFACTS", dir)
-
-	plan := newPlan(b, sizes[*sizeName])
-	fmt.Printf("Creating %d nodes; scheduler_perf's files go to %s\n", plan.nodes, dir)
-	schedulerperf.RunBenchmarkPerfScheduling(b, plan.configFile(), "spreadpack",
-		frameworkruntime.Registry{spreadpack.Name: spreadpack.New}, schedulerperf.WithPrepareFn(plan.showProgress))
-	if !b.Failed() {
-		report = plan.table(readRates(b, dir))
+	schedulerperf.RunBenchmarkPerfScheduling(b, configFile, "spreadpack", frameworkruntime.Registry{spreadpack.Name: spreadpack.New}, options...)
+	if b.Failed() {
+		b.FailNow()
 	}
+	return readRates(b, dir)
 }
 
 func must(b *testing.B, err error) {
@@ -59,7 +72,7 @@ func (p *plan) showProgress(ctx ktesting.TContext) error {
 				continue
 			}
 			elapsed := time.Since(start).Round(time.Second)
-			if i := slices.IndexFunc(p.measurements, func(m measurement) bool { return m.namespace == namespace.Name }); i >= 0 {
+			if i := slices.IndexFunc(p.measurements, func(m measurement) bool { return m.name+"-0" == namespace.Name }); i >= 0 {
 				fmt.Printf("%7s  [%d/%d] %s: %s\n", elapsed, i+1, len(p.measurements), p.measurements[i].scenario, p.measurements[i].arm)
 			} else if namespace.Name == "residents" {
 				fmt.Printf("%7s  creating %d resident pods\n", elapsed, p.nodes*residentsPerNode)
@@ -69,7 +82,6 @@ func (p *plan) showProgress(ctx ktesting.TContext) error {
 	return nil
 }
 
-// readRates returns scheduler_perf's average pods a second, by namespace.
 func readRates(b *testing.B, dir string) map[string]float64 {
 	files, err := filepath.Glob(filepath.Join(dir, "*_benchmark_*.json"))
 	if err != nil || len(files) != 1 {
@@ -85,9 +97,6 @@ func readRates(b *testing.B, dir string) map[string]float64 {
 			rates[filepath.Base(item.Labels["Name"])] = item.Data["Average"]
 		}
 	}
-	if len(rates) == 0 {
-		b.Fatalf("there is no rate in %s", files[0])
-	}
 	return rates
 }
 
@@ -100,7 +109,7 @@ func (p *plan) table(rates map[string]float64) string {
 		if !slices.Contains(rows, r) {
 			rows = append(rows, r)
 		}
-		if rate, measured := rates[m.namespace]; measured {
+		if rate, measured := rates[m.name]; measured {
 			runs[r] = append(runs[r], rate)
 		}
 	}

@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -43,7 +44,9 @@ func RandomNode(t *rapid.T, name string) *v1.Node {
 		node.Labels[v1.LabelFailureDomainBetaZone] = OneOf(t, "beta zone", "a", "d", "")
 		node.Labels["karpenter.sh/nodepool"] = OneOf(t, "karpenter pool", "p", "r", "")
 	}
-	node.Labels["rack"] = OneOf(t, "rack", "", "r1", "r2")
+	if rack := OneOf(t, "rack", "", "r1", "r2", "none"); rack != "none" {
+		node.Labels["rack"] = rack
+	}
 	if sometimes(t, "system pool") {
 		node.Labels["kubernetes.azure.com/mode"] = "system"
 	}
@@ -72,6 +75,14 @@ func Confine(t *rapid.T, pod *v1.Pod) *v1.Pod {
 	if sometimes(t, "selector") {
 		pod.Spec.NodeSelector = map[string]string{OneOf(t, "key", v1.LabelTopologyZone, "nodepool"): OneOf(t, "value", "a", "q")}
 	}
+	if sometimes(t, "required affinity") {
+		in := []v1.NodeSelectorRequirement{{Key: "rack", Operator: OneOf(t, "operator", v1.NodeSelectorOpExists, v1.NodeSelectorOpDoesNotExist)}}
+		named := []v1.NodeSelectorRequirement{{Key: metav1.ObjectNameField, Operator: v1.NodeSelectorOpIn, Values: []string{"n1"}}}
+		pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
+		pod.Spec.Affinity.NodeAffinity = &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
+			NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchExpressions: in}, {MatchFields: named}}[:OneOf(t, "terms", 1, 2)],
+		}}
+	}
 	if sometimes(t, "toleration") {
 		pod.Spec.Tolerations = []v1.Toleration{{Key: OneOf(t, "tolerated", "", "reserved", Unneeded.Key), Operator: v1.TolerationOpExists}}
 	}
@@ -89,14 +100,23 @@ func Confine(t *rapid.T, pod *v1.Pod) *v1.Pod {
 
 func addSoftRule(t *rapid.T, pod *v1.Pod) {
 	key := OneOf(t, "topology key", v1.LabelHostname, v1.LabelTopologyZone, "nodepool", "rack")
-	selected := []map[string]string{{"app": "web"}, {"app": "db"}, {"pod-template-hash": "1"}, {}}[rapid.IntRange(0, 3).Draw(t, "selected")]
-	switch scope := OneOf(t, "scope", "constraint", "constraint", "own", "own", "listed", "all", "selected"); scope {
+	selected := []map[string]string{{"app": "web"}, {"app": "db"}, {"pod-template-hash": "1"}, {}, {"app": "web", TenantLabel: "x"}}[rapid.IntRange(0, 4).Draw(t, "selected")]
+	switch scope := OneOf(t, "scope", "constraint", "constraint", "own", "own", "listed", "all", "selected", "expression", "near"); scope {
 	case "constraint":
 		pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, v1.TopologySpreadConstraint{
 			MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: v1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: selected},
 		})
 	case "own":
 		Avoid(&pod.Spec, key, selected)
+	case "expression":
+		Avoid(&pod.Spec, key, nil).LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{
+			Key: TenantLabel, Operator: OneOf(t, "operator", metav1.LabelSelectorOpIn, metav1.LabelSelectorOpNotIn), Values: []string{"x", "y"},
+		}}
+	case "near":
+		pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
+		pod.Spec.Affinity.PodAffinity = &v1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{
+			Weight: 30, PodAffinityTerm: v1.PodAffinityTerm{TopologyKey: key, LabelSelector: &metav1.LabelSelector{MatchLabels: selected}},
+		}}}
 	case "listed":
 		Avoid(&pod.Spec, key, selected).Namespaces = []string{"other"}
 	case "all":

@@ -122,6 +122,7 @@ func (j *judge) verdict(node string, reluctance placement.Reluctance) Verdict {
 		j.grade(j.nodes[node], reluctance),
 		inZone, choose(gap, 0, 1), inPool, onNode,
 		choose(len(beside(zone, node, j.old)) == 0, 0, choose(len(beside(itself, node, j.old)) > 0, 1, 2)),
+		j.friction(node),
 	}}
 }
 

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 func (j *judge) isPeer(other *v1.Pod) bool {
@@ -37,31 +38,56 @@ func (j *judge) counted(keys []string, domain func(string) string, neverFree fun
 	return all
 }
 
-// softRules returns the pod's wishes to stay away, all as terms.
-func (j *judge) softRules() []v1.PodAffinityTerm {
+// A wish is any soft rule, as a term. Its weight is negative if it attracts.
+type wish struct {
+	v1.PodAffinityTerm
+	weight       int
+	isConstraint bool
+}
+
+func (j *judge) wishes() (all []wish) {
 	if !j.Policy.SoftRules {
 		return nil
 	}
-	var terms []v1.PodAffinityTerm
 	for _, c := range j.pod.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == v1.ScheduleAnyway && c.LabelSelector.Size() > 0 {
-			terms = append(terms, v1.PodAffinityTerm{TopologyKey: c.TopologyKey, LabelSelector: c.LabelSelector})
+			all = append(all, wish{v1.PodAffinityTerm{TopologyKey: c.TopologyKey, LabelSelector: c.LabelSelector}, 100, true})
 		}
 	}
-	if affinity := j.pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		for _, term := range affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
-			terms = append(terms, term.PodAffinityTerm)
-		}
+	affinity := ptr.Deref(j.pod.Spec.Affinity, v1.Affinity{})
+	for _, term := range ptr.Deref(affinity.PodAntiAffinity, v1.PodAntiAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution {
+		all = append(all, wish{term.PodAffinityTerm, int(term.Weight), false})
 	}
-	return terms
+	for _, term := range ptr.Deref(affinity.PodAffinity, v1.PodAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution {
+		all = append(all, wish{term.PodAffinityTerm, -int(term.Weight), false})
+	}
+	return all
+}
+
+// softRules returns the pod's wishes to stay away.
+func (j *judge) softRules() []wish {
+	return slices.DeleteFunc(j.wishes(), func(w wish) bool { return w.weight < 0 })
 }
 
 // isSelected reports whether a soft rule with one of the keys counts other.
 func (j *judge) isSelected(other *v1.Pod, keys []string) bool {
-	return slices.ContainsFunc(j.softRules(), func(term v1.PodAffinityTerm) bool {
-		leftOut := j.selects(term, j.pod) && j.isOtherRevision(other) && !j.Policy.CountOldRevisions
-		return slices.Contains(keys, term.TopologyKey) && j.selects(term, other) && !leftOut
-	})
+	return slices.ContainsFunc(j.softRules(), func(w wish) bool { return slices.Contains(keys, w.TopologyKey) && j.counts(w, other) })
+}
+
+func (j *judge) counts(w wish, other *v1.Pod) bool {
+	leftOut := j.selects(w.PodAffinityTerm, j.pod) && j.isOtherRevision(other) && !j.Policy.CountOldRevisions
+	return j.selects(w.PodAffinityTerm, other) && !leftOut
+}
+
+func (j *judge) friction(node string) (sum int) {
+	for _, w := range j.wishes() {
+		if domain := func(node string) string { return j.nodes[node].Labels[w.TopologyKey] }; domain(node) != "" {
+			sum += w.weight * len(where(beside(domain, node, j.live), func(other *v1.Pod) bool { return j.counts(w, other) }))
+		} else if w.isConstraint {
+			sum += w.weight << 20
+		}
+	}
+	return sum
 }
 
 func (j *judge) selects(term v1.PodAffinityTerm, pod *v1.Pod) bool {

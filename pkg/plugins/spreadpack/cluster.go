@@ -96,13 +96,11 @@ func (c *cluster) read(position int, info fwk.NodeInfo) {
 	c.generations[position] = info.GetGeneration()
 }
 
-func podsOn(infos ...fwk.NodeInfo) iter.Seq[*v1.Pod] {
+func podsOn(info fwk.NodeInfo) iter.Seq[*v1.Pod] {
 	return func(yield func(*v1.Pod) bool) {
-		for _, info := range infos {
-			for _, pod := range info.GetPods() {
-				if !yield(pod.GetPod()) {
-					return
-				}
+		for _, pod := range info.GetPods() {
+			if !yield(pod.GetPod()) {
+				return
 			}
 		}
 	}

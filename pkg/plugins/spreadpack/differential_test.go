@@ -3,13 +3,16 @@ package spreadpack_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/ptr"
@@ -18,9 +21,11 @@ import (
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/internal/testing/oracle"
 	"github.com/spreadpack/spreadpack/internal/testing/testbed"
+	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// TestNarrowingChangesNothingButSpeed decides every pod twice on one cache.
+// TestNarrowingChangesNothingButSpeed decides every pod twice on one cache, whose nodes
+// change meanwhile.
 func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 	var narrowed, full, unschedulable int
 	causes := sets.New[string]()
@@ -29,11 +34,12 @@ func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 		policy := placement.DefaultPolicy()
 		policy.EvenZones = seed%2 == 1
 		h := newHarness(t,
-			testbed.Profile("fast", fmt.Sprintf(`{"evenZones": %t}`, policy.EvenZones)),
+			withPreFilterFirst(seed%4 == 0, testbed.Profile("fast", fmt.Sprintf(`{"evenZones": %t}`, policy.EvenZones))),
 			testbed.Profile("slow", fmt.Sprintf(`{"evenZones": %t, "narrowing": false}`, policy.EvenZones)))
 		c := d.cluster(h)
 
 		for i := range 100 {
+			d.change(h, c)
 			pod := d.pod(fmt.Sprint("p", i))
 			fast, fastErr := h.Decide(h.ctx, framework.NewCycleState(), under("fast", pod))
 			slow, slowErr := h.Decide(h.ctx, framework.NewCycleState(), under("slow", pod))
@@ -73,6 +79,15 @@ func TestNarrowingChangesNothingButSpeed(t *testing.T) {
 	}
 }
 
+// withPreFilterFirst may put SpreadPack's ahead of the others, whose work it then cannot use.
+func withPreFilterFirst(isFirst bool, profile configv1.KubeSchedulerProfile) configv1.KubeSchedulerProfile {
+	if isFirst {
+		profile.Plugins = profile.Plugins.DeepCopy()
+		profile.Plugins.PreFilter.Enabled = []configv1.Plugin{{Name: spreadpack.Name}}
+	}
+	return profile
+}
+
 // preferences returns the raw scores of the stated preferences.
 func preferences(h *harness, pod *v1.Pod, name string) []int {
 	info, err := h.Snapshot.Get(name)
@@ -109,7 +124,7 @@ func (c *randomCluster) judge(policy placement.Policy, pod *v1.Pod) map[string]o
 		all.RefusedBy = c.refusedBy
 	}
 	for _, other := range c.pods {
-		if len(pod.Spec.Volumes) > 0 && len(other.Spec.Volumes) > 0 {
+		if len(pod.Spec.Volumes) > 0 && reflect.DeepEqual(pod.Spec.Volumes, other.Spec.Volumes) {
 			all.VolumeOn = append(all.VolumeOn, other.Spec.NodeName)
 		}
 	}
@@ -161,8 +176,57 @@ func (d dice) cluster(h *harness) *randomCluster {
 	}
 	h.add(c.nodes, c.pods...)
 	h.serveFailed(refused...)
-	h.start(boundClaim(v1.ReadWriteOnce)...)
+	h.start(slices.Concat(boundClaim(v1.ReadWriteOnce), claims(c.nodes))...)
 	return c
+}
+
+// claims returns a claim of each kind that narrowing tells apart, and all that they need.
+func claims(nodes []*v1.Node) []runtime.Object {
+	zonal, local := generate.Volume("zonal", "a-or-b", v1.LabelTopologyZone, "a"), generate.Volume("local", "", v1.LabelHostname, "n7")
+	objects := []runtime.Object{
+		zonal, generate.Bind("default", zonal), local, generate.Bind("default", local),
+		generate.Class("a-or-b", "a", "b"), generate.Claim("default", "unbound", "a-or-b"),
+		generate.Class("only-b", "b"), generate.Volume("spare", "only-b", "disk", "ssd"), generate.Claim("default", "static", "only-b"),
+		generate.DeviceClass(), generate.DeviceClaim("default", "device"),
+	}
+	for _, node := range nodes[:len(nodes)/3] {
+		objects = append(objects, generate.Devices(node.Name, 1))
+	}
+	return objects
+}
+
+// change relabels, taints, cordons or replaces a node, or relabels a pod.
+func (d dice) change(h *harness, c *randomCluster) {
+	// What a pod has just been given is what the next is most likely to want.
+	last := c.pods[len(c.pods)-1]
+	i := slices.IndexFunc(c.nodes, func(node *v1.Node) bool { return node.Name == last.Spec.NodeName })
+	if d.oneIn(2) {
+		i = d.IntN(len(c.nodes))
+	}
+	node := c.nodes[i].DeepCopy()
+	switch d.IntN(7) {
+	case 0:
+		node.Labels["disk"] = d.of("ssd", "hdd")
+	case 1:
+		node.Labels["rack"], node.Labels[v1.LabelTopologyZone] = fmt.Sprint(d.IntN(60)), d.of("a", "b")
+	case 2:
+		node.Spec.Taints = [][]v1.Taint{nil, {softTaint}, {generate.Unneeded}, {{Key: "reserved", Effect: v1.TaintEffectNoSchedule}}}[d.IntN(4)]
+	case 3:
+		node.Spec.Unschedulable = !node.Spec.Unschedulable
+	case 4:
+		// The index must see it gone, so that its ID is free for the node that comes.
+		h.must(h.Cache.RemoveNode(quiet, node))
+		h.choose("fast", generate.Pod("passing", "passing", "1", "", 0))
+		delete(node.Labels, "disk")
+		h.add([]*v1.Node{node})
+	case 5:
+		relabelled := last.DeepCopy()
+		relabelled.Labels["app"], relabelled.ResourceVersion = d.of("web", "other"), generate.NewVersion()
+		h.must(h.Cache.UpdatePod(quiet, last, relabelled))
+		c.pods[len(c.pods)-1] = relabelled
+	}
+	h.Cache.UpdateNode(quiet, c.nodes[i], node)
+	c.nodes[i] = node
 }
 
 func (h *harness) nominate(pod *v1.Pod, node string) {
@@ -181,7 +245,7 @@ func (d dice) pod(name string) *v1.Pod {
 	if d.oneIn(4) {
 		pod.Labels[placement.WorkloadLabel] = d.of("front", "back")
 	}
-	switch d.IntN(18) {
+	switch d.IntN(22) {
 	case 0:
 		pod.Spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{term}}
 	case 1:
@@ -204,6 +268,13 @@ func (d dice) pod(name string) *v1.Pod {
 		generate.Ask(&pod.Spec, generate.GPU)
 	case 11:
 		mount(pod)
+	case 12, 13, 14:
+		generate.UseClaim(&pod.Spec, d.of("zonal", "local", "unbound", "static"))
+	case 15:
+		generate.UseDevice(&pod.Spec, "device")
+	}
+	if d.oneIn(5) {
+		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}
 	}
 	if d.oneIn(4) {
 		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: 80}}

@@ -2,26 +2,21 @@ package spreadpack
 
 import (
 	"context"
-	"hash/crc32"
-	"math"
-	"math/rand/v2"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	fwk "k8s.io/kube-scheduler/framework"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-const (
-	// minNodesToNarrow is the size below which even the stock scheduler looks
-	// at every node, because that is cheap.
-	minNodesToNarrow = 100
-	// sampleSize is the least that the stock scheduler would score.
-	sampleSize = 100
-)
+// minNodesToNarrow is the size below which even the stock scheduler looks at
+// every node, because that is cheap.
+const minNodesToNarrow = 100
 
 // An outcome says whether a cycle was narrowed and, if not, why. The values are
 // metric labels, and so part of the API.
@@ -62,20 +57,37 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	if obstacle, found := pl.obstacle(state, n); found {
 		return nil, obstacle
 	}
-	probe, obstacle := newProbe(ctx, pl.profile(), n)
+	probe := newProbe(ctx, pl.profile(), state, n)
 	if probe == nil {
-		return nil, obstacle
+		return nil, preFiltered
 	}
-	walk := walk{view: n.view, nodes: pl.cluster.nodes, infos: n.nodes, demand: probe.demand}
-	best, outcome := search(ctx, probe, walk)
-	switch {
+	preferences, err := pl.preferences(n.pod, n.view)
+	if err != nil {
+		return nil, pluginFailed
+	}
+	w := &walk{probe: probe, view: n.view, nodes: pl.cluster.nodes, infos: n.nodes, preferences: preferences}
+	if probe.keepsToReach {
+		w.limits = append(w.limits, n.view.Reaches())
+	}
+	if probe.runs(names.NodeResourcesFit) {
+		w.demand = demandOf(n.pod)
+	}
+	volumes := &volumeNeeds{}
+	if probe.runs(names.VolumeBinding) {
+		volumes = pl.storage.needsOf(n.pod)
+		w.limits = append(w.limits, placement.Ask(n.view, volumes.keys, volumes.areMetBy))
+	}
+
+	switch best, outcome := w.search(ctx); {
+	case probe.gaveUp != "":
+		return nil, probe.gaveUp
 	case outcome != narrowed:
 		return nil, outcome
-	case probe.needsSample:
-		return sample(ctx, probe, walk, best), narrowed
+	case volumes.isScored || pl.needsSample(ctx, n.pod, w.info(best.node)):
+		return w.sample(ctx, best), narrowed
 	default:
 		// A cycle with one node skips scoring altogether.
-		return sets.New(best.node.Node().Name), narrowed
+		return sets.New(w.info(best.node).Node().Name), narrowed
 	}
 }
 
@@ -94,10 +106,28 @@ func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) (outcome, bool) {
 		return inPodGroup, true
 	case n.pod.Status.NominatedNodeName != "" || n.pod.Spec.NodeName != "":
 		return hasNode, true
-	case n.missed || wasUnschedulable(n.pod):
+	case n.missed:
 		return failedBefore, true
+	case slices.ContainsFunc(placement.RequiredTerms(n.pod), func(term v1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }):
+		// NodeAffinity narrows the cycle to the nodes that it names.
+		return preFiltered, true
+	case pl.ranksDevices(n.pod):
+		// How well devices match is known only once all nodes are filtered.
+		return wantsDevices, true
 	}
 	return "", false
+}
+
+// ranksDevices reports whether a claim of the pod lists devices in an order of preference.
+func (pl *plugin) ranksDevices(pod *v1.Pod) bool {
+	return pl.profile().filters.Has(names.DynamicResources) && slices.ContainsFunc(pod.Spec.ResourceClaims, func(wish v1.PodResourceClaim) bool {
+		name, _, err := resourceclaim.Name(pod, &wish)
+		if name == nil {
+			return err != nil
+		}
+		claim, err := pl.handle.SharedDRAManager().ResourceClaims().Get(pod.Namespace, *name)
+		return err != nil || slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool { return len(r.FirstAvailable) > 0 })
+	})
 }
 
 // withoutRefusers returns the nodes that have not just refused a pod like this
@@ -107,90 +137,19 @@ func (pl *plugin) withoutRefusers(ctx context.Context, state fwk.CycleState, n n
 	if !pl.profile().catchesMisses || n.missed || state.IsPodGroupSchedulingCycle() || len(n.nodes) == 0 {
 		return nil
 	}
-	probe, _ := newProbe(ctx, pl.profile(), n)
+	probe := newProbe(ctx, pl.profile(), state, n)
 	if probe == nil {
 		return nil
 	}
-	names, oneFits := sets.New[string](), false
+	others, oneFits := sets.New[string](), false
 	for _, node := range n.nodes {
 		if id, _ := n.view.Lookup(node.Node().Name); !n.view.WasRefusedBy(id) {
-			names.Insert(node.Node().Name)
+			others.Insert(node.Node().Name)
 			oneFits = oneFits || probe.fits(ctx, node)
 		}
 	}
 	if !oneFits {
 		return nil
 	}
-	return names
-}
-
-// wasUnschedulable picks out the pods for which a walk would most likely try
-// every node in vain.
-func wasUnschedulable(pod *v1.Pod) bool {
-	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
-	return scheduled != nil && scheduled.Reason == v1.PodReasonUnschedulable
-}
-
-// winner is the best node, with what is needed to find its equals.
-type winner struct {
-	node       fwk.NodeInfo
-	class      []placement.NodeID
-	preference preference
-}
-
-// search returns the first node of the walk that fits, and has both the fewest
-// soft taints and the most affinity of all that fit. If no node has both, the two
-// must be traded, which only a full cycle can do.
-func search(ctx context.Context, probe *probe, walk walk) (winner, outcome) {
-	var best winner
-	bound := preference{taints: math.MaxInt64, affinity: -1}
-	for node, class := range walk.bestFirst() {
-		if !probe.mayFit(node) {
-			continue
-		}
-		p, ok := probe.preference(ctx, node)
-		if !ok {
-			return winner{}, pluginFailed
-		}
-		raised := preference{taints: min(bound.taints, p.taints), affinity: max(bound.affinity, p.affinity)}
-		changesNothing := raised == bound && (best.node != nil || p != bound)
-		if changesNothing || !probe.fits(ctx, node) {
-			continue
-		}
-		bound = raised
-		best = winner{}
-		if p == bound {
-			best = winner{node: node, class: class, preference: p}
-		}
-		if p == probe.ideal {
-			break
-		}
-	}
-	switch {
-	case best.node != nil:
-		return best, narrowed
-	case bound.affinity < 0:
-		return winner{}, fitsNowhere
-	default:
-		return winner{}, tradesOff
-	}
-}
-
-// sample returns the winner and a random choice of its equals, for the stock
-// scorers to choose from. The choice follows the pod's name, so that a simulation
-// can be repeated.
-func sample(ctx context.Context, probe *probe, walk walk, best winner) sets.Set[string] {
-	names := sets.New(best.node.Node().Name)
-	slices.Sort(best.class)
-	random := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(probe.pod.Name))), 0))
-	for _, i := range random.Perm(len(best.class)) {
-		if names.Len() == sampleSize {
-			break
-		}
-		node := walk.info(best.class[i])
-		if p, ok := probe.preference(ctx, node); ok && p == best.preference && probe.fits(ctx, node) {
-			names.Insert(node.Node().Name)
-		}
-	}
-	return names
+	return others
 }

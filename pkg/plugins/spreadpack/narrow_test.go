@@ -13,11 +13,12 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/internal/testing/testbed"
 )
+
+var sampling = testbed.Profile("sampling", `{"softRules": false}`)
 
 func TestWhichPodsAreNarrowed(t *testing.T) {
 	condition := func(reason string) func(*v1.Pod) {
@@ -28,36 +29,49 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 	volume := func(source v1.VolumeSource) func(*v1.Pod) {
 		return func(pod *v1.Pod) { pod.Spec.Volumes = []v1.Volume{{Name: "v", VolumeSource: source}} }
 	}
-	claim := v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}
+	claim := func(name string) func(*v1.Pod) { return func(pod *v1.Pod) { generate.UseClaim(&pod.Spec, name) } }
+	device := func(name string) func(*v1.Pod) { return func(pod *v1.Pod) { generate.UseDevice(&pod.Spec, name) } }
+	ranked, scarce := generate.DeviceClaim("default", "ranked"), generate.DeviceClaim("default", "scarce")
+	request := &ranked.Spec.Devices.Requests[0]
+	request.Exactly, request.FirstAvailable = nil, []resourceapi.DeviceSubRequest{{
+		Name: "best", DeviceClassName: generate.DeviceClass().Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
+	}}
+	scarce.Spec.Devices.Requests[0].Exactly.Count = 2
+	objects := append(boundClaim(v1.ReadWriteOnce), ranked, scarce, generate.DeviceClaim("default", "any"), generate.DeviceClass(), generate.Devices("n7", 1),
+		generate.Class("made", "z1"), generate.Claim("default", "to-make", "made"),
+		generate.Class("kept", "z0", "z1", "z2"), generate.Volume("spare", "kept", v1.LabelTopologyZone, "z1"), generate.Claim("default", "to-find", "kept"))
 	for name, tc := range map[string]struct {
 		edit    func(*v1.Pod)
 		outcome string
 		// nodes is how many a narrowed cycle is left with.
 		nodes int
 	}{
-		"with a token volume":     {volume(v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}), "narrowed", 1},
-		"once gated":              {condition(v1.PodReasonSchedulingGated), "narrowed", 1},
-		"preferring a zone":       {func(pod *v1.Pod) { preferNodes(pod, 5, v1.LabelTopologyZone, "z1") }, "narrowed", 1},
-		"preferring no real node": {func(pod *v1.Pod) { preferNodes(pod, 5, "gpu", "yes") }, "narrowed", 1},
-		"with a claim":            {volume(claim), "narrowed", 100},
-		"with soft spread":        {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway) }, "narrowed", 100},
-		"unschedulable before":    {condition(v1.PodReasonUnschedulable), "retry", 0},
-		"nominated":               {func(pod *v1.Pod) { pod.Status.NominatedNodeName = "n7" }, "nominated", 0},
-		"fitting nowhere":         {func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{"gpu": "yes"} }, "no_fit", 0},
-		"in a profile without it": {func(pod *v1.Pod) { pod.Spec.SchedulerName = "full" }, "disabled", 0},
+		"with a token volume":                  {volume(v1.VolumeSource{Projected: &v1.ProjectedVolumeSource{}}), "narrowed", 1},
+		"once gated":                           {condition(v1.PodReasonSchedulingGated), "narrowed", 1},
+		"preferring a zone":                    {func(pod *v1.Pod) { preferNodes(pod, 5, v1.LabelTopologyZone, "z1") }, "narrowed", 1},
+		"preferring no real node":              {func(pod *v1.Pod) { preferNodes(pod, 5, "gpu", "yes") }, "narrowed", 1},
+		"with a claim":                         {claim("data"), "narrowed", 1},
+		"with a volume to make":                {claim("to-make"), "narrowed", 1},
+		"with a volume to find":                {claim("to-find"), "narrowed", 100},
+		"with a device claim":                  {device("any"), "narrowed", 1},
+		"with ranked devices":                  {device("ranked"), "devices", 0},
+		"with devices that no node has":        {device("scarce"), "devices", 0},
+		"with soft spread":                     {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway) }, "narrowed", 1},
+		"with soft spread that is not counted": {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway).Spec.SchedulerName = "sampling" }, "narrowed", 100},
+		"unschedulable before":                 {condition(v1.PodReasonUnschedulable), "narrowed", 1},
+		"nominated":                            {func(pod *v1.Pod) { pod.Status.NominatedNodeName = "n7" }, "nominated", 0},
+		"fitting nowhere":                      {func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{"gpu": "yes"} }, "no_fit", 0},
+		"in a profile without it":              {func(pod *v1.Pod) { pod.Spec.SchedulerName = "full" }, "disabled", 0},
 		"pinned by name": {func(pod *v1.Pod) {
 			pod.Spec.Affinity = &v1.Affinity{NodeAffinity: &v1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &v1.NodeSelector{
 				NodeSelectorTerms: []v1.NodeSelectorTerm{{MatchFields: []v1.NodeSelectorRequirement{{Key: "metadata.name", Operator: v1.NodeSelectorOpIn, Values: []string{"n7"}}}}},
 			}}}
 		}, "prefilter", 0},
-		"with a device claim": {func(pod *v1.Pod) {
-			pod.Spec.ResourceClaims = []v1.PodResourceClaim{{Name: "gpu", ResourceClaimName: ptr.To("gpu")}}
-		}, "devices", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			legacyregistry.Reset()
-			h := newHarness(t)
-			h.start(append(boundClaim(v1.ReadWriteOnce), &resourceapi.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "gpu"}})...)
+			h := newHarness(t, sampling)
+			h.start(objects...)
 			h.add(grid(150))
 			pod := web("next")
 			tc.edit(pod)
@@ -89,7 +103,7 @@ func TestNarrowingHeedsAffinityThatTheProfileAdds(t *testing.T) {
 }
 
 func TestTheSampleIsDrawnFromAllTiedNodes(t *testing.T) {
-	h := newHarness(t)
+	h := newHarness(t, sampling)
 	h.add(grid(300), generate.On("n0", web("peer")))
 	h.must(h.Cache.UpdateSnapshot(quiet, h.Snapshot))
 
@@ -97,12 +111,25 @@ func TestTheSampleIsDrawnFromAllTiedNodes(t *testing.T) {
 	seen := sets.New[string]()
 	for i := range 40 {
 		pod := spread(web(fmt.Sprint("next-", i)), v1.LabelHostname, v1.ScheduleAnyway)
-		result, status, _ := h.Profiles["spreadpack"].RunPreFilterPlugins(h.ctx, framework.NewCycleState(), pod)
+		result, status, _ := h.Profiles["sampling"].RunPreFilterPlugins(h.ctx, framework.NewCycleState(), pod)
 		h.must(status.AsError())
 		seen = seen.Union(result.NodeNames)
 	}
 	if seen.Len() != 200 || seen.Has("n3") {
 		t.Errorf("the samples had %d nodes, want the 200 outside the peer's zone", seen.Len())
+	}
+}
+
+func TestPreferredPodAffinityFindsItsOneNodeAmongThousands(t *testing.T) {
+	h := newHarness(t)
+	h.add(grid(2000), generate.On("n1234", generate.Pod("cache", "cache", "1", "", 1)), generate.On("n5", generate.Pod("large", "large", "1", "", 2000)))
+	pod := web("next")
+	pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []v1.WeightedPodAffinityTerm{{
+		Weight: 1, PodAffinityTerm: v1.PodAffinityTerm{TopologyKey: v1.LabelHostname, LabelSelector: ofApp("cache")},
+	}}}}
+
+	if got := h.choose("spreadpack", pod); got != "n1234" {
+		t.Errorf("chose %s, want n1234", got)
 	}
 }
 

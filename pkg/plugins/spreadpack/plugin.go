@@ -39,13 +39,13 @@ type plugin struct {
 	handle fwk.Handle
 	args   pluginargs.Args
 	// profile is read on first use: the framework is still being built in New.
-	profile func() profile
+	profile func() *profile
 	metrics profileMetrics
 
 	// These are shared by all profiles, and safe for concurrent use.
 	ledger     *booking.Ledger
 	refusals   *refusal.Log
-	claims     corelisters.PersistentVolumeClaimLister
+	storage    *storage
 	namespaces corelisters.NamespaceLister
 
 	// These belong to the scheduling cycle, of which one runs at a time.
@@ -89,18 +89,20 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		handle:     handle,
 		args:       args,
 		metrics:    newProfileMetrics(handle.ProfileName()),
-		claims:     informers.Core().V1().PersistentVolumeClaims().Lister(),
 		namespaces: informers.Core().V1().Namespaces().Lister(),
 		cluster:    newCluster(args.Policy),
 		missed:     lru.New(maxMissed),
 	}
-	pl.profile = sync.OnceValue(func() profile {
-		p := readProfile(klog.FromContext(ctx), handle)
+	pl.profile = sync.OnceValue(func() *profile {
+		p := readProfile(ctx, handle)
 		pl.steerPreemption(p.preemption)
 		return p
 	})
 	if pl.ledger, err = booking.Join(ctx, informers, handle.ProfileName()); err != nil {
 		return nil, fmt.Errorf("watching other schedulers' pods: %w", err)
+	}
+	if pl.storage, err = watchStorage(informers, handle.ProfileName()); err != nil {
+		return nil, fmt.Errorf("watching volumes: %w", err)
 	}
 	if pl.refusals, err = refusal.Watch(informers); err != nil {
 		return nil, fmt.Errorf("watching failed pods: %w", err)

@@ -1,10 +1,12 @@
 package spreadpack
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -28,12 +30,21 @@ type profile struct {
 	// canNarrow is whether, besides, such a cycle picks what a full one would.
 	canNarrow bool
 
+	// plugins has, by name, those that the framework shows unwrapped, as it does all stock filters.
+	plugins map[string]fwk.Plugin
 	// taints and preemption are the profile's own plugins, or nil.
 	taints     *tainttoleration.TaintToleration
 	preemption *defaultpreemption.DefaultPreemption
 
-	filters        sets.Set[string]
-	weighsAffinity bool
+	filters sets.Set[string]
+	// keepsToReach is whether the filters refuse every node that is out of a pod's reach.
+	keepsToReach bool
+	// hasKnownPreFilters is whether all are known, come before ours, and serve their filters.
+	hasKnownPreFilters bool
+
+	weighsTaints, weighsAffinity bool
+	// hidesMarks is whether our PreScore has the last word on an autoscaler's taints.
+	hidesMarks bool
 	// notExplicit is the scorers that are not explicit, this one included.
 	notExplicit sets.Set[string]
 	// sampleScorers is the stock scorers that should get a choice of nodes
@@ -43,50 +54,63 @@ type profile struct {
 
 // readProfile also logs, as one warning, all that keeps the plugin from working
 // as documented. None of it stops a pod from being scheduled.
-func readProfile(logger klog.Logger, handle fwk.Handle) profile {
+func readProfile(ctx context.Context, handle fwk.Handle) *profile {
 	f, isFramework := handle.(framework.Framework)
 	if !isFramework {
-		return profile{}
+		return &profile{}
 	}
-	plugins := f.ListPlugins()
-	p := profile{
-		framework:      f,
-		filters:        sets.New[string](),
-		weighsAffinity: enables(plugins.Score, names.NodeAffinity),
-		notExplicit:    sets.New[string](),
-	}
-	// This is the one list in which the framework shows its plugins unwrapped.
+	p := &profile{framework: f, plugins: map[string]fwk.Plugin{}}
 	for _, plugin := range f.EnqueueExtensions() {
-		switch plugin := plugin.(type) {
-		case *tainttoleration.TaintToleration:
-			p.taints = plugin
-		case *defaultpreemption.DefaultPreemption:
-			p.preemption = plugin
-		}
+		p.plugins[plugin.Name()] = plugin
 	}
-	for _, filter := range plugins.Filter.Enabled {
-		p.filters.Insert(filter.Name)
-	}
-	for _, scorer := range plugins.Score.Enabled {
-		if explicitScorers.Has(scorer.Name) {
-			continue
-		}
-		p.notExplicit.Insert(scorer.Name)
-		// The walk stands in for NodeResourcesFit. ImageLocality speaks for every
-		// pod, and is not worth scoring every pod for.
-		if !slices.Contains([]string{Name, names.NodeResourcesFit, names.ImageLocality}, scorer.Name) {
-			p.sampleScorers = append(p.sampleScorers, scorer.Name)
-		}
-	}
+	p.taints, _ = p.plugins[names.TaintToleration].(*tainttoleration.TaintToleration)
+	p.preemption, _ = p.plugins[names.DefaultPreemption].(*defaultpreemption.DefaultPreemption)
+	plugins := f.ListPlugins()
+	p.readFilters(plugins)
+	p.readScorers(plugins)
 
 	fixes := ladderFixes(plugins.Score.Enabled)
 	p.catchesMisses = leads(plugins.PostFilter)
-	p.canNarrow = len(fixes) == 0 && p.catchesMisses
+	p.canNarrow = len(fixes) == 0 && p.catchesMisses && !p.addsAffinity(ctx)
 	if fixes = append(fixes, wiringFixes(plugins, f.PercentageOfNodesToScore())...); len(fixes) > 0 {
-		logger.Info("Warning: this profile keeps SpreadPack from placing pods as documented",
+		klog.FromContext(ctx).Info("Warning: this profile keeps SpreadPack from placing pods as documented",
 			"profile", f.ProfileName(), "fix", strings.Join(fixes, "; "))
 	}
 	return p
+}
+
+func (p *profile) readFilters(plugins *config.Plugins) {
+	p.filters = namesOf(plugins.Filter)
+	p.keepsToReach = p.filters.HasAll(names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable)
+	preFilters := namesOf(plugins.PreFilter)
+	p.hasKnownPreFilters = knownPreFilters.IsSuperset(preFilters) &&
+		position(plugins.PreFilter, Name) == preFilters.Len()-1 &&
+		preFilters.IsSuperset(p.filters.Intersection(sets.New(statefulFilters...)))
+}
+
+func (p *profile) readScorers(plugins *config.Plugins) {
+	scorers := namesOf(plugins.Score)
+	p.weighsTaints, p.weighsAffinity = scorers.Has(names.TaintToleration), scorers.Has(names.NodeAffinity)
+	p.hidesMarks = position(plugins.PreScore, Name) > position(plugins.PreScore, names.TaintToleration)
+	p.notExplicit = scorers.Difference(explicitScorers)
+	// The walk stands in for NodeResourcesFit, and knows when VolumeBinding has a say.
+	// ImageLocality speaks for every pod, and is not worth scoring every pod for.
+	p.sampleScorers = sets.List(p.notExplicit.Clone().Delete(Name, names.NodeResourcesFit, names.VolumeBinding, names.ImageLocality))
+}
+
+// addsAffinity reports whether the profile gives all pods preferred terms, which a
+// plugin cannot see. NodeAffinity then has work to do even for a pod with none.
+func (p *profile) addsAffinity(ctx context.Context) bool {
+	scorer, found := p.plugins[names.NodeAffinity].(fwk.PreScorePlugin)
+	return found && p.weighsAffinity && !scorer.PreScore(ctx, framework.NewCycleState(), &v1.Pod{}, nil).IsSkip()
+}
+
+func namesOf(point config.PluginSet) sets.Set[string] {
+	all := sets.New[string]()
+	for _, plugin := range point.Enabled {
+		all.Insert(plugin.Name)
+	}
+	return all
 }
 
 // ladderFixes checks that one point at each step of the order of precedence

@@ -1,6 +1,7 @@
 package spreadpack
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 // surroundings gathers what bears on the pod's ranks from outside the index.
 func (pl *plugin) surroundings(pod *v1.Pod, nodes []fwk.NodeInfo) placement.Surroundings {
 	return placement.Surroundings{
-		Pods:            podsOn(nodes...),
+		PodsOn:          func(id placement.NodeID) iter.Seq[*v1.Pod] { return podsOn(nodes[pl.cluster.nodes[id].position]) },
 		NamespaceLabels: pl.namespaceLabels,
 		RefusedBy:       pl.refusals.Nodes(pod),
 		VolumeOn:        pl.volumeNodes(pod, nodes),
@@ -54,7 +55,7 @@ func (pl *plugin) volumeNodes(pod *v1.Pod, nodes []fwk.NodeInfo) []string {
 }
 
 func (pl *plugin) isSingleNode(namespace, name string) bool {
-	claim, err := pl.claims.PersistentVolumeClaims(namespace).Get(name)
+	claim, err := pl.storage.claims.PersistentVolumeClaims(namespace).Get(name)
 	if err != nil {
 		return false
 	}

@@ -2,43 +2,115 @@ package spreadpack
 
 import (
 	"cmp"
-	"iter"
+	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// walk lists the nodes that have room for a pod, and have not just refused one like it.
+// walk goes through the nodes best first, and spares the probe those that plainly cannot take the pod.
 type walk struct {
-	view   *placement.View
-	nodes  []node
-	infos  []fwk.NodeInfo
+	probe *probe
+	view  *placement.View
+	nodes []node
+	infos []fwk.NodeInfo
+
+	preferences *placement.Answers[preference]
+	// limits and demand are empty where the filters that they anticipate do not run.
+	limits []*placement.Answers[bool]
 	demand demand
 }
 
-func (w walk) info(id placement.NodeID) fwk.NodeInfo { return w.infos[w.nodes[id].position] }
+// winner is the best node, with the class of its equals.
+type winner struct {
+	node  placement.NodeID
+	class []placement.NodeID
+}
 
-// bestFirst yields each node with the class of its equals in rank. Within a
-// class the fullest node comes first, which stands in for the stock scorers.
-func (w walk) bestFirst() iter.Seq2[fwk.NodeInfo, []placement.NodeID] {
-	isOpen := func(id placement.NodeID) bool { return w.nodes[id].room.holds(w.demand) && !w.view.WasRefusedBy(id) }
-	fuller := func(a, b placement.NodeID) int {
-		return cmp.Or(cmp.Compare(w.nodes[b].room.fullnessWith(w.demand), w.nodes[a].room.fullnessWith(w.demand)), int(a-b))
-	}
-	return func(yield func(fwk.NodeInfo, []placement.NodeID) bool) {
-		for class := range w.view.Classes(isOpen) {
-			// The first is nearly always taken, so sort only if it is not.
-			if !yield(w.info(slices.MinFunc(class, fuller)), class) {
-				return
-			}
-			slices.SortFunc(class, fuller)
-			for _, id := range class[1:] {
-				if !yield(w.info(id), class) {
-					return
+func (w *walk) info(id placement.NodeID) fwk.NodeInfo { return w.infos[w.nodes[id].position] }
+
+// search returns the best node of those that fit, and have both the fewest soft
+// taints and the most affinity of all that fit. If no node has both, the two must
+// be traded, which only a full cycle can do.
+func (w *walk) search(ctx context.Context) (winner, outcome) {
+	open := sets.New(slices.Collect(w.preferences.All())...).UnsortedList()
+	slices.SortFunc(open, byAffinity)
+	for i, best := range open {
+		found, fits := w.firstWith(ctx, best)
+		if !fits {
+			continue
+		}
+		for _, other := range open[i+1:] {
+			if other.taints < best.taints {
+				if _, fits := w.firstWith(ctx, other); fits {
+					return winner{}, tradesOff
 				}
 			}
 		}
+		return found, narrowed
 	}
+	return winner{}, fitsNowhere
+}
+
+// firstWith returns the best node of one preference that fits. Within a class the
+// fullest comes first, which stands in for the stock scorers.
+func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) {
+	isOpen := func(id placement.NodeID) bool {
+		for _, limit := range w.limits {
+			if !limit.For(id) {
+				return false
+			}
+		}
+		return w.preferences.For(id) == wanted && w.nodes[id].room.holds(w.demand) && !w.view.WasRefusedBy(id)
+	}
+	for class := range w.view.Classes(isOpen) {
+		// The first is nearly always taken, so sort only if it is not.
+		if first := w.fullest(class); w.probe.fits(ctx, w.info(first)) {
+			return winner{first, class}, true
+		}
+		for _, c := range w.fullestFirst(class)[1:] {
+			if w.probe.fits(ctx, w.info(c.id)) {
+				return winner{c.id, class}, true
+			}
+		}
+	}
+	return winner{}, false
+}
+
+type candidate struct {
+	id       placement.NodeID
+	fullness float32
+}
+
+func (w *walk) candidate(id placement.NodeID) candidate {
+	return candidate{id, w.nodes[id].room.fullnessWith(w.demand)}
+}
+
+func (c candidate) compare(other candidate) int {
+	if c.fullness != other.fullness {
+		return cmp.Compare(other.fullness, c.fullness)
+	}
+	return int(c.id - other.id)
+}
+
+func (w *walk) fullest(class []placement.NodeID) placement.NodeID {
+	best := w.candidate(class[0])
+	for _, id := range class[1:] {
+		if c := w.candidate(id); c.compare(best) < 0 {
+			best = c
+		}
+	}
+	return best.id
+}
+
+func (w *walk) fullestFirst(class []placement.NodeID) []candidate {
+	candidates := make([]candidate, len(class))
+	for i, id := range class {
+		candidates[i] = w.candidate(id)
+	}
+	slices.SortFunc(candidates, candidate.compare)
+	return candidates
 }

@@ -1,0 +1,142 @@
+package placement
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const (
+	// With 30 pods of three such labels each, about one node in 500 passes in vain.
+	sieveWords  = 32
+	bitsPerClue = 5
+	// maxSieveKeys keeps the filters from filling up. A rule with none but further
+	// keys looks at all pods.
+	maxSieveKeys = 64
+)
+
+// A sieve finds the few nodes that may hold a pod with some label, and never misses
+// one. It is a Bloom filter for each node, so its size does not depend on the pods.
+type sieve struct {
+	// keys is those that a rule has asked for. No others are sifted.
+	keys sets.Set[string]
+	// words is by word and then by NodeID, so that a search reads memory in order.
+	words   [sieveWords][]uint64
+	isFresh []bool
+}
+
+// A clue is the bits that one label in one namespace sets in a node's filter.
+type clue struct {
+	word int
+	bits uint64
+}
+
+func clueOf(namespace, key, value string) clue {
+	hash := groupOf(key, namespace, value)
+	c := clue{word: int(hash % sieveWords)}
+	for range bitsPerClue {
+		hash >>= 6
+		c.bits |= 1 << (hash % 64)
+	}
+	return c
+}
+
+// spoil has the node read again before the next search. Pods with no soft rules thus pay nothing.
+func (s *sieve) spoil(id NodeID) {
+	if int(id) < len(s.isFresh) {
+		s.isFresh[id] = false
+	}
+}
+
+// clues returns, for each label that the rule demands, the clues of which a node must have one.
+func (s *sieve) clues(rule *softRule) (all [][]clue) {
+	requirements, _ := rule.selector.Requirements()
+	for _, r := range requirements {
+		isDemand := r.Operator() == selection.Equals || r.Operator() == selection.In
+		if !isDemand || rule.namespaceSelector != nil || !s.admit(r.Key()) {
+			continue
+		}
+		var oneOf []clue
+		for _, namespace := range rule.namespaces {
+			for _, value := range r.ValuesUnsorted() {
+				oneOf = append(oneOf, clueOf(namespace, r.Key(), value))
+			}
+		}
+		all = append(all, oneOf)
+	}
+	return all
+}
+
+func (s *sieve) admit(key string) bool {
+	if !s.keys.Has(key) && s.keys.Len() < maxSieveKeys {
+		s.keys.Insert(key)
+		clear(s.isFresh)
+	}
+	return s.keys.Has(key)
+}
+
+// sift returns the nodes that may hold a pod that one of the rules selects.
+func (x *Index) sift(rules []softRule, podsOn func(NodeID) iter.Seq[*v1.Pod]) []NodeID {
+	s := &x.sieve
+	var found []NodeID
+	for i := range rules {
+		clues := s.clues(&rules[i])
+		if len(clues) == 0 {
+			return slices.Sorted(maps.Values(x.ids))
+		}
+		x.refreshSieve(podsOn)
+		for _, c := range clues[0] {
+			for id, word := range s.words[c.word] {
+				if word&c.bits == c.bits && s.hasAll(NodeID(id), clues[1:]) {
+					found = append(found, NodeID(id))
+				}
+			}
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func (s *sieve) hasAll(id NodeID, clues [][]clue) bool {
+	isSet := func(c clue) bool { return s.words[c.word][id]&c.bits == c.bits }
+	return !slices.ContainsFunc(clues, func(oneOf []clue) bool { return !slices.ContainsFunc(oneOf, isSet) })
+}
+
+func (x *Index) refreshSieve(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
+	s := &x.sieve
+	for len(s.isFresh) < len(x.nodes) {
+		s.isFresh = append(s.isFresh, false)
+		for i := range s.words {
+			s.words[i] = append(s.words[i], 0)
+		}
+	}
+	for id, isFresh := range s.isFresh {
+		if isFresh {
+			continue
+		}
+		var filter [sieveWords]uint64
+		if x.nodes[id].api != nil {
+			filter = s.filterOf(podsOn(NodeID(id)))
+		}
+		for i, word := range filter {
+			s.words[i][id] = word
+		}
+		s.isFresh[id] = true
+	}
+}
+
+func (s *sieve) filterOf(pods iter.Seq[*v1.Pod]) (filter [sieveWords]uint64) {
+	for pod := range pods {
+		for key, value := range pod.Labels {
+			if s.keys.Has(key) {
+				c := clueOf(pod.Namespace, key, value)
+				filter[c.word] |= c.bits
+			}
+		}
+	}
+	return filter
+}
