@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -120,11 +121,17 @@ func (x *Index) SetNode(apiNode *v1.Node, pods iter.Seq[*v1.Pod], used Usage) No
 		// Most updates add or remove one pod and leave the others in their places.
 		// Passing over those spares the slow part, which is fetching their labels.
 		i := len(x.scratch)
+		var r resident
 		if i < len(n.residents) && n.residents[i].version != "" && n.residents[i].version == pod.ResourceVersion {
-			x.scratch = append(x.scratch, n.residents[i])
+			r = n.residents[i]
 		} else {
-			x.scratch = append(x.scratch, x.read(id, pod, held))
+			r = x.read(id, pod)
 		}
+		if slot, isHeld := held[pod.UID]; isHeld && r.revision != notReplicaSet && !metav1.HasAnnotation(pod.ObjectMeta, v1.PodDeletionCost) {
+			r.slot = slot
+			n.hold(pod.UID, slot)
+		}
+		x.scratch = append(x.scratch, r)
 	}
 	x.setResidents(id, x.scratch)
 	return id
@@ -147,7 +154,7 @@ func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	x.regroup(id, apiNode)
 }
 
-func (x *Index) read(id NodeID, pod *v1.Pod, held map[types.UID]Slot) resident {
+func (x *Index) read(id NodeID, pod *v1.Pod) resident {
 	r := resident{version: pod.ResourceVersion}
 	if IsLeaving(pod) {
 		return r
@@ -161,16 +168,8 @@ func (x *Index) read(id NodeID, pod *v1.Pod, held map[types.UID]Slot) resident {
 	if IsNodeAgent(pod) {
 		r.tenant = noGroup
 	}
-	if r.revision == notReplicaSet {
-		return r
-	}
-	var annotated bool
-	if r.slot, annotated = slotOf(pod); !annotated {
-		if slot, isHeld := held[pod.UID]; isHeld {
-			// Read the pod again next time, which renews the hold or ends it.
-			r.slot, r.version = slot, ""
-			x.nodes[id].hold(pod.UID, slot)
-		}
+	if r.revision != notReplicaSet {
+		r.slot, _ = slotOf(pod)
 	}
 	return r
 }

@@ -5,9 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
@@ -72,6 +70,12 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	if probe.runs(names.NodeResourcesFit) {
 		w.demand = demandOf(n.pod)
 	}
+	if probe.runs(names.DynamicResources) {
+		var isKnown bool
+		if w.withDevices, isKnown = pl.deviceNodes(n.pod); !isKnown {
+			return nil, wantsDevices
+		}
+	}
 	volumes := &volumeNeeds{}
 	if probe.runs(names.VolumeBinding) {
 		volumes = pl.storage.needsOf(n.pod)
@@ -111,23 +115,8 @@ func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) (outcome, bool) {
 	case slices.ContainsFunc(placement.RequiredTerms(n.pod), func(term v1.NodeSelectorTerm) bool { return len(term.MatchFields) > 0 }):
 		// NodeAffinity narrows the cycle to the nodes that it names.
 		return preFiltered, true
-	case pl.ranksDevices(n.pod):
-		// How well devices match is known only once all nodes are filtered.
-		return wantsDevices, true
 	}
 	return "", false
-}
-
-// ranksDevices reports whether a claim of the pod lists devices in an order of preference.
-func (pl *plugin) ranksDevices(pod *v1.Pod) bool {
-	return pl.profile().filters.Has(names.DynamicResources) && slices.ContainsFunc(pod.Spec.ResourceClaims, func(wish v1.PodResourceClaim) bool {
-		name, _, err := resourceclaim.Name(pod, &wish)
-		if name == nil {
-			return err != nil
-		}
-		claim, err := pl.handle.SharedDRAManager().ResourceClaims().Get(pod.Namespace, *name)
-		return err != nil || slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool { return len(r.FirstAvailable) > 0 })
-	})
 }
 
 // withoutRefusers returns the nodes that have not just refused a pod like this

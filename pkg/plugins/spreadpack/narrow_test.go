@@ -37,9 +37,12 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 		Name: "best", DeviceClassName: generate.DeviceClass().Name, AllocationMode: resourceapi.DeviceAllocationModeExactCount, Count: 1,
 	}}
 	scarce.Spec.Devices.Requests[0].Exactly.Count = 2
-	objects := append(boundClaim(v1.ReadWriteOnce), ranked, scarce, generate.DeviceClaim("default", "any"), generate.DeviceClass(), generate.Devices("n7", 1),
+	objects := append(boundClaim(v1.ReadWriteOnce), ranked, scarce, generate.DeviceClaim("default", "any"), generate.DeviceClass(),
 		generate.Class("made", "z1"), generate.Claim("default", "to-make", "made"),
 		generate.Class("kept", "z0", "z1", "z2"), generate.Volume("spare", "kept", v1.LabelTopologyZone, "z1"), generate.Claim("default", "to-find", "kept"))
+	for _, node := range grid(150) {
+		objects = append(objects, generate.Devices(node.Name, 1))
+	}
 	for name, tc := range map[string]struct {
 		edit    func(*v1.Pod)
 		outcome string
@@ -55,7 +58,7 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 		"with a volume to find":                {claim("to-find"), "narrowed", 100},
 		"with a device claim":                  {device("any"), "narrowed", 1},
 		"with ranked devices":                  {device("ranked"), "devices", 0},
-		"with devices that no node has":        {device("scarce"), "devices", 0},
+		"with more than any node has":          {device("scarce"), "devices", 0},
 		"with soft spread":                     {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway) }, "narrowed", 1},
 		"with soft spread that is not counted": {func(pod *v1.Pod) { spread(pod, v1.LabelHostname, v1.ScheduleAnyway).Spec.SchedulerName = "sampling" }, "narrowed", 100},
 		"unschedulable before":                 {condition(v1.PodReasonUnschedulable), "narrowed", 1},

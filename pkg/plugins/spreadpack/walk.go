@@ -19,9 +19,10 @@ type walk struct {
 	infos []fwk.NodeInfo
 
 	preferences *placement.Answers[preference]
-	// limits and demand are empty where the filters that they anticipate do not run.
-	limits []*placement.Answers[bool]
-	demand demand
+	// These are empty where the filters that they anticipate do not run.
+	limits      []*placement.Answers[bool]
+	demand      demand
+	withDevices sets.Set[placement.NodeID]
 }
 
 // winner is the best node, with the class of its equals.
@@ -64,7 +65,8 @@ func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) 
 				return false
 			}
 		}
-		return w.preferences.For(id) == wanted && w.nodes[id].room.holds(w.demand) && !w.view.WasRefusedBy(id)
+		return w.preferences.For(id) == wanted && w.nodes[id].room.holds(w.demand) && !w.view.WasRefusedBy(id) &&
+			(w.withDevices == nil || w.withDevices.Has(id))
 	}
 	for class := range w.view.Classes(isOpen) {
 		// The first is nearly always taken, so sort only if it is not.
