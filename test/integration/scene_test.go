@@ -35,6 +35,9 @@ type scene struct {
 // newScene sets a test up on the shared cluster, and clears it afterwards.
 func newScene(t *testing.T, nodes ...*v1.Node) *scene {
 	t.Helper()
+	if shared.scheduler.Exited() {
+		t.Fatalf("the shared scheduler has exited:\n%s", shared.scheduler.Log())
+	}
 	s := &scene{Cluster: shared.Cluster, t: t, ctx: context.WithoutCancel(t.Context())}
 	t.Cleanup(func() { s.must(s.DeleteNodes(s.ctx)) })
 	s.namespace = s.newNamespace()

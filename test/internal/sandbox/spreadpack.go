@@ -133,12 +133,13 @@ func (s *Scheduler) Ready(ctx context.Context) error {
 	})
 }
 
-// InstallAndStart is Install, then one replica that is Ready.
+// InstallAndStart is Install, then one replica that is Ready. Nothing would restart it, so
+// it keeps its lease through a stall of the machine.
 func (c *Cluster) InstallAndStart(ctx context.Context) (*Scheduler, error) {
 	if err := c.Install(ctx); err != nil {
 		return nil, err
 	}
-	scheduler, err := c.StartReplica(ctx, InstallNamespace, InstallName)
+	scheduler, err := c.StartReplica(ctx, InstallNamespace, InstallName, "--leader-elect-lease-duration=4m", "--leader-elect-renew-deadline=3m")
 	if err != nil {
 		return nil, err
 	}
