@@ -7,6 +7,9 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/dynamic-resource-allocation/structured"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
@@ -15,6 +18,11 @@ import (
 // any might. It returns false if a claim is missing or lists devices in an order of
 // preference, for how well those match is known only once all nodes are filtered.
 func (pl *plugin) deviceNodes(pod *v1.Pod) (sets.Set[placement.NodeID], bool) {
+	manager := pl.handle.SharedDRAManager()
+	if manager == nil {
+		// The feature is off, which Kubernetes 1.34 allows.
+		return nil, true
+	}
 	var needsDevice bool
 	for i := range pod.Spec.ResourceClaims {
 		name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
@@ -24,25 +32,41 @@ func (pl *plugin) deviceNodes(pod *v1.Pod) (sets.Set[placement.NodeID], bool) {
 		if name == nil {
 			continue
 		}
-		claim, err := pl.handle.SharedDRAManager().ResourceClaims().Get(pod.Namespace, *name)
+		claim, err := manager.ResourceClaims().Get(pod.Namespace, *name)
 		if err != nil || slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool { return len(r.FirstAvailable) > 0 }) {
 			return nil, false
 		}
-		needsDevice = needsDevice || claim.Status.Allocation == nil && len(claim.Spec.Devices.Requests) > 0
+		needsDevice = needsDevice || claim.Status.Allocation == nil && slices.ContainsFunc(claim.Spec.Devices.Requests, needsAFreeDevice)
 	}
 	if !needsDevice {
 		return nil, true
 	}
-	published, err := pl.handle.SharedDRAManager().ResourceSlices().ListWithDeviceTaintRules()
+	return pl.nodesWithAFreeDevice(manager), true
+}
+
+func needsAFreeDevice(r resourceapi.DeviceRequest) bool {
+	return r.Exactly != nil && !ptr.Deref(r.Exactly.AdminAccess, false)
+}
+
+// nodesWithAFreeDevice returns nil if it cannot tell.
+func (pl *plugin) nodesWithAFreeDevice(manager fwk.SharedDRAManager) sets.Set[placement.NodeID] {
+	published, err := manager.ResourceSlices().ListWithDeviceTaintRules()
+	taken, takenErr := manager.ResourceClaims().ListAllAllocatedDevices()
+	if err != nil || takenErr != nil {
+		return nil
+	}
 	nodes := make(sets.Set[placement.NodeID], len(published))
 	for _, slice := range published {
 		if slice.Spec.NodeName == nil {
 			// These devices serve several nodes.
-			return nil, true
+			return nil
 		}
-		if id, known := pl.cluster.index.Lookup(*slice.Spec.NodeName); known {
+		isFree := func(device resourceapi.Device) bool {
+			return !taken.Has(structured.MakeDeviceID(slice.Spec.Driver, slice.Spec.Pool.Name, device.Name))
+		}
+		if id, known := pl.cluster.index.Lookup(*slice.Spec.NodeName); known && slices.ContainsFunc(slice.Spec.Devices, isFree) {
 			nodes.Insert(id)
 		}
 	}
-	return nodes, err == nil
+	return nodes
 }

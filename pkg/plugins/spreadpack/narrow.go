@@ -31,6 +31,7 @@ const (
 	hasNode      outcome = "nominated"
 	failedBefore outcome = "retry"
 	wantsDevices outcome = "devices"
+	wantsVolumes outcome = "volumes"
 	preFiltered  outcome = "prefilter"
 	pluginFailed outcome = "error"
 	fitsNowhere  outcome = "no_fit"

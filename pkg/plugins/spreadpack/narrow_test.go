@@ -9,9 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/util/feature"
+	featuregatetesting "k8s.io/component-base/featuregate/testing"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/component-base/metrics/testutil"
 	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/pkg/features"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
@@ -39,7 +43,8 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 	scarce.Spec.Devices.Requests[0].Exactly.Count = 2
 	objects := append(boundClaim(v1.ReadWriteOnce), ranked, scarce, generate.DeviceClaim("default", "any"), generate.DeviceClass(),
 		generate.Class("made", "z1"), generate.Claim("default", "to-make", "made"),
-		generate.Class("kept", "z0", "z1", "z2"), generate.Volume("spare", "kept", v1.LabelTopologyZone, "z1"), generate.Claim("default", "to-find", "kept"))
+		generate.Class("kept", "z0", "z1", "z2"), generate.Volume("spare", "kept", v1.LabelTopologyZone, "z1"), generate.Claim("default", "to-find", "kept"),
+		generate.Class("far", "z9"), generate.Volume("far", "far", v1.LabelTopologyZone, "z9"), generate.Claim("default", "in-vain", "far"))
 	for _, node := range grid(150) {
 		objects = append(objects, generate.Devices(node.Name, 1))
 	}
@@ -56,6 +61,7 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 		"with a claim":                         {claim("data"), "narrowed", 1},
 		"with a volume to make":                {claim("to-make"), "narrowed", 1},
 		"with a volume to find":                {claim("to-find"), "narrowed", 100},
+		"with a volume that fits no node":      {claim("in-vain"), "volumes", 0},
 		"with a device claim":                  {device("any"), "narrowed", 1},
 		"with ranked devices":                  {device("ranked"), "devices", 0},
 		"with more than any node has":          {device("scarce"), "devices", 0},
@@ -89,6 +95,41 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 				t.Errorf("outcomes are %v, %v; want one %s", outcomes, err, tc.outcome)
 			}
 		})
+	}
+}
+
+func TestNodesWhoseDevicesAreTakenAreNotTried(t *testing.T) {
+	h, nodes := newHarness(t), grid(150)
+	objects := []runtime.Object{generate.DeviceClass(), generate.DeviceClaim("default", "next")}
+	for _, node := range nodes {
+		slice, claim := generate.Devices(node.Name, 1), generate.DeviceClaim("default", node.Name)
+		if node.Name != "n99" {
+			claim.Status.Allocation = &resourceapi.AllocationResult{Devices: resourceapi.DeviceAllocationResult{Results: []resourceapi.DeviceRequestAllocationResult{
+				{Driver: slice.Spec.Driver, Pool: node.Name, Device: slice.Spec.Devices[0].Name},
+			}}}
+		}
+		objects = append(objects, slice, claim)
+	}
+	h.start(objects...)
+	h.add(nodes)
+	pod := web("next")
+	generate.UseDevice(&pod.Spec, "next")
+
+	if result, err := h.Decide(h.ctx, framework.NewCycleState(), pod); err != nil || result.SuggestedHost != "n99" || result.EvaluatedNodes != 1 {
+		t.Errorf("got %+v, %v; want only n99 to be tried", result, err)
+	}
+}
+
+func TestADeviceClaimIsPassedOverWhereTheFeatureIsOff(t *testing.T) {
+	featuregatetesting.SetFeatureGateEmulationVersionDuringTest(t, feature.DefaultFeatureGate, version.MustParse("1.34"))
+	featuregatetesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.DynamicResourceAllocation, false)
+	h := newHarness(t)
+	h.add(grid(150), generate.On("n7", generate.Pod("host", "db", "1", "shop", 100)))
+	pod := web("next")
+	generate.UseDevice(&pod.Spec, "any")
+
+	if got := h.choose("spreadpack", pod); got != "n7" {
+		t.Errorf("chose %s, want n7", got)
 	}
 }
 

@@ -22,8 +22,11 @@ var (
 		names.NodeName, names.NodeUnschedulable, names.TaintToleration, names.NodeVolumeLimits, names.VolumeBinding, names.DynamicResources)
 )
 
-// maxDeviceSearches is where a full cycle takes over, since it searches many nodes at once.
-const maxDeviceSearches = 100
+// slowFilters search all volumes or devices for each node. After maxSlowRefusals a full
+// cycle takes over, which tries many nodes at once.
+var slowFilters = map[string]outcome{names.VolumeBinding: wantsVolumes, names.DynamicResources: wantsDevices}
+
+const maxSlowRefusals = 32
 
 // probe asks the profile's own filters about a pod, one node at a time.
 type probe struct {
@@ -31,8 +34,8 @@ type probe struct {
 	pod   *v1.Pod
 	state fwk.CycleState
 	// suspect is the filter that refused the last node, and so is likely to refuse the next.
-	suspect  fwk.FilterPlugin
-	refusals int
+	suspect      fwk.FilterPlugin
+	slowRefusals int
 	// gaveUp, once it is set, is why no answer of the probe may be used.
 	gaveUp outcome
 }
@@ -94,10 +97,12 @@ func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	if status.IsSuccess() {
 		return true
 	}
-	if p.refusals++; !status.IsRejected() {
+	if !status.IsRejected() {
 		p.gaveUp = pluginFailed
-	} else if p.refusals == maxDeviceSearches && len(p.pod.Spec.ResourceClaims) > 0 {
-		p.gaveUp = wantsDevices
+	} else if p.suspect != nil && slowFilters[p.suspect.Name()] != "" {
+		if p.slowRefusals++; p.slowRefusals == maxSlowRefusals {
+			p.gaveUp = slowFilters[p.suspect.Name()]
+		}
 	}
 	return false
 }
