@@ -20,7 +20,7 @@ spec:
   shortDescription: Explain, audit and simulate pod placement
   description: |
     Says why a pod is on its node or why it is Pending, how well workloads
-    are spread over zones, and where new pods would land. It only reads.
+    are spread over zones, and where new pods would land. Only "rebalance --apply" writes.
   caveats: |
     For shell completion, put a link to kubectl-spreadpack on your PATH, under
     the name kubectl_complete-spreadpack.

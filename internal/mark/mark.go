@@ -123,8 +123,8 @@ func (m Move) CountOnTarget(pods []*v1.Pod) (count int) {
 func withController(pod *v1.Pod, kind, name string, uid types.UID) *v1.Pod {
 	changed := *pod
 	pod.ObjectMeta.DeepCopyInto(&changed.ObjectMeta)
-	others := slices.DeleteFunc(changed.OwnerReferences, func(owner metav1.OwnerReference) bool { return ptr.Deref(owner.Controller, false) })
-	changed.OwnerReferences = append(others, metav1.OwnerReference{
+	changed.OwnerReferences = slices.DeleteFunc(changed.OwnerReferences, func(owner metav1.OwnerReference) bool { return ptr.Deref(owner.Controller, false) })
+	changed.OwnerReferences = append(changed.OwnerReferences, metav1.OwnerReference{
 		APIVersion: appsv1.SchemeGroupVersion.String(), Kind: kind, Name: name, UID: uid, Controller: ptr.To(true),
 	})
 	return &changed

@@ -2,6 +2,7 @@ package placement_test
 
 import (
 	"maps"
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -26,7 +27,9 @@ func TestRenumberClosesGapsAndLeavesTheUsersCosts(t *testing.T) {
 		return pod
 	}
 	theirs := []*v1.Pod{replica("precious", "b1", "100", true), replica("doomed", "b1", "-100", false), replica("stock", "b1", "", false)}
-	all := append(theirs[:3:3], replica("late", "a1", "-7", true), replica("early", "a2", "-2", true), replica("next", "b1", "-4", true), replica("astray", "bare", "-3", true))
+	all := slices.Concat(theirs, []*v1.Pod{
+		replica("late", "a1", "-7", true), replica("early", "a2", "-2", true), replica("next", "b1", "-4", true), replica("astray", "bare", "-3", true),
+	})
 	view := index.View(all[0], around(index, nil))
 
 	got := map[string]placement.Slot{}

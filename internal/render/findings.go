@@ -45,7 +45,7 @@ func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 	case audit.NoTenant:
 		return "Its pods have no tenant label, so they are not packed with any others.", do("Add the label " + f.Label + " to the pod template.")
 	case audit.Redundant:
-		return "SpreadPack already does what these ask, and they slow it down: " + wordRules(f.Rules) + ".", do("Remove them from the pod template.")
+		return "SpreadPack already does what these ask: " + wordRules(f.Rules) + ".", do("Remove them from the pod template.")
 	case audit.Deadlock:
 		return o.wordDeadlock(f)
 	case audit.OneDisk:

@@ -255,7 +255,8 @@ type answer struct {
 // answerIn skips the lines of progress, which share the log with the JSON.
 func (s *scene) answerIn(log string) (a answer) {
 	s.t.Helper()
-	s.must(json.Unmarshal([]byte(log[strings.Index(log, "{\n"):]), &a))
+	_, rest, _ := strings.Cut(log, "{\n")
+	s.must(json.Unmarshal([]byte("{"+rest), &a))
 	return a
 }
 

@@ -145,10 +145,10 @@ func ladderFixes(scorers []config.Plugin) []string {
 
 func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) []string {
 	var fixes []string
-	if !enables(plugins.PreFilter, Name) || !enables(plugins.Reserve, Name) {
+	if !hasUs(plugins.PreFilter) || !hasUs(plugins.Reserve) {
 		fixes = append(fixes, "leave SpreadPack enabled at preFilter and reserve, as multiPoint does, or it counts nothing")
 	}
-	if !enables(plugins.Filter, Name) || !enables(plugins.Permit, Name) {
+	if !hasUs(plugins.Filter) || !hasUs(plugins.Permit) {
 		fixes = append(fixes, "leave SpreadPack enabled at filter and permit, as multiPoint does, or it takes room that other schedulers have claimed")
 	}
 	if position(plugins.PreScore, Name) < position(plugins.PreScore, names.TaintToleration) {
@@ -166,7 +166,7 @@ func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) []str
 	return fixes
 }
 
-func enables(point config.PluginSet, name string) bool { return position(point, name) >= 0 }
+func hasUs(point config.PluginSet) bool { return position(point, Name) >= 0 }
 
 func position(point config.PluginSet, name string) int {
 	return slices.IndexFunc(point.Enabled, func(p config.Plugin) bool { return p.Name == name })
