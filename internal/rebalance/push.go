@@ -29,14 +29,15 @@ func (s *search) pushIn(in *set, from *host, forSpread bool, admits func(to *hos
 func pushesFor(in *set, from *host, forSpread bool, admits func(*host, placement.Usage) bool) (pushes []step) {
 	size := func(s *set) float64 { return s.need.Assumed.ShareOf(from.size) }
 	leastLiking := in.leastLiking(from)
+	// Where it is room that our pod lacks, and not a zone, one as large would fare no better.
+	lacksRoom := !forSpread && !slices.ContainsFunc(in.shape.hosts, func(h *host) bool { return h != from && takesPacking(h) && in.isWelcome(h, h.used) })
 	for _, h := range in.shape.hosts {
 		// Whether it would do if it were empty rules out most hosts at once.
 		if len(h.movable) == 0 || !in.mayGo(from, h, leastLiking) || !admits(h, placement.Usage{}) {
 			continue
 		}
 		for i, out := range h.movable {
-			// A pod as large as ours in every way is no easier to place, but for the zones.
-			isLarger := !forSpread && out.need.Assumed.Covers(in.need.Assumed) && out.peers.Up() > 1
+			isLarger := lacksRoom && out.need.Assumed.Covers(in.need.Assumed)
 			if isLarger || out.peers == in.peers || out.onlySpread && !forSpread || len(pushes) == maxPushes && size(out) >= size(pushes[maxPushes-1].set) {
 				continue
 			}

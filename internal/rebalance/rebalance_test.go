@@ -55,6 +55,13 @@ func expectRoutes(t *testing.T, r *Report, want ...string) {
 	}
 }
 
+func TestAPodThatItsZoneNeedsPushesAsideOneAsLarge(t *testing.T) {
+	// Only b1 has room. web must stay in a, but api has a second replica there.
+	c := scenery.Nodes("a1", "a2", "b1").Running(app("web", 2, 1000), "a2", "b1").Running(app("api", 3, 1000), "a1", "a1", "b1").
+		Running(pinned(app("db", 1, 1500)), "a1")
+	expectRoutes(t, planFor(t, c, Nodes), "api a1→b1", "web a2→a1")
+}
+
 func ofTenant(tenant string, d *appsv1.Deployment) *appsv1.Deployment {
 	d.Spec.Template.Labels[generate.TenantLabel] = tenant
 	return d
