@@ -130,7 +130,7 @@ func (v *View) avoidAccelerators() {
 // nodes' extended resources it asks for.
 func (v *View) readRequests(pod *v1.Pod) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
-	v.need = Usage{Requested: ofOnePod(requests), Assumed: AssumedRequestOf(pod)}
+	v.need = usageOf(pod, ofOnePod(requests))
 	for name, quantity := range requests {
 		if _, isOffered := v.index.traits.extended[name]; isOffered && !quantity.IsZero() {
 			v.wanted = append(v.wanted, name)

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -21,9 +23,10 @@ func RequestOf(pod *v1.Pod) Resources {
 // assumedRequests is what the stock scorers count for a container that is silent.
 var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("200Mi")}
 
-// AssumedRequestOf is RequestOf as headroom counts it.
-func AssumedRequestOf(pod *v1.Pod) Resources {
-	return ofOnePod(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests}))
+func isSilent(c v1.Container) bool {
+	_, hasCPU := c.Resources.Requests[v1.ResourceCPU]
+	_, hasMemory := c.Resources.Requests[v1.ResourceMemory]
+	return !hasCPU || !hasMemory
 }
 
 func ofOnePod(requests v1.ResourceList) Resources {
@@ -77,8 +80,15 @@ type Usage struct {
 }
 
 // UsageOf returns what one pod takes.
-func UsageOf(pod *v1.Pod) Usage {
-	return Usage{Requested: RequestOf(pod), Assumed: AssumedRequestOf(pod)}
+func UsageOf(pod *v1.Pod) Usage { return usageOf(pod, RequestOf(pod)) }
+
+// usageOf sums the containers a second time only where that could give more.
+func usageOf(pod *v1.Pod, requested Resources) Usage {
+	if !slices.ContainsFunc(pod.Spec.Containers, isSilent) && !slices.ContainsFunc(pod.Spec.InitContainers, isSilent) {
+		return Usage{Requested: requested, Assumed: requested}
+	}
+	assumed := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{NonMissingContainerRequests: assumedRequests})
+	return Usage{Requested: requested, Assumed: ofOnePod(assumed)}
 }
 
 // Plus returns the sum.

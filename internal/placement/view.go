@@ -143,6 +143,9 @@ func (v *View) relate(id NodeID) *nodeView {
 // Lookup returns the ID of the named node, if there is one.
 func (v *View) Lookup(name string) (NodeID, bool) { return v.index.Lookup(name) }
 
+// Request returns what the pod asks for.
+func (v *View) Request() Resources { return v.need.Requested }
+
 // HasTenant reports whether the pod carries a tenant label.
 func (v *View) HasTenant() bool { return v.pod.tenant != noGroup }
 

@@ -88,7 +88,7 @@ func newPlan(b *testing.B, size size) *plan {
 		p.measure(claiming("claims", boundVolume), ours, floor)
 	}
 	p.measure(plain, even, unnarrowed, softSpread, affinity)
-	p.measure(oneDeployment(2000), ours, affinity)
+	p.measure(oneDeployment("one-deployment", 2000), ours, affinity)
 
 	p.fill("ballast", p.fullNodes(), resident("ballast", "none", "{{.Index}}", nodeCPUs*1000-residentsPerNode*residentCPU, false))
 	p.measure(only("90-percent-full"), ours, affinity)

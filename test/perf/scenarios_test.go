@@ -49,8 +49,8 @@ func claiming(name string, c claim) scenario {
 	return scenario{name: name, kinds: []kind{{share: 1, claim: c}}}
 }
 
-func oneDeployment(replicas int) scenario {
-	s := only("one-deployment")
+func oneDeployment(name string, replicas int, edits ...func(*v1.Pod)) scenario {
+	s := only(name, edits...)
 	s.replicas = replicas
 	return s
 }
@@ -106,6 +106,10 @@ func spreadOverZones(p *v1.Pod) {
 
 func tolerate(p *v1.Pod) {
 	p.Spec.Tolerations = []v1.Toleration{{Key: "CriticalAddonsOnly", Operator: v1.TolerationOpExists}}
+}
+
+func takePort(p *v1.Pod) {
+	p.Spec.Containers[0].Ports = []v1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 }
 
 func selectLinux(p *v1.Pod) { p.Spec.NodeSelector = map[string]string{v1.LabelOSStable: "linux"} }

@@ -20,8 +20,9 @@ type cluster struct {
 	// generations and names are in the order of the snapshot's list.
 	generations []int64
 	names       []string
-	// nodes is by placement.NodeID.
-	nodes []node
+	// nodes and takenPorts are by placement.NodeID. Few walks read the second.
+	nodes      []node
+	takenPorts []ports
 }
 
 // node is a copy of what is needed of a NodeInfo, since the scheduler
@@ -90,9 +91,10 @@ func (c *cluster) realign(infos []fwk.NodeInfo) {
 func (c *cluster) read(position int, info fwk.NodeInfo) {
 	id := c.index.SetNode(info.Node(), podsOn(info), usedOn(info))
 	if int(id) == len(c.nodes) {
-		c.nodes = append(c.nodes, node{})
+		c.nodes, c.takenPorts = append(c.nodes, node{}), append(c.takenPorts, nil)
 	}
 	c.nodes[id] = node{position: position, room: roomOf(info)}
+	c.takenPorts[id] = portsTakenOn(info)
 	c.generations[position] = info.GetGeneration()
 }
 

@@ -277,7 +277,7 @@ func (d dice) pod(name string) *v1.Pod {
 		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonUnschedulable}}
 	}
 	if d.oneIn(4) {
-		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: 80}}
+		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{HostPort: 80, Protocol: v1.Protocol(d.of("", "TCP", "UDP")), HostIP: d.of("", "", "10.0.0.1", "10.0.0.2")}}
 	}
 	if d.oneIn(5) {
 		pod.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}

@@ -64,12 +64,15 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	if err != nil {
 		return nil, pluginFailed
 	}
-	w := &walk{probe: probe, view: n.view, nodes: pl.cluster.nodes, infos: n.nodes, preferences: preferences}
+	w := &walk{probe: probe, view: n.view, nodes: pl.cluster.nodes, takenPorts: pl.cluster.takenPorts, infos: n.nodes, preferences: preferences}
 	if probe.keepsToReach {
 		w.limits = append(w.limits, n.view.Reaches())
 	}
 	if probe.runs(names.NodeResourcesFit) {
-		w.demand = demandOf(n.pod)
+		w.demand = demandOf(n.pod, n.view.Request())
+	}
+	if probe.runs(names.NodePorts) {
+		w.ports = portsOf(n.pod)
 	}
 	if probe.runs(names.DynamicResources) {
 		var isKnown bool

@@ -4,6 +4,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
 // demand is the least that a pod needs of a node.
@@ -13,7 +15,10 @@ type demand struct {
 	pods     int64
 }
 
-func demandOf(pod *v1.Pod) demand {
+func demandOf(pod *v1.Pod, request placement.Resources) demand {
+	if pod.Spec.Resources == nil {
+		return demand{milliCPU: request.MilliCPU, memory: request.Memory, pods: 1}
+	}
 	// Pod-level requests are never below the containers' sum, so leaving them
 	// out errs on the low side whatever the feature gates say.
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{SkipPodLevelResources: true})

@@ -13,15 +13,17 @@ import (
 
 // walk goes through the nodes best first, and spares the probe those that plainly cannot take the pod.
 type walk struct {
-	probe *probe
-	view  *placement.View
-	nodes []node
-	infos []fwk.NodeInfo
+	probe      *probe
+	view       *placement.View
+	nodes      []node
+	takenPorts []ports
+	infos      []fwk.NodeInfo
 
 	preferences *placement.Answers[preference]
 	// These are empty where the filters that they anticipate do not run.
 	limits      []*placement.Answers[bool]
 	demand      demand
+	ports       ports
 	withDevices sets.Set[placement.NodeID]
 }
 
@@ -66,7 +68,7 @@ func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) 
 			}
 		}
 		return w.preferences.For(id) == wanted && w.nodes[id].room.holds(w.demand) && !w.view.WasRefusedBy(id) &&
-			(w.withDevices == nil || w.withDevices.Has(id))
+			(w.ports == nil || !w.ports.overlap(w.takenPorts[id])) && (w.withDevices == nil || w.withDevices.Has(id))
 	}
 	for class := range w.view.Classes(isOpen) {
 		// The first is nearly always taken, so sort only if it is not.
