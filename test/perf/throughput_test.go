@@ -25,7 +25,8 @@ import (
 func BenchmarkThroughput(b *testing.B) {
 	dir, plan := resultsDir(b), newPlan(b, sizes[*sizeName])
 	fmt.Printf("Creating %d nodes; scheduler_perf's files go to %s\n", plan.nodes, dir)
-	rates := run(b, dir, plan.configFile(), schedulerperf.WithPrepareFn(plan.showProgress))
+	run(b, dir, plan.configFile(), schedulerperf.WithPrepareFn(plan.showProgress))
+	rates := readRates(b, dir)
 	if len(rates) == 0 {
 		b.Fatalf("there is no rate in %s", dir)
 	}
@@ -38,8 +39,8 @@ func resultsDir(b *testing.B) string {
 	return dir
 }
 
-// run returns scheduler_perf's average pods a second, by the name of each measurement.
-func run(b *testing.B, dir, configFile string, options ...schedulerperf.SchedulerPerfOption) map[string]float64 {
+// run leaves scheduler_perf's results in dir.
+func run(b *testing.B, dir, configFile string, options ...schedulerperf.SchedulerPerfOption) {
 	must(b, os.MkdirAll(dir, 0o750))
 	must(b, flag.Set("data-items-dir", dir))
 	b.Setenv("ARTIFACTS", dir)
@@ -47,7 +48,6 @@ func run(b *testing.B, dir, configFile string, options ...schedulerperf.Schedule
 	if b.Failed() {
 		b.FailNow()
 	}
-	return readRates(b, dir)
 }
 
 func must(b *testing.B, err error) {
@@ -82,7 +82,12 @@ func (p *plan) showProgress(ctx ktesting.TContext) error {
 	return nil
 }
 
+// readRates returns the average pods a second, by the name of each measurement.
 func readRates(b *testing.B, dir string) map[string]float64 {
+	return readResults(b, dir, "SchedulingThroughput", "Average")
+}
+
+func readResults(b *testing.B, dir, metric, field string) map[string]float64 {
 	files, err := filepath.Glob(filepath.Join(dir, "*_benchmark_*.json"))
 	if err != nil || len(files) != 1 {
 		b.Fatalf("want one file of results in %s, got %v, %v", dir, files, err)
@@ -91,13 +96,13 @@ func readRates(b *testing.B, dir string) map[string]float64 {
 	must(b, err)
 	var results schedulerperf.DataItems
 	must(b, json.Unmarshal(data, &results))
-	rates := map[string]float64{}
+	values := map[string]float64{}
 	for _, item := range results.DataItems {
-		if item.Labels["Metric"] == "SchedulingThroughput" {
-			rates[filepath.Base(item.Labels["Name"])] = item.Data["Average"]
+		if item.Labels["Metric"] == metric {
+			values[filepath.Base(item.Labels["Name"])] = item.Data[field]
 		}
 	}
-	return rates
+	return values
 }
 
 func (p *plan) table(rates map[string]float64) string {

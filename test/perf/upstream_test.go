@@ -70,7 +70,8 @@ func BenchmarkUpstream(b *testing.B) {
 			for round := range u.rounds {
 				for _, arm := range arms {
 					dir := filepath.Join(results, fmt.Sprint(u.name, "-", arm.name, "-", round))
-					for _, rate := range run(b, dir, u.configFile(b, arm)) {
+					run(b, dir, u.configFile(b, arm))
+					for _, rate := range u.rates(b, dir) {
 						rates[arm.name] = append(rates[arm.name], rate)
 					}
 				}
@@ -87,6 +88,19 @@ func BenchmarkUpstream(b *testing.B) {
 		must(b, table.Flush())
 		report += text.String()
 	}
+}
+
+// rates goes by the whole time where pods preempt. Those bind in one burst at the end,
+// and the average of the samples says only how that fell between two of them.
+func (u upstream) rates(b *testing.B, dir string) map[string]float64 {
+	if u.dir != "default_preemption" {
+		return readRates(b, dir)
+	}
+	rates := map[string]float64{}
+	for name, seconds := range readResults(b, dir, "SchedulingDuration", "Duration") {
+		rates[name] = float64(u.params["measurePods"]) / seconds
+	}
+	return rates
 }
 
 // fields is a test case, most of which is passed on unread.
