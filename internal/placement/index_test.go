@@ -106,6 +106,36 @@ func TestIndexAgreesWithARecount(t *testing.T) {
 	})
 }
 
+func TestAPodThatDoesNotCountChangesNoOtherNodesRank(t *testing.T) {
+	generate.Check(t, func(t *rapid.T) {
+		index, nodes := placement.NewIndex(generate.RandomPolicy(t)), []*v1.Node{}
+		var pods []*v1.Pod
+		for i := range 4 {
+			nodes = append(nodes, generate.RandomNode(t, fmt.Sprint("n", i)))
+			pods = append(pods, generate.RandomResident(t, fmt.Sprint("p", i), nodes[i].Name))
+			setNode(index, nodes[i], pods)
+		}
+		pod := generate.Confine(t, generate.RandomPod(t, "next"))
+		ranksElsewhere := func() []placement.Rank {
+			view := index.View(pod, around(index, pods))
+			return []placement.Rank{view.Rank(1), view.Rank(2), view.Rank(3)}
+		}
+		want := ranksElsewhere()
+
+		for i := range 8 {
+			other := generate.On("n0", generate.RandomPod(t, fmt.Sprint("other", i)))
+			if view := index.View(pod, around(index, pods)); !view.CountsOthers() || !view.Counts(other) {
+				pods = append(pods, other)
+			}
+		}
+		setNode(index, nodes[0], pods)
+
+		if got := ranksElsewhere(); !slices.Equal(got, want) {
+			t.Fatalf("the ranks went from %+v to %+v", want, got)
+		}
+	})
+}
+
 func expectView(t *rapid.T, index *placement.Index, view *placement.View, want map[string]oracle.Verdict) {
 	var listed []placement.NodeID
 	for class := range view.Classes(func(placement.NodeID) bool { return true }) {

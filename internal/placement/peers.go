@@ -61,6 +61,21 @@ func (v *View) addToPool(id NodeID, pods int32) {
 	}
 }
 
+// Counts reports whether other may bear on the rank of nodes that it is not on.
+func (v *View) Counts(other *v1.Pod) bool {
+	m := v.index.policy.member(other)
+	return m.owner != noGroup && m.owner == v.pod.owner || m.labelled != noGroup && m.labelled == v.pod.labelled || v.isSelected(other)
+}
+
+// CountsOthers reports whether Counts can be true of any pod.
+func (v *View) CountsOthers() bool {
+	return v.pod.owner != noGroup || v.pod.labelled != noGroup || len(v.rules) > 0
+}
+
+func (v *View) isSelected(other *v1.Pod) bool {
+	return slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) })
+}
+
 // A Tie is what another pod is to the pod of a View.
 type Tie struct {
 	// Peer is whether it is of the same workload.
@@ -138,7 +153,7 @@ func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 
 // count adds a pod to the friction of the rules that select it, and then returns its tie.
 func (v *View) count(id NodeID, other *v1.Pod) Tie {
-	if !slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) }) || IsReplaced(other) {
+	if !v.isSelected(other) || IsReplaced(other) {
 		return Tie{}
 	}
 	m := v.index.policy.member(other)

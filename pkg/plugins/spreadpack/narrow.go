@@ -32,6 +32,7 @@ const (
 	failedBefore outcome = "retry"
 	wantsDevices outcome = "devices"
 	wantsVolumes outcome = "volumes"
+	manyNominees outcome = "nominees"
 	preFiltered  outcome = "prefilter"
 	pluginFailed outcome = "error"
 	fitsNowhere  outcome = "no_fit"

@@ -98,6 +98,32 @@ func TestWhichPodsAreNarrowed(t *testing.T) {
 	}
 }
 
+func TestTheWalkEndsWhereNomineesHoldTheRoom(t *testing.T) {
+	for nominees, want := range map[int]string{10: "narrowed", 140: "nominees"} {
+		legacyregistry.Reset()
+		h, nodes := newHarness(t), grid(150)
+		h.add(nodes)
+		var large []runtime.Object
+		for _, node := range nodes[:nominees] {
+			large = append(large, generate.Pod("for-"+node.Name, "large", "1", "", 4000))
+		}
+		h.start(large...)
+		for i, pod := range large {
+			h.nominate(pod.(*v1.Pod), nodes[i].Name)
+		}
+
+		chosen := h.choose("spreadpack", web("next"))
+
+		if len(h.SchedulingQueue.NominatedPodsForNode(chosen)) > 0 {
+			t.Errorf("with %d nominees, chose %s, which has one", nominees, chosen)
+		}
+		outcomes, err := testutil.GetCounterValuesFromGatherer(legacyregistry.DefaultGatherer, "spreadpack_narrowing_total", nil, "outcome")
+		if err != nil || outcomes[want] != 1 {
+			t.Errorf("with %d nominees, outcomes are %v, %v; want one %s", nominees, outcomes, err, want)
+		}
+	}
+}
+
 func TestNodesWhoseDevicesAreTakenAreNotTried(t *testing.T) {
 	h, nodes := newHarness(t), grid(150)
 	objects := []runtime.Object{generate.DeviceClass(), generate.DeviceClaim("default", "next")}

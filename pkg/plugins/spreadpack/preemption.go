@@ -95,13 +95,22 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, victims candidates)
 	if err != nil || pl.pod == nil {
 		return nil
 	}
-	future := make([]fwk.NodeInfo, len(present))
+	pl.cluster.sync(present)
+	view := pl.cluster.index.View(pl.pod, pl.surroundings(pl.pod, present))
+	future := slices.Clone(present)
 	for i, node := range present {
-		future[i] = pl.afterPreemption(ctx, node, victims[node.Node().Name])
+		// Elsewhere than on a candidate, only a nominee that the pod counts can change a rank.
+		switch name := node.Node().Name; {
+		case victims[name] != nil:
+			future[i] = pl.afterPreemption(ctx, node, victims[name].Pods, pl.handle.NominatedPodsForNode(name))
+		case view.CountsOthers():
+			nominees := slices.DeleteFunc(pl.handle.NominatedPodsForNode(name), func(n fwk.PodInfo) bool { return !view.Counts(n.GetPod()) })
+			future[i] = pl.afterPreemption(ctx, node, nil, nominees)
+		}
 	}
 	// A changed copy has a generation of its own, so the next cycle undoes this.
 	pl.cluster.sync(future)
-	view := pl.cluster.index.View(pl.pod, pl.surroundings(pl.pod, future))
+	view = pl.cluster.index.View(pl.pod, pl.surroundings(pl.pod, future))
 
 	ranks := map[string]placement.Rank{}
 	for name := range victims {
@@ -116,12 +125,10 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, victims candidates)
 	return levels
 }
 
-// afterPreemption returns the node without its victims, if it has any, and with
-// the pods nominated for it. Replicas preempt one after another, long before the
-// first of them is bound.
-func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victims *extenderv1.Victims) fwk.NodeInfo {
-	nominees := pl.handle.NominatedPodsForNode(node.Node().Name)
-	if victims == nil && len(nominees) == 0 {
+// afterPreemption returns the node without the victims, and with the nominees.
+// Replicas preempt one after another, long before the first of them is bound.
+func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victims []*v1.Pod, nominees []fwk.PodInfo) fwk.NodeInfo {
+	if len(victims) == 0 && len(nominees) == 0 {
 		return node
 	}
 	node = node.Snapshot()
@@ -131,10 +138,8 @@ func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victim
 			node.AddPodInfo(&framework.PodInfo{Pod: &pod})
 		}
 	}
-	if victims != nil {
-		for _, victim := range victims.Pods {
-			_ = node.RemovePod(klog.FromContext(ctx), victim) // A pod group has victims on other nodes too.
-		}
+	for _, victim := range victims {
+		_ = node.RemovePod(klog.FromContext(ctx), victim) // A pod group has victims on other nodes too.
 	}
 	return node
 }

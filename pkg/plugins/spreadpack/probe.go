@@ -22,10 +22,10 @@ var (
 		names.NodeName, names.NodeUnschedulable, names.TaintToleration, names.NodeVolumeLimits, names.VolumeBinding, names.DynamicResources)
 )
 
-// slowFilters search all volumes or devices for each node. After maxSlowRefusals a full
-// cycle takes over, which tries many nodes at once.
+// slowFilters search all volumes or devices for each node.
 var slowFilters = map[string]outcome{names.VolumeBinding: wantsVolumes, names.DynamicResources: wantsDevices}
 
+// After maxSlowRefusals a full cycle takes over, which tries many nodes at once.
 const maxSlowRefusals = 32
 
 // probe asks the profile's own filters about a pod, one node at a time.
@@ -83,26 +83,34 @@ func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	if p.gaveUp != "" {
 		return false
 	}
-	var status *fwk.Status
 	if p.suspect != nil {
 		// A node must pass each filter without its nominated pods too.
-		status = p.suspect.Filter(ctx, p.state, p.pod, node)
-	}
-	if status.IsSuccess() {
-		status = p.framework.RunFilterPluginsWithNominatedPods(ctx, p.state, p.pod, node)
-		if status.IsRejected() {
-			p.suspect, _ = p.plugins[status.Plugin()].(fwk.FilterPlugin)
+		if status := p.suspect.Filter(ctx, p.state, p.pod, node); !status.IsSuccess() {
+			p.noteRefusal(status, slowFilters[p.suspect.Name()])
+			return false
 		}
 	}
+	status := p.framework.RunFilterPluginsWithNominatedPods(ctx, p.state, p.pod, node)
 	if status.IsSuccess() {
 		return true
 	}
+	slow := slowFilters[status.Plugin()]
+	if p.suspect != nil && p.suspect.Name() == status.Plugin() {
+		// It has just passed the node, so the cause is nominated pods, which are copied each time.
+		slow = manyNominees
+	}
+	p.suspect, _ = p.plugins[status.Plugin()].(fwk.FilterPlugin)
+	p.noteRefusal(status, slow)
+	return false
+}
+
+// noteRefusal takes what made the answer slow, or "".
+func (p *probe) noteRefusal(status *fwk.Status, slow outcome) {
 	if !status.IsRejected() {
 		p.gaveUp = pluginFailed
-	} else if p.suspect != nil && slowFilters[p.suspect.Name()] != "" {
+	} else if slow != "" {
 		if p.slowRefusals++; p.slowRefusals == maxSlowRefusals {
-			p.gaveUp = slowFilters[p.suspect.Name()]
+			p.gaveUp = slow
 		}
 	}
-	return false
 }
