@@ -2,7 +2,9 @@ package perf
 
 import (
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/scheduler/config"
@@ -28,6 +30,7 @@ var (
 	softSpread = arm{name: "soft-spread", profile: v1.DefaultSchedulerName, rule: sandbox.SoftSpreadRule, slow: true}
 	noRules    = arm{name: "no-rules", profile: v1.DefaultSchedulerName, rule: sandbox.NoRule}
 	floor      = arm{name: "floor", profile: "floor", rule: sandbox.NoRule}
+	packing    = arm{name: "most-allocated", profile: "most-allocated", rule: sandbox.NoRule}
 )
 
 // profiles returns the shipped profiles, and those that the other arms need.
@@ -37,5 +40,19 @@ func profiles() []configv1.KubeSchedulerProfile {
 		testbed.Profile(unnarrowed.profile, `{"narrowing": false}`),
 		configv1.KubeSchedulerProfile{SchedulerName: ptr.To(v1.DefaultSchedulerName)},
 		configv1.KubeSchedulerProfile{SchedulerName: ptr.To(floor.profile), Plugins: &configv1.Plugins{PreScore: none, Score: none}},
+		packingProfile(),
 	)
+}
+
+// packingProfile is the stock scheduler, tuned to pack and to be quick. It scores only a sample of the
+// nodes, as the default profile does. Without default spread constraints, it can also reuse the scores of one pod for the next.
+func packingProfile() configv1.KubeSchedulerProfile {
+	return configv1.KubeSchedulerProfile{
+		SchedulerName: ptr.To(packing.profile),
+		Plugins:       &configv1.Plugins{MultiPoint: configv1.PluginSet{Disabled: []configv1.Plugin{{Name: names.NodeResourcesBalancedAllocation}}}},
+		PluginConfig: []configv1.PluginConfig{
+			{Name: names.NodeResourcesFit, Args: runtime.RawExtension{Raw: []byte(`{"scoringStrategy": {"type": "MostAllocated"}}`)}},
+			{Name: names.PodTopologySpread, Args: runtime.RawExtension{Raw: []byte(`{"defaultingType": "List"}`)}},
+		},
+	}
 }

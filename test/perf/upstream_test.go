@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"os/exec"
@@ -26,53 +25,51 @@ import (
 )
 
 // ofReplicas ends the name of a variant whose preemptors are one workload's replicas, and so must be spread.
-// It is not Kubernetes' own, and is left out of the mean.
 const ofReplicas = "OfReplicas"
 
 // An upstream is one of Kubernetes' own test cases, with our sizes for its parameters.
 type upstream struct {
 	dir, name string
 	params    map[string]int
-	// hasFloor is whether the floor is measured too. It differs from the stock profile mostly where a soft rule is scored.
-	hasFloor bool
 }
 
-func upstreams(s size) []upstream {
+// upstreams returns the test cases that make up the geometric mean, and those that are only listed.
+func upstreams(s size) (inMean, others []upstream) {
 	// Some need a node for each pod.
 	nodes, pods := s.upstreamNodes, s.upstreamNodes*3/4
 	usual := map[string]int{"initNodes": nodes, "initPods": nodes / 5, "measurePods": pods}
 	// Half the nodes is upstream's own size for preemption.
 	preempting := map[string]int{"initNodes": nodes / 2, "initPods": 2 * nodes, "measurePods": nodes / 4}
-	return []upstream{
-		{"misc", "SchedulingBasic", usual, false},
-		{"affinity", "SchedulingNodeAffinity", usual, false},
-		{"affinity", "SchedulingPodAffinity", usual, false},
-		{"affinity", "SchedulingPodAntiAffinity", usual, false},
-		{"affinity", "SchedulingPreferredPodAffinity", usual, false},
-		{"affinity", "SchedulingPreferredPodAntiAffinity", usual, true},
-		{"topology_spreading", "TopologySpreading", usual, false},
-		{"topology_spreading", "PreferredTopologySpreading", usual, true},
-		{"volumes", "SchedulingCSIPVs", usual, false},
-		{"batching", "HostPortConflict", map[string]int{"initNodes": nodes, "measurePods": pods, "signatureBatchSize": 10}, false},
-		{"misc", "SchedulingWithExtendedResource", map[string]int{"nodesWithoutExtendedResource": 0, "nodesWithExtendedResource": nodes, "measurePods": pods}, false},
-		{"default_preemption", "PreemptionBasic", preempting, false},
-		{"default_preemption", "PreemptionBasic" + ofReplicas, preempting, false},
-		// These keep the proportions of upstream's largest size. The first two put all pods on one node.
-		{"misc", "SchedulingDaemonset", map[string]int{"initNodes": nodes, "measurePods": 2 * nodes}, false},
-		{"misc", "SchedulingWhileGated", map[string]int{"gatedPods": nodes, "deletingPods": 2 * nodes, "measurePods": 2 * nodes}, false},
-		{"misc", "SchedulingWithMixedChurn", map[string]int{"initNodes": nodes, "measurePods": 2 * nodes}, false},
-		{"default_preemption", "Unschedulable", map[string]int{"initNodes": nodes, "initPods": nodes / 50, "measurePods": 2 * nodes}, false},
-		{"default_preemption", "PreemptionAsync", map[string]int{"initNodes": nodes, "initPods": 4 * nodes, "measurePods": nodes}, false},
+	inMean = []upstream{
+		{"misc", "SchedulingBasic", usual},
+		{"affinity", "SchedulingNodeAffinity", usual},
+		{"affinity", "SchedulingPodAffinity", usual},
+		{"affinity", "SchedulingPodAntiAffinity", usual},
+		{"affinity", "SchedulingPreferredPodAffinity", usual},
+		{"affinity", "SchedulingPreferredPodAntiAffinity", usual},
+		{"topology_spreading", "TopologySpreading", usual},
+		{"topology_spreading", "PreferredTopologySpreading", usual},
+		{"volumes", "SchedulingCSIPVs", usual},
+		{"batching", "HostPortConflict", map[string]int{"initNodes": nodes, "measurePods": pods, "signatureBatchSize": 10}},
+		{"misc", "SchedulingWithExtendedResource", map[string]int{"nodesWithoutExtendedResource": 0, "nodesWithExtendedResource": nodes, "measurePods": pods}},
+		{"default_preemption", "PreemptionBasic", preempting},
 	}
+	others = []upstream{
+		{"default_preemption", "PreemptionBasic" + ofReplicas, preempting},
+		// These keep the proportions of upstream's largest size. The first two put all pods on one node.
+		{"misc", "SchedulingDaemonset", map[string]int{"initNodes": nodes, "measurePods": 2 * nodes}},
+		{"misc", "SchedulingWhileGated", map[string]int{"gatedPods": nodes, "deletingPods": 2 * nodes, "measurePods": 2 * nodes}},
+		{"misc", "SchedulingWithMixedChurn", map[string]int{"initNodes": nodes, "measurePods": 2 * nodes}},
+		{"default_preemption", "Unschedulable", map[string]int{"initNodes": nodes, "initPods": nodes / 50, "measurePods": 2 * nodes}},
+		{"default_preemption", "PreemptionAsync", map[string]int{"initNodes": nodes, "initPods": 4 * nodes, "measurePods": nodes}},
+	}
+	return inMean, others
 }
 
-// runs is those of one arm. Its rates are by the stopwatch, and sampled is scheduler_perf's own average.
-type runs struct{ rates, sampled, cpu []float64 }
+// runs has the figures of one arm, with an entry for each run: pods a second, and milliseconds of CPU a pod.
+type runs struct{ rates, cpu []float64 }
 
 func (r *runs) String() string {
-	if r == nil {
-		return "\t"
-	}
 	return fmt.Sprintf("%.0f (%.0f-%.0f)\t%.2f", median(r.rates), slices.Min(r.rates), slices.Max(r.rates), median(r.cpu))
 }
 
@@ -81,37 +78,14 @@ func (r *runs) add(b *testing.B, u upstream, arm arm, dir string) {
 	watch := &stopwatch{before: u.params["initPods"] + u.params["deletingPods"], measured: u.params["measurePods"]}
 	run(b, dir, u.configFile(b, arm), schedulerperf.WithPrepareFn(watch.start))
 	r.rates, r.cpu = append(r.rates, watch.podsPerSecond()), append(r.cpu, watch.millisecondsPerPod(b, dir))
-	// Pods that preempt are bound in one burst at the end, and a short run may have no sample.
-	if !strings.HasPrefix(u.name, "PreemptionBasic") {
-		r.sampled = slices.AppendSeq(r.sampled, maps.Values(readRates(b, dir)))
-	}
 }
 
-// ratios are those of some workloads, between SpreadPack's median and the stock profile's.
-type ratios []float64
-
-// add returns the new ratio as text, or a dash if an arm has no runs.
-func (r *ratios) add(u upstream, own, stock []float64) string {
-	if len(own) == 0 || len(stock) == 0 {
-		return "-"
-	}
-	ratio := median(own) / median(stock)
-	if !strings.HasSuffix(u.name, ofReplicas) {
-		*r = append(*r, ratio)
-	}
-	return fmt.Sprintf("%.2f", ratio)
-}
-
-// String gives their geometric mean.
-func (r ratios) String() string {
-	if len(r) == 0 {
-		return "-"
-	}
+func geometricMean(ratios []float64) float64 {
 	product := 1.0
-	for _, ratio := range r {
+	for _, ratio := range ratios {
 		product *= ratio
 	}
-	return fmt.Sprintf("%.2f of %d", math.Pow(product, 1/float64(len(r))), len(r))
+	return math.Pow(product, 1/float64(len(ratios)))
 }
 
 // BenchmarkUpstream runs Kubernetes' own workloads, each arm on a control plane of its own. The arms take turns.
@@ -120,20 +94,15 @@ func BenchmarkUpstream(b *testing.B) {
 	must(b, err)
 	root, results := filepath.Join(strings.TrimSpace(string(module)), "test", "integration", "scheduler_perf"), resultsDir(b)
 	size := sizes[*sizeName]
+	arms := []arm{ours, noRules, packing}
 
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "\nPODS/S AT %d NODES\tSPREADPACK\tCPU ms/POD\tSTOCK\tCPU ms/POD\tFLOOR\tCPU ms/POD\t× STOCK\tBY SAMPLES\n", size.upstreamNodes)
-	var timed, sampled ratios
+	fmt.Fprintf(table, "\nPODS/S AT %d NODES\tSPREADPACK\tCPU ms/POD\tDEFAULT\tCPU ms/POD\tMOST ALLOCATED\tCPU ms/POD\t× DEFAULT\t× THE FASTER\n", size.upstreamNodes)
+	var overDefault, overFaster []float64
 	hasRows := false
-	for _, u := range upstreams(size) {
-		arms := []arm{ours, noRules, floor}
-		switch {
-		case *sizeName == "quick":
-			arms = arms[:1]
-		case !u.hasFloor:
-			arms = arms[:2]
-		}
+	inMean, others := upstreams(size)
+	for i, u := range slices.Concat(inMean, others) {
 		byArm := map[string]*runs{}
 		b.Run(u.name, func(b *testing.B) {
 			// Their files name templates by relative paths.
@@ -145,14 +114,24 @@ func BenchmarkUpstream(b *testing.B) {
 				}
 			}
 		})
-		if own, stock := byArm[ours.name], byArm[noRules.name]; own != nil && stock != nil && !b.Failed() {
-			fmt.Fprintf(table, "%s\t%v\t%v\t%v\t%s\t%s\n", u.name, own, stock, byArm[floor.name],
-				timed.add(u, own.rates, stock.rates), sampled.add(u, own.sampled, stock.sampled))
-			hasRows = true
+		// The flag -bench may have left this test case out.
+		if len(byArm) == 0 || b.Failed() {
+			continue
+		}
+		own, stock, packed := byArm[ours.name], byArm[noRules.name], byArm[packing.name]
+		toDefault := median(own.rates) / median(stock.rates)
+		toFaster := min(toDefault, median(own.rates)/median(packed.rates))
+		fmt.Fprintf(table, "%s\t%v\t%v\t%v\t%.2f\t%.2f\n", u.name, own, stock, packed, toDefault, toFaster)
+		hasRows = true
+		if i < len(inMean) {
+			overDefault = append(overDefault, toDefault)
+			overFaster = append(overFaster, toFaster)
 		}
 	}
+	if len(overDefault) > 0 {
+		fmt.Fprintf(table, "Geometric mean of the first %d\t\t\t\t\t\t\t%.2f\t%.2f\n", len(overDefault), geometricMean(overDefault), geometricMean(overFaster))
+	}
 	if hasRows {
-		fmt.Fprintf(table, "Geometric mean\t\t\t\t\t\t\t%v\t%v\n", timed, sampled)
 		must(b, table.Flush())
 		report += text.String()
 	}
