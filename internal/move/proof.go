@@ -27,6 +27,8 @@ type Memory struct {
 	unanswered Progress
 	// restart is nil until a restart's eviction has been tried.
 	restart *restart
+	// whyNotEvicted is what has last held up a restart's eviction, or "".
+	whyNotEvicted string
 }
 
 // watch notes the state of the new pod, which may be nil. It returns false if that pod has
@@ -113,4 +115,8 @@ func likeliest(pods []*v1.Pod, onTrial types.UID) *v1.Pod {
 		}
 	}
 	return nil
+}
+
+func isRunningUnready(pod *v1.Pod) bool {
+	return pod.Status.Phase == v1.PodRunning && !podutil.IsPodReady(pod)
 }

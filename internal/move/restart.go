@@ -12,39 +12,67 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/access"
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// A restart is a pod whose eviction has been tried. Nothing of it is kept in the cluster: after
-// a crash, the state of the workload's pods holds the next restart back.
+// A restart is what a process remembers once it has tried to evict a claimed pod. None of it is stored in the
+// cluster. After a crash, the workload's missing or unready pod is what holds the next restart back.
 type restart struct {
 	old *v1.Pod
-	// known is its controller's pods at that time. standbys is those of them that ran but were not ready, as one
-	// does that waits for a lease. Such a pod may take the old one's place.
-	known, standbys sets.Set[types.UID]
-	deadline        time.Time
+	// known has the pods of the old pod's controller, at the time of the eviction.
+	known sets.Set[types.UID]
+	// standbys has the known pods that ran but were not ready, as a pod does that waits for a lease.
+	// Such a pod may take the old pod's place.
+	standbys sets.Set[types.UID]
+	// deadline is when a successor must have turned ready.
+	deadline time.Time
 }
 
-// AdvanceRestart evicts a claimed pod, and then watches its successor.
+func newRestart(old *v1.Pod, siblings []*v1.Pod, deadline time.Time) *restart {
+	r := &restart{old: old, known: sets.New[types.UID](), standbys: sets.New[types.UID](), deadline: deadline}
+	for _, sibling := range siblings {
+		r.known.Insert(sibling.UID)
+		if sibling.UID != old.UID && isRunningUnready(sibling) {
+			r.standbys.Insert(sibling.UID)
+		}
+	}
+	return r
+}
+
+// AdvanceRestart evicts a claimed pod, and then watches its successor. It returns an error only if it could not
+// read the cluster, or must read it again.
 func (c Client) AdvanceRestart(ctx context.Context, name types.NamespacedName, guard Guard) (Progress, error) {
+	progress, err := c.stepRestart(ctx, name, guard)
+	if err != nil {
+		// If reads fail too, the API server is down. Its errors so far then say nothing about this pod.
+		guard.failingSince = time.Time{}
+		guard.whyNotEvicted = ""
+	}
+	return progress, err
+}
+
+func (c Client) stepRestart(ctx context.Context, name types.NamespacedName, guard Guard) (Progress, error) {
 	pod, err := c.getClaimed(ctx, name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return Progress{}, err
-	case guard.restart == nil && pod == nil:
+	}
+	hasTriedEviction := guard.restart != nil
+	switch {
+	case !hasTriedEviction && pod == nil:
 		return Progress{Result: EndedElsewhere}, nil
-	case guard.restart == nil:
+	case !hasTriedEviction:
 		return c.evictClaimed(ctx, pod, guard)
 	}
 	siblings, wanted, err := c.siblingsOf(ctx, guard.restart.old)
 	if err != nil {
 		return Progress{}, err
 	}
-	if pod != nil && pod.UID == guard.restart.old.UID && !guard.restart.isMigrating(siblings) {
+	// The UID matters because a StatefulSet's new pod has the old pod's name.
+	isStillThere := pod != nil && pod.UID == guard.restart.old.UID
+	if isStillThere && !guard.restart.isMigrating(siblings) {
 		return c.evictClaimed(ctx, pod, guard)
 	}
 	return c.watchSuccessor(ctx, siblings, wanted, guard)
@@ -68,7 +96,8 @@ func (c Client) getClaimed(ctx context.Context, name types.NamespacedName) (*v1.
 	return pod, nil
 }
 
-// release takes the claim off a pod. One that cannot be taken off soon lapses.
+// release takes the claim off a pod, and returns the progress that it is given. Only a conflict is worth
+// another try. After any other error the claim stays, and lapses within a minute.
 func (c Client) release(ctx context.Context, pod *v1.Pod, progress Progress) (Progress, error) {
 	released := pod.DeepCopy()
 	Unclaim(released)
@@ -78,6 +107,7 @@ func (c Client) release(ctx context.Context, pod *v1.Pod, progress Progress) (Pr
 	return progress, nil
 }
 
+// evictClaimed makes the last checks before a restart. It then evicts the pod, waits, or calls the restart off.
 func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Progress, error) {
 	objection, err := guard.Objection(pod, nil, false)
 	if err != nil {
@@ -87,43 +117,49 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 	if err != nil {
 		return Progress{}, err
 	}
-	if guard.restart != nil && guard.restart.isMigrating(siblings) {
-		// The last try has taken effect while the rules were asked. The next look follows it.
+	// Other processes ignore a claim that has lapsed, so no eviction may be sent that could arrive after that.
+	isClaimLapsing := !IsClaimed(pod, time.Now().Add(claimMargin))
+	switch {
+	case guard.restart != nil && guard.restart.isMigrating(siblings):
+		// The last try has taken effect during these checks. The next look follows the migration.
 		return Progress{}, nil
-	}
-	if objection != "" {
+	case objection != "":
 		return c.release(ctx, pod, Progress{Result: Undone, Why: objection})
+	case isClaimLapsing && guard.whyNotEvicted != "":
+		return c.release(ctx, pod, Progress{Result: Denied, Why: guard.whyNotEvicted})
+	case isClaimLapsing:
+		// Nothing speaks against the pod. An outage has used up the time, so the next plan may claim the pod again.
+		return c.release(ctx, pod, Progress{Result: Undone, Why: "its claim lapsed before the pod could be evicted"})
 	}
-	if !IsClaimed(pod, time.Now().Add(claimMargin)) {
-		return c.release(ctx, pod, Progress{Result: Denied, Why: cmp.Or(guard.unanswered.Why, "evicting the pod: its claim has lapsed")})
-	}
-	// The others must really serve, and not only seem to.
+	// The other replicas must really serve. On a node that has just died, they would still look ready.
 	others := slices.DeleteFunc(slices.Clone(siblings), func(sibling *v1.Pod) bool { return sibling.UID == pod.UID })
 	if silence, err := c.silenceAmong(ctx, others, guard.Memory); silence != "" {
-		guard.unanswered.Why = "evicting the pod: " + silence
+		guard.whyNotEvicted = "evicting the pod: " + silence
 		return Progress{Why: silence}, err
 	}
 	grace := time.Duration(ptr.Deref(cmp.Or(c.GracePeriod, pod.Spec.TerminationGracePeriodSeconds), 0)) * time.Second
-	guard.restart = &restart{old: pod, known: sets.New[types.UID](), standbys: sets.New[types.UID](), deadline: time.Now().Add(grace + StartLimit + guard.MinReady)}
-	for _, sibling := range siblings {
-		guard.restart.known.Insert(sibling.UID)
-		if sibling.UID != pod.UID && sibling.Status.Phase == v1.PodRunning && !podutil.IsPodReady(sibling) {
-			guard.restart.standbys.Insert(sibling.UID)
-		}
-	}
-	switch err := c.evict(ctx, pod); {
-	case access.IsDenied(err) || err != nil && guard.hasFailedFor(undoAfter):
-		return c.release(ctx, pod, Progress{Result: Denied, Why: err.Error()})
-	case access.IsStale(err):
-		return Progress{}, nil
-	case err != nil:
-		// The next look shows whether it has reached the server after all.
-		if !apierrors.IsTooManyRequests(err) {
-			guard.failingSince = cmp.Or(guard.failingSince, time.Now())
-		}
-		guard.unanswered.Why = err.Error()
-		return Progress{Why: err.Error()}, nil
+	// This is noted first, since the eviction may take effect even if its answer is lost.
+	guard.restart = newRestart(pod, siblings, time.Now().Add(grace+StartLimit+guard.MinReady))
+	if err := c.evict(ctx, pod); err != nil {
+		return c.afterFailedEviction(ctx, pod, err, guard)
 	}
 	c.Record(ctx, controllerOf(pod), v1.EventTypeNormal, "Restarting", fmt.Sprintf("Evicted %s from %s, to start it on another node", pod.Name, pod.Spec.NodeName))
 	return Progress{Why: "the pod was evicted, and has no successor yet"}, nil
+}
+
+// afterFailedEviction gives the restart up, or leaves it open for another try.
+func (c Client) afterFailedEviction(ctx context.Context, pod *v1.Pod, err error, guard Guard) (Progress, error) {
+	if access.IsDenied(err) || guard.hasFailedFor(undoAfter) {
+		return c.release(ctx, pod, Progress{Result: Denied, Why: err.Error()})
+	}
+	guard.whyNotEvicted = err.Error()
+	if access.IsStale(err) {
+		// Most likely the pod has just changed, and the next look shows how.
+		return Progress{}, nil
+	}
+	// A spent disruption budget is no failure, and is waited for until the claim lapses.
+	if !apierrors.IsTooManyRequests(err) {
+		guard.failingSince = cmp.Or(guard.failingSince, time.Now())
+	}
+	return Progress{Why: err.Error()}, nil
 }

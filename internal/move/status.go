@@ -142,8 +142,8 @@ func (s *status) isOvertaken() bool {
 // ready and an older one is not, since the ReplicaSet would then drop the older one.
 func (s *status) canBeUndone() bool {
 	spare := s.replacement()
-	isAiling := func(pod *v1.Pod) bool { return pod.Status.Phase == v1.PodRunning && !podutil.IsPodReady(pod) }
-	return !s.isOvertaken() && (spare == nil || !podutil.IsPodReady(spare) || !slices.ContainsFunc(s.siblings(), isAiling))
+	wouldDropAnother := spare != nil && podutil.IsPodReady(spare) && slices.ContainsFunc(s.siblings(), isRunningUnready)
+	return !s.isOvertaken() && !wouldDropAnother
 }
 
 // siblings returns the pods that the ReplicaSet counts.
