@@ -53,7 +53,7 @@ demo sandbox:
 .PHONY: test test-unit test-integration test-binaries
 test: test-unit test-integration ## Run the unit and integration tests
 test-unit: ## Run the tests that need no control plane
-	$(GO_TEST) ./internal/... ./pkg/... ./test/compare/ ./test/docs/
+	$(GO_TEST) ./internal/... ./pkg/... ./test/compare/ ./test/docs/ ./test/faults/
 test-integration: test-binaries ## Run the tests on a real control plane
 	$(GO_TEST) -count=1 -timeout=40m ./test/integration/ $(TEST_FLAGS)
 test-binaries: build control-plane image-tool bin/helm

@@ -10,31 +10,6 @@ import (
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
-func TestABurstBesideTheStockSchedulerOverbooksNoNode(t *testing.T) {
-	t.Parallel()
-	// Together they ask for a little more than there is, so both want each node's last room.
-	s := newScene(t, sandbox.Grid(abc, nil, 6, 8)...)
-	// The sandbox's own stock scheduler would be done within its head start. This one takes 10 s to send its Bindings.
-	config := s.file(fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection: {leaderElect: false}
-clientConnection: {kubeconfig: %q, qps: 20, burst: 20}
-profiles: [{schedulerName: slow}]`, s.Kubeconfig))
-	slow, err := s.Run(s.absolute(root+"/bin/control-plane"), "kube-scheduler", "--config="+config, "--secure-port=0")
-	s.must(err)
-	t.Cleanup(slow.Terminate)
-	s.must(s.CatchUp(s.ctx, "slow"))
-	apps := map[string]string{"theirs": "slow", "ours": "spreadpack"}
-	for name, scheduler := range apps {
-		s.must(s.Deploy(s.ctx, s.app(name, 200, 400, under(scheduler))))
-	}
-	for name, scheduler := range apps {
-		s.awaitTried(name, 200)
-		s.must(s.CatchUp(s.ctx, scheduler))
-	}
-	s.expectNoOverbooking()
-}
-
 func TestNoPodIsBoundBesideOneThatThenLosesItsNode(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 2, 4)...)

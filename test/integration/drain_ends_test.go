@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/spreadpack/spreadpack/internal/placement"
-	"github.com/spreadpack/spreadpack/internal/testing/generate"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -45,7 +44,7 @@ func TestTheDeadPodsOfADrainedNodeAreReplacedAtOnce(t *testing.T) {
 	s.addOtherNodes()
 	release := s.Stall(s.namespace)
 	drainer := s.drainer("a-1", "--skip-wait-for-delete-timeout=1")
-	s.awaitTwin()
+	s.awaitSurgePod()
 
 	_, err := s.Client.CoreV1().Nodes().Patch(s.ctx, "a-1", types.MergePatchType, []byte(`{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`), metav1.PatchOptions{}, "status")
 	s.must(err)
@@ -56,41 +55,6 @@ func TestTheDeadPodsOfADrainedNodeAreReplacedAtOnce(t *testing.T) {
 
 	s.awaitReady("web", 3)
 	s.expectText(s.expectExit(drainer, 0), "Moved 1 pod, restarted 0, and took 2 away")
-}
-
-func TestAScaleUpInMidProofIsNoFailure(t *testing.T) {
-	t.Parallel()
-	s := stockScene(t, map[string]int32{"web": 1})
-	drainer := s.drainer("a-1", "--min-ready=5s")
-	s.awaitLog(drainer, "must stay so")
-
-	// These never turn ready, and some have names that come before the new pod's.
-	t.Cleanup(s.Stall(s.namespace))
-	s.shell("scale deployment/web --replicas=9 -n " + s.namespace)
-
-	s.expectText(s.expectExit(drainer, 0), "Moved 1 pod")
-}
-
-func TestALeasesHolderIsRestartedIfNoOtherPodTurnsReady(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, sandbox.Node("a-1", "a", "", 4))
-	vault := s.app("vault", 1, 100, under(stock))
-	vault.Spec.ProgressDeadlineSeconds = new(int32(10))
-	lease := generate.Lease("leader", time.Now())
-	lease.Namespace = s.namespace
-	lease.Spec.HolderIdentity = new(s.deploy(vault).Pods[0].Name + "_1")
-	_, err := s.Client.CoordinationV1().Leases(s.namespace).Create(s.ctx, lease, metav1.CreateOptions{})
-	s.must(err)
-	s.addOtherNodes()
-	release := s.Stall(s.namespace)
-	drainer := s.drainer("a-1", "--allow=downtime")
-	_, standby := s.awaitTwin()
-
-	_, err = s.Client.CoreV1().Pods(s.namespace).Patch(s.ctx, standby.Name, types.MergePatchType, []byte(`{"status":{"phase":"Running"}}`), metav1.PatchOptions{}, "status")
-	s.must(err)
-	release()
-
-	s.expectText(s.expectExit(drainer, 0), "Holds a lease, and will be restarted", "Moved 0 pods, and restarted 1")
 }
 
 func TestADrainsNewPodPreemptsPausePods(t *testing.T) {

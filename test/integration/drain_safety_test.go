@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -105,48 +104,6 @@ func TestTwoDrainsDoNotCountOnOneGap(t *testing.T) {
 	s.awaitLog(s.drainer("a-1", "--allow=downtime"), "has no successor yet")
 
 	s.expectText(s.drain(1, "a-2", "--allow=downtime"), "The other nodes lack the room")
-}
-
-// expectWaitFor has a node's kubelet miss its heartbeat, and checks that a drain of a-1 evicts nothing until it is back.
-func (s *scene) expectWaitFor(node string) {
-	s.t.Helper()
-	leases := s.Client.CoordinationV1().Leases(v1.NamespaceNodeLease)
-	lease, err := leases.Create(s.ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NewMicroTime(time.Now().Add(-20 * time.Second)))},
-	}, metav1.CreateOptions{})
-	s.must(err)
-	s.deleteAfterwards(leases, lease.Name)
-	witness, drainer := s.watch(), s.drainer("a-1", "--allow=restart")
-
-	s.awaitLog(drainer, node+" has not renewed its lease")
-	if seen := s.testimony(witness); seen.Evicted > 0 {
-		s.t.Errorf("the witness saw %+v", seen)
-	}
-	s.until("the drain to end", func() bool {
-		lease.Spec.RenewTime = new(metav1.NowMicro())
-		lease, err = leases.Update(s.ctx, lease, metav1.UpdateOptions{})
-		s.must(err)
-		return drainer.Exited()
-	})
-	s.expectExit(drainer, 0)
-}
-
-func TestNoPodIsEvictedWhileItsNewNodeIsSilent(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, sandbox.Node("a-1", "a", "", 4))
-	s.deploy(s.app("web", 1, 100, under(stock)))
-	s.must(errors.Join(s.AddNodes(s.ctx, sandbox.Node("b-1", "b", "", 4)), s.CatchUp(s.ctx, stock)))
-	s.expectWaitFor("b-1")
-}
-
-func TestNoPodIsRestartedWhileTheOtherReplicasNodeIsSilent(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, sandbox.Grid([]string{"a"}, nil, 2, 4)...)
-	s.database("db", 2, func(t *v1.PodTemplateSpec) {
-		t.Spec.Affinity = requireApart(s.app("db", 0, 0)).Spec.Template.Spec.Affinity
-	})
-	s.addOtherNodes()
-	s.expectWaitFor("a-2")
 }
 
 func TestALabelOpensNoWindow(t *testing.T) {

@@ -20,8 +20,6 @@ import (
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
-const patchOfNode = "PATCH nodes"
-
 // drainer starts "drain --yes".
 func (s *scene) drainer(args ...string) *sandbox.Process {
 	s.t.Helper()
@@ -86,8 +84,8 @@ func (s *scene) expectNoDip(witness *sandbox.Witness) sandbox.Testimony {
 	return seen
 }
 
-// awaitTwin returns the marked pod and its replacement, once that has a node.
-func (s *scene) awaitTwin() (marked, twin *v1.Pod) {
+// awaitSurgePod returns the marked pod and its replacement, once that has a node.
+func (s *scene) awaitSurgePod() (marked, surge *v1.Pod) {
 	s.t.Helper()
 	s.until("a move to be open", func() bool {
 		layout := s.layout()
@@ -96,10 +94,10 @@ func (s *scene) awaitTwin() (marked, twin *v1.Pod) {
 		if len(old) == 0 || len(fresh) == 0 {
 			return false
 		}
-		marked, twin = &old[0], &fresh[0]
+		marked, surge = &old[0], &fresh[0]
 		return true
 	})
-	return marked, twin
+	return marked, surge
 }
 
 func (s *scene) endPods(pods []v1.Pod) {
@@ -193,10 +191,10 @@ func TestADrainUndoesAMoveWhoseNewPodCrashes(t *testing.T) {
 	t.Parallel()
 	s := stockScene(t, map[string]int32{"web": 2})
 	witness, drainer := s.watch(), s.drainer("a-1", "--min-ready=1h")
-	_, twin := s.awaitTwin()
+	_, surge := s.awaitSurgePod()
 	s.awaitLog(drainer, "must stay so")
 
-	s.report(twin, restartedAfterCrash)
+	s.report(surge, restartedAfterCrash)
 
 	s.expectText(s.expectExit(drainer, 1), "undone, because the new pod has crashed", "Mend the cause, and run this again")
 	s.expectCounts("nodes", s.settle().PerNode(), map[string]int{"a-1": 2})
@@ -209,7 +207,7 @@ func TestCtrlCUndoesADrainsMovesAndASecondRunResumes(t *testing.T) {
 	s := stockScene(t, map[string]int32{"web": 1})
 	witness, release := s.watch(), s.Stall(s.namespace)
 	drainer := s.drainer("a-1")
-	s.awaitTwin()
+	s.awaitSurgePod()
 
 	drainer.Interrupt()
 
@@ -236,7 +234,7 @@ func TestAnAbandonedDrainIsEndedWithNoSchedulerToHelp(t *testing.T) {
 			s.budget("web", intstr.FromInt32(1), ofApp("web"))
 			witness, release := s.watch(), s.Stall(s.namespace)
 			drainer := s.drainer("a-1")
-			marked, _ := s.awaitTwin()
+			marked, _ := s.awaitSurgePod()
 			drainer.Kill()
 			release()
 			s.awaitReady("web", 2)

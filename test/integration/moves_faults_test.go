@@ -165,20 +165,6 @@ func TestAMoveThatGoesWrongIsUndone(t *testing.T) {
 	}
 }
 
-func TestAMoveIsUndoneAtItsDeadline(t *testing.T) {
-	t.Parallel()
-	s, _ := oneMoveDue(t)
-	witness := s.watch()
-	defer s.Stall(s.namespace)()
-	mover := s.mover()
-
-	s.expire(s.awaitOpenMove())
-
-	s.expectText(s.expectExit(mover, 1), "not available by the deadline")
-	s.expectNoHarm(witness)
-	s.expectCounts("zones", s.layout().PerZone(), map[string]int{"a": 2})
-}
-
 func TestCtrlCUndoesTheOpenMoves(t *testing.T) {
 	t.Parallel()
 	s, _ := oneMoveDue(t)

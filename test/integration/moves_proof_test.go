@@ -10,17 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
-
-// awaitTrial returns the new pod of the open move, once the mover has seen it ready.
-func (s *scene) awaitTrial(mover *sandbox.Process) *v1.Pod {
-	s.t.Helper()
-	marked := s.awaitOpenMove()
-	s.awaitLog(mover, "must stay so")
-	return &s.layout().Where(func(pod *v1.Pod) bool { return pod.Annotations[placement.ReplacesAnnotation] == marked.Name }).Pods[0]
-}
 
 func (s *scene) awaitLog(process *sandbox.Process, text string) {
 	s.t.Helper()
@@ -38,33 +29,6 @@ func (s *scene) report(pod *v1.Pod, status string) {
 
 // restartedAfterCrash is a container with no readiness probe, whose pod is ready again at once.
 const restartedAfterCrash = `"ready":true,"restartCount":1,"state":{"running":{}},"lastState":{"terminated":{"exitCode":3,"reason":"Error"}}`
-
-func TestANewPodThatFailsItsTrialIsDroppedAtOnce(t *testing.T) {
-	t.Parallel()
-	for why, fail := range map[string]func(*scene, *v1.Pod){
-		"its container app exited with code 3": func(s *scene, pod *v1.Pod) { s.report(pod, restartedAfterCrash) },
-		"did not stay ready":                   func(s *scene, pod *v1.Pod) { s.setReady(pod, false) },
-	} {
-		t.Run(why, func(t *testing.T) {
-			s, _ := oneMoveDue(t)
-			witness, mover := s.watch(), s.mover("--min-ready=1h")
-
-			fail(s, s.awaitTrial(mover))
-
-			s.expectText(s.expectExit(mover, 1), "undone, because the new pod", why, "A move failed in the last hour")
-			if seen := s.expectNoHarm(witness); seen.Evicted > 0 {
-				t.Errorf("the witness saw %+v", seen)
-			}
-			s.expectCounts("zones", s.layout().PerZone(), map[string]int{"a": 2})
-		})
-	}
-}
-
-func TestANewPodThatStaysReadyTakesOver(t *testing.T) {
-	t.Parallel()
-	s, _ := oneMoveDue(t)
-	s.expectText(s.rebalance("--min-ready=1s"), "must stay so for 1s", "Moved 1 pod")
-}
 
 func TestAPodThatFailsAfterItsMoveEndsItsDeploymentsMoves(t *testing.T) {
 	t.Parallel()

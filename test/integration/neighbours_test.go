@@ -17,10 +17,8 @@ import (
 	"k8s.io/client-go/informers"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	"github.com/spreadpack/spreadpack/internal/scheduler/booking"
-	"github.com/spreadpack/spreadpack/internal/scheduler/config"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -156,44 +154,6 @@ func TestNominationsAreHonouredByPriority(t *testing.T) {
 	}
 }
 
-// scaleUp adds nodes of 4 CPUs for pods that are all Pending, and checks that each
-// node is filled but not overbooked.
-func (s *scene) scaleUp(nodes int, oneByOne bool, apps ...*appsv1.Deployment) {
-	s.t.Helper()
-	s.must(s.Deploy(s.ctx, apps...))
-	for _, app := range apps {
-		s.awaitTried(app.Name, int(*app.Spec.Replicas))
-	}
-	for i := range nodes {
-		s.must(s.AddNodes(s.ctx, sandbox.Node(fmt.Sprint("n", i), abc[i%3], "", 4)))
-		if oneByOne || i == nodes-1 {
-			s.until("the new nodes to be filled", func() bool {
-				layout := s.layout()
-				for node := range layout.Nodes {
-					if layout.On(node).MilliCPU() < 3500 {
-						return len(layout.Overbooked()) > 0
-					}
-				}
-				return true
-			})
-		}
-	}
-	for _, app := range apps {
-		s.must(s.CatchUp(s.ctx, app.Spec.Template.Spec.SchedulerName))
-	}
-	s.expectNoOverbooking()
-}
-
-func TestANewNodeIsFilledButNotBookedTwice(t *testing.T) {
-	t.Parallel()
-	for _, oneByOne := range []bool{true, false} {
-		t.Run(fmt.Sprint("one by one: ", oneByOne), func(t *testing.T) {
-			s := newScene(t)
-			s.scaleUp(8, oneByOne, s.app("theirs", 10, 1500, under(stock)), s.app("ours", 20, 1000))
-		})
-	}
-}
-
 func TestPreemptionStopsWhereTheOtherSchedulerRefillsTheRoom(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, sandbox.Node("only", "", "", 4))
@@ -213,22 +173,6 @@ func TestPreemptionStopsWhereTheOtherSchedulerRefillsTheRoom(t *testing.T) {
 	if got := evictions(); got != 1 {
 		t.Errorf("%d evictions, want 1", got)
 	}
-}
-
-func TestTwoReleasesDoNotBothWaitAndThenCollide(t *testing.T) {
-	t.Parallel()
-	s := newScene(t)
-	cfg := config.BuiltIn()
-	cfg.Profiles = cfg.Profiles[:1]
-	cfg.Profiles[0].SchedulerName = ptr.To("second")
-	text, err := yaml.Marshal(cfg)
-	s.must(err)
-	second, err := s.StartScheduler(s.ctx, "--kubeconfig="+s.Kubeconfig, "--leader-elect=false", "--config="+s.file(string(text)))
-	s.must(err)
-	t.Cleanup(second.Terminate)
-	s.must(second.Ready(s.ctx))
-
-	s.scaleUp(3, true, s.app("theirs", 4, 3500, under("second")), s.app("ours", 8, 2000))
 }
 
 func TestAPodWaitsOnlyForRoomThatIsContested(t *testing.T) {

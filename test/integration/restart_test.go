@@ -3,8 +3,6 @@ package integration
 import (
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
-	"github.com/spreadpack/spreadpack/internal/move"
 	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
@@ -69,42 +66,6 @@ func (s *scene) expectOneAtATime(witness *sandbox.Witness, evictions int) {
 	}
 }
 
-func TestKillingADrainAtAnyStepLosesNothing(t *testing.T) {
-	t.Parallel()
-	for _, method := range []string{"move", "restart"} {
-		// The writes are the cordon, and then four for a move, or three for a restart.
-		for step := 1; step <= 5; step++ {
-			t.Run(fmt.Sprintf("%s, after write %d", method, step), func(t *testing.T) {
-				s := newScene(t, sandbox.Node("a-1", "a", "", 4))
-				if method == "restart" {
-					s.database("db", 3)
-				} else {
-					s.deploy(s.app("db", 3, 100, under(stock)))
-				}
-				s.addOtherNodes()
-				witness, g := s.watch(), s.newGate()
-				drainer := g.drainer("a-1", "--allow=restart")
-				for range step {
-					g.next(drainer).pass()
-				}
-				held := g.next(drainer)
-				drainer.Kill()
-				held.drop()
-
-				s.drain(0, "a-1", "--allow=restart")
-
-				s.awaitReady("db", 3)
-				s.expectEmpty("a-1")
-				if method == "restart" {
-					s.expectOneAtATime(witness, 3)
-				} else if seen := s.expectNoDip(witness); seen.Created != 3 {
-					t.Errorf("the witness saw %+v", seen)
-				}
-			})
-		}
-	}
-}
-
 func TestASecondRunWaitsForTheSuccessorOfTheFirst(t *testing.T) {
 	t.Parallel()
 	s := restartsDue(t)
@@ -120,27 +81,6 @@ func TestASecondRunWaitsForTheSuccessorOfTheFirst(t *testing.T) {
 
 	s.expectExit(second, 0)
 	s.expectOneAtATime(witness, 3)
-}
-
-func TestTheFirstSuccessorThatFailsStopsItsWorkloadsRestarts(t *testing.T) {
-	t.Parallel()
-	for why, fail := range map[string]func(*scene, *v1.Pod){
-		"its container app exited with code 3": func(s *scene, pod *v1.Pod) { s.report(pod, restartedAfterCrash) },
-		"did not stay ready":                   func(s *scene, pod *v1.Pod) { s.setReady(pod, false) },
-	} {
-		t.Run(why, func(t *testing.T) {
-			s := restartsDue(t)
-			s.age()
-			witness, drainer := s.watch(), s.drainer("a-1", "--allow=restart", "--min-ready=1h")
-			s.awaitLog(drainer, "must stay so")
-
-			fail(s, s.awaitSuccessor())
-
-			s.expectText(s.expectExit(drainer, 1), "the restart has failed", why, "A restart has failed: 2 pods")
-			s.expectOneAtATime(witness, 1)
-			s.events("RestartFailed", 1)
-		})
-	}
 }
 
 func TestARestartIsCalledOffIfThingsChangeBeforeItsEviction(t *testing.T) {
@@ -251,60 +191,6 @@ func TestARestartSurvivesWhatHappensToItsStatefulSet(t *testing.T) {
 			})
 		})
 	}
-}
-
-func TestOneWorkloadsFailingRestartHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	for name, tc := range map[string]struct {
-		write string
-		code  int
-	}{
-		"its claims are denied":    {patchOfPod, http.StatusForbidden},
-		"its evictions are denied": {eviction, http.StatusForbidden},
-		"its evictions get 503":    {eviction, http.StatusServiceUnavailable},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sandbox.Node("a-1", "a", "", 4))
-			s.database("a-hooked", 2)
-			s.database("db", 3)
-			s.addOtherNodes()
-			witness, g := s.watch(), s.newGate()
-			g.fault = func(w http.ResponseWriter, r *http.Request, _ http.Handler) bool {
-				isHooked := describe(r) == tc.write && strings.Contains(r.URL.Path, "-hooked-")
-				if isHooked {
-					w.WriteHeader(tc.code)
-				}
-				return isHooked
-			}
-			g.open()
-
-			s.expectText(s.expectExit(g.drainer("a-1", "--allow=restart"), 1), "not begun, because", "restarted 3", "has denied its move: 2 pods")
-			s.expectOneAtATime(witness, 3)
-			for _, pod := range s.layout().Pods {
-				if metav1.HasAnnotation(pod.ObjectMeta, move.ClaimAnnotation) {
-					t.Errorf("%s is still claimed", pod.Name)
-				}
-			}
-		})
-	}
-}
-
-func TestARestartWhoseAnswersAreLostIsMadeOnce(t *testing.T) {
-	t.Parallel()
-	s := restartsDue(t)
-	witness, g := s.watch(), s.newGate()
-	g.fault = func(w http.ResponseWriter, r *http.Request, server http.Handler) bool {
-		if describe(r) == patchOfNode {
-			return false
-		}
-		server.ServeHTTP(httptest.NewRecorder(), r)
-		w.WriteHeader(http.StatusGatewayTimeout)
-		return true
-	}
-	g.open()
-
-	s.expectText(s.expectExit(g.drainer("a-1", "--allow=restart"), 0), "restarted 3")
-	s.expectOneAtATime(witness, 3)
 }
 
 func TestARestartRidesOutARestartOfTheAPIServer(t *testing.T) {

@@ -29,9 +29,9 @@ func TestScaleDownKeepsZones(t *testing.T) {
 				s := newScene(t, sandbox.Grid(abc, []string{"blue", "green"}, 4, 4)...)
 				var apps []*appsv1.Deployment
 				target := map[string]int32{}
-				for twin := range 3 {
+				for repeat := range 3 {
 					for _, step := range [][2]int32{{9, 3}, {12, 6}, {7, 3}, {6, 2}} {
-						name := fmt.Sprintf("from-%d-to-%d-%d", step[0], step[1], twin)
+						name := fmt.Sprintf("from-%d-to-%d-%d", step[0], step[1], repeat)
 						apps, target[name] = append(apps, s.app(name, step[0], 100+50*random.Int64N(5), under(profile))), step[1]
 					}
 				}

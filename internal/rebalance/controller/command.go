@@ -118,7 +118,7 @@ Outside a cluster it needs only --kubeconfig.`,
 	flags.Var(&o.maxPlaceholderCPU, "max-placeholder-cpu", "The most CPU that those may ask for together.")
 	flags.DurationVar(&o.placeholders.Timeout, "placeholder-timeout", 15*time.Minute, "How long a placeholder may wait for its node.")
 	flags.StringVar(&o.bindAddress, "bind-address", "127.0.0.1", "The address on which to serve /metrics and /healthz.")
-	flags.IntVar(&o.port, "port", 10260, "The port on which to serve them, by plain HTTP.")
+	flags.IntVar(&o.port, "port", 10260, "The port on which to serve them, by plain HTTP. With 0, they are not served.")
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Work only while holding the lease.")
 	flags.StringVar(&o.lease.Name, "leader-elect-resource-name", component, "The name of the lease.")
 	flags.StringVar(&o.lease.Namespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "The namespace of the lease.")
@@ -214,11 +214,13 @@ func (o *options) run(ctx context.Context) error {
 		return err
 	}
 	defer c.watcher.Close()
-	stopServing, err := c.serve(ctx, net.JoinHostPort(o.bindAddress, strconv.Itoa(o.port)))
-	if err != nil {
-		return err
+	if o.port != 0 {
+		stopServing, err := c.serve(ctx, net.JoinHostPort(o.bindAddress, strconv.Itoa(o.port)))
+		if err != nil {
+			return err
+		}
+		defer stopServing()
 	}
-	defer stopServing()
 	klog.FromContext(ctx).Info("Starting the rebalancer", "version", config.Version(), "mode", o.mode, "goals", o.goalNames)
 	if !o.leaderElect {
 		c.run(ctx)

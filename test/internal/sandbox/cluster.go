@@ -85,6 +85,16 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	return c, nil
 }
 
+// Adopt returns a Cluster whose control plane the caller runs. It starts only the fake kubelets.
+func Adopt(ctx context.Context, config *rest.Config) (*Cluster, error) {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Client: client, Config: config}
+	return c, c.startKubelets(ctx)
+}
+
 // Stop ends every process of the cluster and removes its files.
 func (c *Cluster) Stop() error {
 	for _, cleanup := range slices.Backward(c.cleanups) {
