@@ -31,6 +31,7 @@ type builder struct {
 	scale   keep.Scale
 }
 
+// newModel reads the world into a model: the nodes, what the cluster needs of them, and each workload's pods.
 func newModel(ctx context.Context, w *world.World, measured *measure.Cluster, o *Options) (*model, error) {
 	b := &builder{
 		model: &model{
@@ -47,17 +48,20 @@ func newModel(ctx context.Context, w *world.World, measured *measure.Cluster, o 
 		return nil, err
 	}
 	b.prices = price.Find(w, measured.Everywhere.Nodes, o.Prices)
+	// Finding the needs is costly. Only the goals that are not urgent may empty a node, so only they need them, and so
+	// does the list of spare nodes.
 	if o.NamesSpare || slices.ContainsFunc(o.Goals, func(goal Goal) bool { return !goal.Traits().IsUrgent }) {
 		if err := b.readNeeds(ctx, w, measured, all); err != nil {
 			return nil, err
 		}
 	}
 	for i, measuredWorkload := range measured.Workloads {
-		o.tell("Finding the pods that may move: %d workloads so far", i)
+		o.reportProgress("Finding the pods that may move: %d workloads so far", i)
 		if err := b.addWorkload(ctx, measuredWorkload); err != nil {
 			return nil, fmt.Errorf("%s: %w", measuredWorkload.ID, err)
 		}
 	}
+	// The search goes through the workloads in this order, and so takes those of one tenant together.
 	slices.SortStableFunc(b.workloads, func(a, b *replicas) int { return cmp.Compare(a.sets[0].tenant, b.sets[0].tenant) })
 	if why := w.Lacks("poddisruptionbudgets"); why != "" && len(b.workloads) > 0 {
 		w.Note("No pod was held back for its disruption budget, because %s.", why)
@@ -65,9 +69,12 @@ func newModel(ctx context.Context, w *world.World, measured *measure.Cluster, o 
 	return b.model, nil
 }
 
+// readNeeds finds what the cluster needs of its nodes, such as room for the reserve. It marks the nodes that must not be
+// emptied, and gives the model the two checks that say whether any other node can be spared.
 func (b *builder) readNeeds(ctx context.Context, w *world.World, measured *measure.Cluster, all []*v1.Node) error {
-	// Packing takes no pool from a workload, since spreading would only win it back.
-	needs, err := capacity.Find(ctx, capacity.NewMachines(w, measured, all, b.prices, ""), capacity.Policy{Pools: math.MaxInt, RemoteStorage: b.RemoteStorage})
+	// A workload must keep all its pools. If packing took one away, the goal Spread would only win it back.
+	policy := capacity.Policy{Pools: math.MaxInt, RemoteStorage: b.RemoteStorage}
+	needs, err := capacity.Find(ctx, capacity.NewMachines(w, measured, all, b.prices, ""), policy)
 	if err != nil {
 		return err
 	}
@@ -81,8 +88,10 @@ func (b *builder) readNeeds(ctx context.Context, w *world.World, measured *measu
 	return nil
 }
 
+// loadOf returns what a pod takes of a node.
 func (b *builder) loadOf(pod *v1.Pod) load { return load{placement.UsageOf(pod), b.scale.OfPod(pod)} }
 
+// addNodes adds the nodes to the model, with the pods on them that belong to no workload.
 func (b *builder) addNodes(w *world.World, all []*v1.Node) {
 	for id, apiNode := range all {
 		targetHold := b.judge.TargetHold(apiNode)
@@ -91,20 +100,26 @@ func (b *builder) addNodes(w *world.World, all []*v1.Node) {
 			machine: candidate.MachineOf(apiNode), tenants: map[string]int{},
 			isClosed: targetHold.Holds(), isOpened: b.Opened.Has(apiNode.Name),
 		}
+		// Karpenter consolidates such a node itself, so packing neither empties nor fills it.
 		if b.judge.IsLeftToKarpenter(apiNode) {
 			n.drainHold = candidate.Hold{Reason: candidate.KarpentersNode}
 			n.isKept = true
 			n.onlyUrgent = true
 		}
+		// The user would not expect a node that is in service to be passed over, so the report names it.
 		if targetHold.Reason == candidate.NewPodsFail {
 			b.left = append(b.left, Left{Hold: targetHold, Node: n.Name})
 		}
 		b.nodes = append(b.nodes, n)
 		b.byName[n.Name] = n
 	}
-	// These are of no workload, but take room.
+	// DaemonSet pods, mirror pods and pods that are on their way out count for no workload, but they take room.
 	for _, pod := range world.All[*v1.Pod](w) {
-		if n := b.byName[pod.Spec.NodeName]; n != nil && !workload.IsFinished(pod) && (placement.IsReplaced(pod) || placement.IsNodeAgent(pod)) {
+		n := b.byName[pod.Spec.NodeName]
+		if n == nil || workload.IsFinished(pod) {
+			continue
+		}
+		if placement.IsReplaced(pod) || placement.IsNodeAgent(pod) {
 			b.place(n, "", b.loadOf(pod))
 		}
 	}
@@ -129,7 +144,8 @@ func (b *builder) readOrder(ctx context.Context, w *world.World) error {
 	return nil
 }
 
-// addWorkload puts a workload's pods on the model's nodes. Those that may move also become sets, for the search to shift.
+// addWorkload puts a workload's pods on the model's nodes. The pods that may move are also gathered into sets, one for
+// each owner, and those sets are what the search moves.
 func (b *builder) addWorkload(ctx context.Context, w *measure.Workload) error {
 	profile := b.layoutOf(w.Scheduler)
 	r := &replicas{Workload: w, sites: profile.sites, onDemand: b.judge.CountOnDemand(w.Pods)}
@@ -162,7 +178,7 @@ func (b *builder) addWorkload(ctx context.Context, w *measure.Workload) error {
 	return nil
 }
 
-// placeMovable puts a set's pods on their nodes.
+// placeMovable adds pods that may move to a set, and puts them on their nodes in the model.
 func (b *builder) placeMovable(s *set, pods []*v1.Pod) {
 	s.count = len(pods)
 	s.costs = b.costsOf(s.Candidate, pods)
@@ -176,9 +192,11 @@ func (b *builder) placeMovable(s *set, pods []*v1.Pod) {
 	}
 }
 
-// placeStaying puts the pods that must stay on their nodes, and returns the others.
+// placeStaying puts the pods that must stay on their nodes in the model, notes why they stay, and returns the pods that
+// may move. The pods all have one owner, whose candidate is c. It may be nil if none of them is in the plan's scope.
 func (b *builder) placeStaying(c *candidate.Candidate, pods []*v1.Pod, policy *placement.Policy) (movable []*v1.Pod) {
-	first := len(b.left)
+	// This owner's entries in the report will begin here.
+	ownerStart := len(b.left)
 	for _, pod := range pods {
 		n := b.byName[pod.Spec.NodeName]
 		if n == nil {
@@ -192,15 +210,16 @@ func (b *builder) placeStaying(c *candidate.Candidate, pods []*v1.Pod, policy *p
 				continue
 			}
 			// The report has one entry for each owner and reason, not one for each pod.
-			if i := slices.IndexFunc(b.left[first:], func(l Left) bool { return l.Hold == hold }); i >= 0 {
-				b.left[first+i].Pods++
+			if i := slices.IndexFunc(b.left[ownerStart:], func(l Left) bool { return l.Hold == hold }); i >= 0 {
+				b.left[ownerStart+i].Pods++
 			} else {
 				b.left = append(b.left, Left{Hold: hold, Workload: c.ID, Pods: 1})
 			}
 		}
 		b.held[pod.UID] = hold
 		// A pod that is out of scope, or held for good, rules out emptying its node. A hold that may pass does not.
-		if !hold.Holds() || hold.Lasts() {
+		isOutOfScope := !hold.Holds()
+		if isOutOfScope || hold.Lasts() {
 			n.isKept = true
 		}
 		n.staying.Add(pod)
@@ -209,6 +228,7 @@ func (b *builder) placeStaying(c *candidate.Candidate, pods []*v1.Pod, policy *p
 	return movable
 }
 
+// costsOf returns the deletion costs of the pods by node, lowest first. It returns nil if no pod has a cost.
 func (b *builder) costsOf(c *candidate.Candidate, pods []*v1.Pod) map[*node][]int {
 	if !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return c.OwnCost(pod) != 0 }) {
 		return nil
@@ -224,22 +244,34 @@ func (b *builder) costsOf(c *candidate.Candidate, pods []*v1.Pod) map[*node][]in
 	return costs
 }
 
+// place counts a pod on a node. The tenant is empty for a pod that counts for none.
 func (b *builder) place(n *node, tenant string, need load) {
 	n.used = n.used.Plus(need)
 	b.countTenant(n, tenant, +1)
 }
 
+// newSet returns a set, as yet without pods, for a candidate that belongs to the workload r.
 func (b *builder) newSet(ctx context.Context, c *candidate.Candidate, r *replicas) (s *set, err error) {
+	// A move starts a new pod, so the set is described by that pod and not by the running ones.
 	profile := b.layoutOf(c.Next.Spec.SchedulerName)
-	keys := c.SpreadKeys()
+	topologyKeys := c.SpreadKeys()
 	s = &set{
-		Candidate: c, model: b.model, replicas: r, profile: profile, tenant: profile.Policy.Tenant(c.Next), need: b.loadOf(c.Next), ruledOut: sets.New[*node](),
-		evensNodes: keys.Has(v1.LabelHostname), evensZones: keys.HasAny(profile.Policy.ZoneLabels...),
+		Candidate:  c,
+		model:      b.model,
+		replicas:   r,
+		profile:    profile,
+		tenant:     profile.Policy.Tenant(c.Next),
+		need:       b.loadOf(c.Next),
+		ruledOut:   sets.New[*node](),
+		evensNodes: topologyKeys.Has(v1.LabelHostname),
+		evensZones: topologyKeys.HasAny(profile.Policy.ZoneLabels...),
 	}
 	s.shape, err = b.shapeOf(ctx, c)
 	return s, err
 }
 
+// layoutOf returns each node's zone, pool and usable room under a scheduler's profile. It works them out once for each
+// profile.
 func (b *builder) layoutOf(schedulerName string) *layout {
 	profile := b.judge.SpreadProfile(schedulerName)
 	if b.layouts[profile.Name] == nil {
@@ -253,9 +285,10 @@ func (b *builder) layoutOf(schedulerName string) *layout {
 	return b.layouts[profile.Name]
 }
 
-// shapeOf asks the scheduler once for all candidates that ask the same of a node.
+// shapeOf returns which nodes the candidate's next pod can use, and which it prefers. Asking the scheduler is costly, so
+// all candidates that ask the same of a node share one shape.
 func (b *builder) shapeOf(ctx context.Context, c *candidate.Candidate) (*shape, error) {
-	// A webhook may have narrowed a running pod's reach, and will do so again.
+	// A webhook may have narrowed a running pod's reach, and will do so again. So a node must suit both pods.
 	byRunning, runningKey, err := b.judge.Reach(ctx, workload.Newest(c.Pods))
 	if err != nil {
 		return nil, err
@@ -265,27 +298,41 @@ func (b *builder) shapeOf(ctx context.Context, c *candidate.Candidate) (*shape, 
 	if known := b.shapes[key]; known != nil || err != nil {
 		return known, err
 	}
+	reach := sets.New(byRunning...).Intersection(sets.New(byTemplate...))
+	s, err := b.newShape(ctx, c.Next, reach)
+	if err != nil {
+		return nil, err
+	}
+	b.shapes[key] = s
+	return s, nil
+}
+
+// newShape asks the scheduler how well each node's labels and taints suit a pod that can use the nodes of reach.
+func (b *builder) newShape(ctx context.Context, pod *v1.Pod, reach sets.Set[*v1.Node]) (*shape, error) {
 	var names []string
 	for _, n := range b.nodes {
 		names = append(names, n.Name)
 	}
-	plain := placement.NodeRulesOf(c.Next)
-	opinions, err := b.judge.Opinions(ctx, c.Next.Spec.SchedulerName, plain, names...)
+	// The answers are shared with other workloads, so the scheduler is shown only the pod's rules about nodes.
+	nodeRules := placement.NodeRulesOf(pod)
+	opinions, err := b.judge.Opinions(ctx, pod.Spec.SchedulerName, nodeRules, names...)
 	if err != nil {
 		return nil, err
 	}
+	// These two reasons for reluctance change as pods move, so they are no part of a shape.
+	const dependsOnPods = placement.Headroom | placement.Spot
 	s := &shape{has: make([]bool, len(b.nodes))}
-	reached := sets.New(byRunning...).Intersection(sets.New(byTemplate...))
 	for _, n := range b.nodes {
-		s.liking = append(s.liking, opinions[n.id].Stated)
-		s.isReluctant = append(s.isReluctant, opinions[n.id].Reluctance&^(placement.Headroom|placement.Spot) != 0)
-		// The model counts no huge pages, so a node that has too few even when empty is left out.
-		if isLargeEnough, _ := quota.LessThanOrEqual(plain.Spec.Overhead, n.Status.Allocatable); isLargeEnough && reached.Has(n.Node) {
+		s.preference = append(s.preference, opinions[n.id].Stated)
+		s.isReluctant = append(s.isReluctant, opinions[n.id].Reluctance&^dependsOnPods != 0)
+		// NodeRulesOf puts special resources, such as huge pages, in the overhead. The model may not count them, so a node
+		// that has too few even when it is empty is left out.
+		isLargeEnough, _ := quota.LessThanOrEqual(nodeRules.Spec.Overhead, n.Status.Allocatable)
+		if isLargeEnough && reach.Has(n.Node) {
 			s.nodes = append(s.nodes, n)
 			s.has[n.id] = true
-			s.isChoosy = s.isChoosy || s.liking[n.id] != s.liking[s.nodes[0].id]
+			s.hasPreferences = s.hasPreferences || s.preference[n.id] != s.preference[s.nodes[0].id]
 		}
 	}
-	b.shapes[key] = s
 	return s, nil
 }

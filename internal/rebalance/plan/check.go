@@ -29,24 +29,24 @@ type Checked struct {
 	To  string
 }
 
-// Check judges a planned move again, in a world that has been brought up to date. It leaves alone
-// some rooms, and those that restarts have claimed. It returns nil if there is an obstacle.
+// Check judges a planned move again just before it begins, in a world that has been brought up to date. It returns the
+// checked move, or else nil and the obstacle. The new pod must not take any of the given rooms, nor one that a restart
+// under way has claimed. The world is left as it was.
 func Check(ctx context.Context, w *world.World, move Move, limits candidate.Limits, rooms []Room) (checked *Checked, obstacle Obstacle, _ error) {
 	limits.Rules = candidate.RulesOf(move.Gain.IsDrain)
 	if move.Pod == "" {
-		// It is young only because this plan has started it.
+		// An earlier move of this plan has started the pod, so its youth is no reason to hold it.
 		limits.MinAge = 0
 	}
 	judge := candidate.NewJudge(w, limits)
 	c := judge.CandidateBy(ctx, move.Owner, move.Method)
-	i := slices.IndexFunc(c.Pods, func(pod *v1.Pod) bool {
-		return pod.Spec.NodeName == move.From && (pod.Name == move.Pod || move.Pod == "" && pod.Annotations[placement.ReplacesAnnotation] != "")
-	})
+	i := slices.IndexFunc(c.Pods, move.isOf)
 	if i < 0 {
 		return nil, Obstacle{Hold: c.Hold, Why: "its pod is gone"}, nil
 	}
 	old := c.Pods[i]
-	// A claim comes last, and so takes the place of what a plan has said of the same pod.
+	// The pod may use the room that is kept for itself. The claims come last, so that a claim takes the place of what a
+	// plan has said of the same pod.
 	rooms = slices.DeleteFunc(slices.Concat(rooms, claimedRooms(w, limits.Now)), func(room Room) bool {
 		return room.Of.UID == old.UID || world.Get[*v1.Node](w, "", room.Node) == nil
 	})
@@ -55,39 +55,55 @@ func Check(ctx context.Context, w *world.World, move Move, limits candidate.Limi
 		check = checkDrain
 	}
 	err := w.Try(ctx, func() error {
-		intrudes, err := reserveAgainst(ctx, w, c, old, rooms)
+		conflictNode, err := fillRoomsAndFindConflict(ctx, w, c, old, rooms)
 		if err != nil {
 			return err
 		}
 		checked, obstacle, err = check(ctx, judge, c, old, move)
-		if checked != nil && intrudes != "" {
-			checked, obstacle = nil, Obstacle{Hold: candidate.Hold{Reason: candidate.RoomClaimed, Detail: intrudes}}
+		// Any other obstacle says more, so the conflict is reported only for a move that could otherwise begin.
+		if checked != nil && conflictNode != "" {
+			checked, obstacle = nil, Obstacle{Hold: candidate.Hold{Reason: candidate.RoomClaimed, Detail: conflictNode}}
 		}
 		return err
 	})
 	return checked, obstacle, err
 }
 
-// reserveAgainst fills rooms, and returns a node on which the pod's successor would fit only by taking one of them, or "".
-// Unless that pod is steered, its scheduler may well send it there.
-func reserveAgainst(ctx context.Context, w *world.World, c *candidate.Candidate, old *v1.Pod, rooms []Room) (string, error) {
+// isOf reports whether the move is about the given pod of its owner.
+func (m *Move) isOf(pod *v1.Pod) bool {
+	if pod.Spec.NodeName != m.From {
+		return false
+	}
+	// The plan cannot name a pod that one of its own moves will start, so any pod that a move has started will do.
+	standsForUnnamed := m.Pod == "" && pod.Annotations[placement.ReplacesAnnotation] != ""
+	return pod.Name == m.Pod || standsForUnnamed
+}
+
+// fillRoomsAndFindConflict fills the rooms in the world. It returns a node on which old's successor would fit only by
+// taking one of the rooms, or "" if there is none. The successor's scheduler might well send it to that node.
+func fillRoomsAndFindConflict(ctx context.Context, w *world.World, c *candidate.Candidate, old *v1.Pod, rooms []Room) (string, error) {
 	nodes := sets.New[string]()
+	// A steered pod goes only to its target, and an eviction has no successor to watch, so neither has a conflict.
 	if c.Next != nil && !c.IsSteered() && c.Method != candidate.Evict {
 		for _, room := range rooms {
 			nodes.Insert(room.Node)
 		}
 	}
-	before, err := c.FitsOn(ctx, old, sets.List(nodes))
+	fitsBefore, err := c.FitsOn(ctx, old, sets.List(nodes))
 	if err != nil {
 		return "", err
 	}
-	if _, err := reserve(ctx, w, rooms); err != nil {
+	if _, err := fillRooms(ctx, w, rooms); err != nil {
 		return "", err
 	}
-	after, err := c.FitsOn(ctx, old, before)
-	return cmp.Or(sets.List(sets.New(before...).Delete(after...))...), err
+	fitsAfter, err := c.FitsOn(ctx, old, fitsBefore)
+	conflicts := sets.List(sets.New(fitsBefore...).Delete(fitsAfter...))
+	// cmp.Or gives the first name, or "" for an empty list.
+	return cmp.Or(conflicts...), err
 }
 
+// checkGain is the part of Check for a rebalancing move, which is worth making only to its planned target. It looks for
+// holds, and then plays the move to see that the scheduler would still put the new pod there at no loss.
 func checkGain(ctx context.Context, judge *candidate.Judge, c *candidate.Candidate, old *v1.Pod, move Move) (*Checked, Obstacle, error) {
 	w := judge.World
 	from, to := world.Get[*v1.Node](w, "", move.From), world.Get[*v1.Node](w, "", move.To)
@@ -121,8 +137,9 @@ func checkGain(ctx context.Context, judge *candidate.Judge, c *candidate.Candida
 	return &Checked{c, old, move.To}, Obstacle{}, nil
 }
 
+// checkDrain is the part of Check for a drain's move. Any other node will do, so the move may get a new target.
 func checkDrain(ctx context.Context, judge *candidate.Judge, c *candidate.Candidate, old *v1.Pod, move Move) (*Checked, Obstacle, error) {
-	// A move that evens a workload out is of no node.
+	// Whoever uncordons the node has called off its drain. A move that only evens out a workload names no node.
 	if drained := world.Get[*v1.Node](judge.World, "", move.Gain.Node); drained != nil && !candidate.IsClosed(drained) {
 		return nil, Obstacle{Why: drained.Name + " is no longer cordoned"}, nil
 	}
@@ -136,15 +153,17 @@ func checkDrain(ctx context.Context, judge *candidate.Judge, c *candidate.Candid
 	return &Checked{c, old, target.Node}, Obstacle{}, nil
 }
 
-// Recheck judges a move once more, just before its old pod is evicted. The world must be up
-// to date, and old is that pod as it was before the move.
+// Recheck judges a move once more, just before its old pod is evicted. The world must be up to date, and old is that pod
+// as it was before the move. The zero Obstacle means that the eviction may go ahead.
 func Recheck(ctx context.Context, w *world.World, old, replacement *v1.Pod, limits candidate.Limits) (obstacle Obstacle, _ error) {
-	isChoosy := limits.Rules != candidate.MustLeave
+	// A drained pod must leave even if that costs a zone or takes it to a less suitable machine. Any other pod could stay.
+	mayStay := limits.Rules != candidate.MustLeave
 	err := w.Try(ctx, func() error {
 		from, to := world.Get[*v1.Node](w, "", old.Spec.NodeName), world.Get[*v1.Node](w, "", replacement.Spec.NodeName)
-		if isChoosy && from != nil && measure.LosesZone(w, replacement, world.All[*v1.Pod](w), from, to) {
+		if mayStay && from != nil && measure.LosesZone(w, replacement, world.All[*v1.Pod](w), from, to) {
 			obstacle.Why = "it has become the last replica in its zone"
 		}
+		// The rules judge a move that has yet to begin, so the world is put back to that moment.
 		if err := errors.Join(w.Evict(ctx, replacement), w.Restore(ctx, old)); err != nil {
 			return err
 		}
@@ -154,8 +173,9 @@ func Recheck(ctx context.Context, w *world.World, old, replacement *v1.Pod, limi
 		}
 		c := judge.CandidateBy(ctx, workload.Of(old), candidate.NewPodFirst)
 		obstacle.Hold = c.HoldOnEviction(old)
-		// A node that is going out of service is no better than the target, whatever that is.
-		if !obstacle.Holds() && isChoosy && c.Next != nil && !judge.TargetHold(from).Holds() {
+		// The route does not matter if the old pod's node is going out of service, since any target is better than that
+		// node.
+		if !obstacle.Holds() && mayStay && c.Next != nil && !judge.TargetHold(from).Holds() {
 			obstacle.Hold = c.HoldOnRoute(old, from, to)
 		}
 		return nil

@@ -12,26 +12,31 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// books is what a drain owes, before any of its plan is played.
-type books struct {
-	// recorded is by node, and unpaid has a decision for each of those debts that is open.
+// debtRecords has what a drain owes to workloads, as read before any of its plan is played.
+type debtRecords struct {
+	// recorded has the debts that are noted on each node, by the node's name.
 	recorded map[string][]move.Debt
-	unpaid   []Decision
-	// possible is what each workload on the nodes would be owed, and dead is those of them with a pod that has died there.
+	// unpaid has a decision for each workload whose recorded debt is still open.
+	unpaid []Decision
+	// possible has what each workload on the nodes would be owed if the drain took one of its pods away.
 	possible map[workload.ID]move.Debt
-	dead     map[workload.ID]bool
-	// restarting is those with a pod there whose restart has begun.
+	// dead marks the workloads with a pod that has gone down with one of the nodes.
+	dead map[workload.ID]bool
+	// restarting marks the workloads with a pod on the nodes whose restart has begun.
 	restarting map[workload.ID]bool
 }
 
-func (e *emptier) openBooks(nodes []string, pods []*v1.Pod) (*books, error) {
-	b := &books{recorded: map[string][]move.Debt{}, possible: map[workload.ID]move.Debt{}, dead: map[workload.ID]bool{}, restarting: map[workload.ID]bool{}}
-	judge := func(node string, debts []move.Debt) {
+// readDebts reads the debts that are noted on the nodes, and finds which are still unpaid. It also notes what the
+// workloads of the given pods would be owed, since that cannot be seen once the moves have been played.
+func (e *emptier) readDebts(nodes []string, pods []*v1.Pod) (*debtRecords, error) {
+	records := &debtRecords{recorded: map[string][]move.Debt{}, possible: map[workload.ID]move.Debt{}, dead: map[workload.ID]bool{}, restarting: map[workload.ID]bool{}}
+	noteUnpaid := func(node string, debts []move.Debt) {
 		for _, debt := range debts {
 			owner := candidate.OwnerOf(debt)
 			hold := e.judge.DebtHold(debt, nil)
-			if hold.Holds() && !slices.ContainsFunc(b.unpaid, func(decision Decision) bool { return decision.Owner == owner }) {
-				b.unpaid = append(b.unpaid, Decision{Owner: owner, From: node, Way: e.wayOf(hold), Hold: hold})
+			// A workload is listed once, even if several nodes owe it a pod.
+			if hold.Holds() && !slices.ContainsFunc(records.unpaid, func(decision Decision) bool { return decision.Owner == owner }) {
+				records.unpaid = append(records.unpaid, Decision{Owner: owner, From: node, Way: e.wayOf(hold), Hold: hold})
 			}
 		}
 	}
@@ -40,33 +45,40 @@ func (e *emptier) openBooks(nodes []string, pods []*v1.Pod) (*books, error) {
 		if err != nil {
 			return nil, err
 		}
-		b.recorded[node] = debts
-		judge(node, debts)
+		records.recorded[node] = debts
+		noteUnpaid(node, debts)
 	}
-	judge("", e.options.DebtsOfGoneNodes)
+	noteUnpaid("", e.options.DebtsOfGoneNodes)
 	for id, pods := range workload.GroupBy(pods, workload.Of) {
-		b.possible[id] = e.judge.DebtTo(id)
-		b.dead[id] = slices.ContainsFunc(pods, e.judge.IsDead)
-		b.restarting[id] = slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, move.ClaimAnnotation) })
+		records.possible[id] = e.judge.DebtTo(id)
+		records.dead[id] = slices.ContainsFunc(pods, e.judge.IsDead)
+		records.restarting[id] = slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, move.ClaimAnnotation) })
 	}
-	return b, nil
+	return records, nil
 }
 
-// after adds the debts that some decisions bring. A recorded one never falls, since its workload may be short by now.
-// It rises if a pod that was starting then has turned ready, but not during a restart: an operator
-// that migrates a pod has the old one and its successor ready at once.
-func (b *books) after(decisions []Decision) map[string][]move.Debt {
+// after adds the debts that the decisions bring to the recorded ones, and returns them all by node.
+func (r *debtRecords) after(decisions []Decision) map[string][]move.Debt {
 	for _, decision := range decisions {
-		debts := b.recorded[decision.From]
-		possible := b.possible[decision.Owner]
-		isOwed := decision.MayInterrupt() && !decision.IsForced || decision.Way == ByEviction && b.dead[decision.Owner]
-		switch i := slices.IndexFunc(debts, func(debt move.Debt) bool { return candidate.OwnerOf(debt) == decision.Owner }); {
-		case !isOwed:
-		case i < 0:
-			b.recorded[decision.From] = append(debts, possible)
-		case !b.restarting[decision.Owner]:
+		// A forced pod has no controller, so no successor is owed for it.
+		mayRestart := decision.MayInterrupt() && !decision.IsForced
+		evictsDeadPod := decision.Way == ByEviction && r.dead[decision.Owner]
+		if !mayRestart && !evictsDeadPod {
+			continue
+		}
+		debts := r.recorded[decision.From]
+		possible := r.possible[decision.Owner]
+		i := slices.IndexFunc(debts, func(debt move.Debt) bool { return candidate.OwnerOf(debt) == decision.Owner })
+		if i < 0 {
+			r.recorded[decision.From] = append(debts, possible)
+			continue
+		}
+		// A recorded debt never falls, since its workload may be short of pods by now. It rises if a pod that was starting
+		// then has turned ready, but not during a restart: an operator that migrates a pod has the old one and its
+		// successor ready at once.
+		if !r.restarting[decision.Owner] {
 			debts[i].Pods = max(debts[i].Pods, possible.Pods)
 		}
 	}
-	return b.recorded
+	return r.recorded
 }

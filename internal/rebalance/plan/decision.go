@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// A Way is how a pod leaves its node: by a method, or as below.
+// Way is how a pod leaves its node: by one of the methods, by waiting, or not at all.
 type Way = candidate.Way
 
 // The values of Way.
@@ -74,18 +75,25 @@ type Shortage struct {
 	Amount
 }
 
+// shortagesOf adds up the requests of the pods that have found no room. There is one Shortage for each zone that they come
+// from and each rule that keeps them out, in sorted order.
 func shortagesOf(w *world.World, decisions []Decision) []Shortage {
-	sums := map[[2]string]placement.Resources{}
+	type cause struct{ zone, rule string }
+	sums := map[cause]placement.Resources{}
 	for _, decision := range decisions {
-		if decision.Hold.Reason == candidate.NoRoom {
-			key := [2]string{w.SpreadProfile("").Zone(world.Get[*v1.Node](w, "", decision.From)), decision.Hold.Detail}
-			sums[key] = sums[key].Plus(placement.RequestOf(w.Successor(world.Get[*v1.Pod](w, decision.Owner.Namespace, decision.Pod))))
+		if decision.Hold.Reason != candidate.NoRoom {
+			continue
 		}
+		node := world.Get[*v1.Node](w, "", decision.From)
+		pod := world.Get[*v1.Pod](w, decision.Owner.Namespace, decision.Pod)
+		key := cause{zone: w.SpreadProfile("").Zone(node), rule: decision.Hold.Detail}
+		sums[key] = sums[key].Plus(placement.RequestOf(w.Successor(pod)))
 	}
+	byZoneAndRule := func(a, b cause) int { return cmp.Or(cmp.Compare(a.zone, b.zone), cmp.Compare(a.rule, b.rule)) }
 	shortages := []Shortage{}
-	for _, key := range slices.SortedFunc(maps.Keys(sums), func(a, b [2]string) int { return slices.Compare(a[:], b[:]) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(sums), byZoneAndRule) {
 		sum := sums[key]
-		shortages = append(shortages, Shortage{key[0], key[1], int(sum.Pods), Amount{sum.MilliCPU, sum.Memory}})
+		shortages = append(shortages, Shortage{Zone: key.zone, Rule: key.rule, Pods: int(sum.Pods), Amount: Amount{sum.MilliCPU, sum.Memory}})
 	}
 	return shortages
 }

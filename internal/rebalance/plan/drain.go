@@ -64,12 +64,13 @@ type Drainage struct {
 // With returns the decisions of the pods that leave in one way.
 func (d *Drainage) With(way Way) []Decision { return With(way, d.Pods) }
 
-// With returns those of some decisions that have one way.
+// With joins the lists of decisions, and returns only the decisions that have the given way.
 func With(way Way, decisions ...[]Decision) []Decision {
 	return slices.DeleteFunc(slices.Concat(decisions...), func(decision Decision) bool { return decision.Way != way })
 }
 
-// MayBegin is false if the nodes must not even be cordoned.
+// MayBegin reports whether the nodes may be cordoned. They may not if the other nodes lack room, or if the cordon itself
+// could interrupt an operator's pod without consent.
 func (d *Drainage) MayBegin() bool { return len(d.Lacking) == 0 && len(With(Stays, d.Cordons)) == 0 }
 
 // Drain plans how to empty some of the world's nodes, and leaves the world as it was.
@@ -81,19 +82,21 @@ func Drain(ctx context.Context, w *world.World, nodes []string, o Options) (d *D
 	return d, err
 }
 
-// PlayDrain is Drain, but leaves the world as the drain would.
+// PlayDrain plans how to empty some of the world's nodes, as Drain does, but leaves the world as the drain would.
 func PlayDrain(ctx context.Context, w *world.World, nodes []string, o Options) (*Drainage, error) {
 	names := sets.New(nodes...)
-	there := slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool {
+	// A drain leaves DaemonSet pods, mirror pods and finished pods where they are.
+	onNodes := slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool {
 		return !names.Has(pod.Spec.NodeName) || placement.IsNodeAgent(pod) || workload.IsFinished(pod)
 	})
-	pods := slices.DeleteFunc(slices.Clone(there), o.leavesBehind)
+	leaving := slices.DeleteFunc(slices.Clone(onNodes), o.leavesBehind)
 	owners := sets.KeySet(o.MayEven)
-	for _, pod := range pods {
+	for _, pod := range leaving {
 		owners.Insert(workload.Of(pod))
 	}
 	o.Rules = candidate.MustLeave
-	// An abandoned move elsewhere would hold its workload's pods here for ever.
+	// The plan covers these owners' pods on all nodes, since an abandoned move elsewhere would hold their pods here for
+	// ever.
 	o.Covers = func(pod *v1.Pod) bool { return owners.Has(workload.Of(pod)) }
 
 	wereOpen, err := cordon(ctx, w, nodes)
@@ -102,33 +105,40 @@ func PlayDrain(ctx context.Context, w *world.World, nodes []string, o Options) (
 	}
 	e := newEmptier(w, &o)
 	d := &Drainage{Nodes: sets.List(names), Options: o, Report: &Report{Open: openMoves(w, &o)}}
-	d.Cordons = e.cordons(ctx, slices.DeleteFunc(there, func(pod *v1.Pod) bool { return !wereOpen.Has(pod.Spec.NodeName) }))
-	books, err := e.openBooks(d.Nodes, pods)
+	// An operator reacts only to a new cordon, but does so even for a pod that the drain leaves behind.
+	newlyCordoned := slices.DeleteFunc(onNodes, func(pod *v1.Pod) bool { return !wereOpen.Has(pod.Spec.NodeName) })
+	d.Cordons = e.cordons(ctx, newlyCordoned)
+	// The debts are read before the moves change the world.
+	debts, err := e.readDebts(d.Nodes, leaving)
 	if err != nil {
 		return nil, err
 	}
-	if err := e.empty(ctx, pods); err != nil {
+	if err := e.empty(ctx, leaving); err != nil {
 		return nil, err
 	}
-	if d.Evens, err = e.even(ctx); err != nil {
+	if d.Evens, err = e.evenOut(ctx); err != nil {
 		return nil, err
 	}
 	d.Pods = e.decisions
 	d.Lacking = shortagesOf(w, e.decisions)
 	d.Risks = e.risks
-	d.Owed = books.unpaid
-	d.Debts = books.after(e.decisions)
+	d.Owed = debts.unpaid
+	d.Debts = debts.after(e.decisions)
 	d.Report.Moves = e.moves
 	d.Report.Rooms = e.rooms
 	return d, nil
 }
 
+// leavesBehind reports whether the user has told the drain to ignore the pod, by SkipsAfter or by Selector.
 func (o *Options) leavesBehind(pod *v1.Pod) bool {
 	isOverdue := o.SkipsAfter > 0 && pod.DeletionTimestamp != nil && o.Now.Sub(pod.DeletionTimestamp.Time) > o.SkipsAfter
-	return isOverdue || o.Selector != nil && !o.Selector.Matches(labels.Set(pod.Labels))
+	if isOverdue {
+		return true
+	}
+	return o.Selector != nil && !o.Selector.Matches(labels.Set(pod.Labels))
 }
 
-// cordon returns the nodes that were open. Any debts that those still show are from a drain that someone has ended.
+// cordon marks the nodes as unschedulable in the world, and returns the names of those that were not so before.
 func cordon(ctx context.Context, w *world.World, nodes []string) (sets.Set[string], error) {
 	wereOpen := sets.New[string]()
 	for _, name := range nodes {
@@ -138,6 +148,7 @@ func cordon(ctx context.Context, w *world.World, nodes []string) (sets.Set[strin
 		}
 		wereOpen.Insert(name)
 		node.Spec.Unschedulable = true
+		// Any debts on an open node are left over from a drain that someone has called off.
 		delete(node.Annotations, move.DebtsAnnotation)
 		if err := w.Apply(ctx, node); err != nil {
 			return nil, err
@@ -146,7 +157,8 @@ func cordon(ctx context.Context, w *world.World, nodes []string) (sets.Set[strin
 	return wereOpen, nil
 }
 
-// cordons returns a decision for each of the pods whose operator may act on a cordon.
+// cordons returns a decision for each pod whose operator may restart it as soon as its node is cordoned. The decision is
+// ByRestart if the user has consented to that, and otherwise has the hold.
 func (e *emptier) cordons(ctx context.Context, pods []*v1.Pod) (decisions []Decision) {
 	for _, pod := range pods {
 		if placement.IsReplaced(pod) || !e.judge.IsOfStatefulOperator(pod) {
@@ -178,11 +190,13 @@ func Outlook(ctx context.Context, w *world.World, pods []*v1.Pod, limits candida
 		}
 		decision := e.outlook(pod, e.gentlest(ctx, pod))
 		if decision.Way == ByNewPodFirst {
+			// The risk is the same for all of an owner's pods, so it is worked out once.
 			if _, isKnown := risky[decision.Owner]; !isKnown {
 				_, risky[decision.Owner] = e.gentlest(ctx, pod).Risk()
 			}
 			decision.MayDropRequests = risky[decision.Owner]
 		}
+		// A pod that may have no surge pod is judged again for a restart.
 		if decision.Hold.CallsForRestart() {
 			decision = e.outlook(pod, e.candidate(ctx, pod, candidate.Restart))
 		}

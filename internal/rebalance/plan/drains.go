@@ -19,20 +19,24 @@ type drainsGoal struct{}
 
 func (drainsGoal) Traits() Traits { return Traits{Goal: "drains", IsUrgent: true, IsDrain: true} }
 
+// pursue plans moves off closed nodes for the Deployments' pods whose eviction a disruption budget blocks. It works in the
+// world and not on the model, and leaves its results in s.drained and s.undrained.
 func (drainsGoal) pursue(ctx context.Context, s *search) error {
 	w := s.player.World
 	options := *s.Options
 	options.Rules = candidate.MustLeave
+	// The drain is someone else's, so this goal restarts no pod, whatever consent there is.
 	options.MayInterrupt = func(workload.ID) bool { return false }
 	e := newEmptier(w, &options)
 	e.maxMoves = s.MaxMoves
-	blocked := slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool {
+	blocksDrain := func(pod *v1.Pod) bool {
 		node := world.Get[*v1.Node](w, "", pod.Spec.NodeName)
 		if node == nil || !candidate.IsClosed(node) || placement.IsReplaced(pod) || e.judge.NeedsNoSuccessor(pod) {
-			return true
+			return false
 		}
-		return !s.Includes(pod) || workload.Of(pod).Kind != workload.Deployment || !e.judge.BlockingBudget(pod).Holds()
-	})
+		return s.Includes(pod) && workload.Of(pod).Kind == workload.Deployment && e.judge.BlockingBudget(pod).Holds()
+	}
+	blocked := slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool { return !blocksDrain(pod) })
 	if err := e.empty(ctx, blocked); err != nil {
 		return err
 	}
@@ -40,7 +44,7 @@ func (drainsGoal) pursue(ctx context.Context, s *search) error {
 	s.cutShort = s.cutShort || e.isCutShort
 	s.undrained = nil
 	for _, decision := range e.decisions {
-		// Whoever drains the node decides about restarts.
+		// No restart is on offer, so the reason to report is why the pod can have no surge pod.
 		if hold := cmp.Or(decision.NoSurge, decision.Hold); hold.Holds() {
 			s.undrained = append(s.undrained, Left{Hold: hold, Workload: decision.Owner, Pods: 1})
 		}
@@ -51,4 +55,5 @@ func (drainsGoal) pursue(ctx context.Context, s *search) error {
 	return nil
 }
 
+// left returns the pods that still block a drain.
 func (drainsGoal) left(s *search) []Left { return s.undrained }

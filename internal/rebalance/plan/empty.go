@@ -34,12 +34,13 @@ type ownerAndMethod struct {
 	method candidate.Method
 }
 
-// A leaver is a pod that is yet to find its way.
-type leaver struct {
+// A podToMove is a pod on a drained node for which no decision has been made yet.
+type podToMove struct {
 	*v1.Pod
-	// choices counts the nodes that its successor may use. size is its share of its node.
+	// choices counts the nodes that its successor may use.
 	choices int
-	size    float64
+	// size is the share of its node that it requests.
+	size float64
 	// noRoom is why its last try has failed.
 	noRoom candidate.Hold
 }
@@ -48,6 +49,7 @@ func newEmptier(w *world.World, o *Options) *emptier {
 	return &emptier{judge: candidate.NewJudge(w, o.Limits), options: o, candidates: map[ownerAndMethod]*candidate.Candidate{}, maxMoves: Unlimited, decisions: []Decision{}}
 }
 
+// candidate returns the pod's owner as judged for one method. Each owner is judged once for each method.
 func (e *emptier) candidate(ctx context.Context, pod *v1.Pod, method candidate.Method) *candidate.Candidate {
 	key := ownerAndMethod{workload.Of(pod), method}
 	if e.candidates[key] == nil {
@@ -64,53 +66,63 @@ func (e *emptier) gentlest(ctx context.Context, pod *v1.Pod) *candidate.Candidat
 	return e.candidate(ctx, pod, candidate.NewPodFirst)
 }
 
-// empty finds a decision for each pod, and leaves the room alone that other restarts have claimed.
+// empty makes a decision for each pod, and plays the moves in the world. It leaves alone the room that other restarts have
+// claimed.
 func (e *emptier) empty(ctx context.Context, pods []*v1.Pod) error {
 	w := e.judge.World
+	// A pod that is planned for here may use the room that it has claimed itself. All other claimed room is filled with
+	// stand-in pods until the plan is made.
 	isOurs := func(room Room) bool { return room.Of.DeletionTimestamp == nil && slices.Contains(pods, room.Of) }
-	standIns, err := reserve(ctx, w, slices.DeleteFunc(claimedRooms(w, e.options.Now), isOurs))
+	standIns, err := fillRooms(ctx, w, slices.DeleteFunc(claimedRooms(w, e.options.Now), isOurs))
 	if err != nil {
 		return err
 	}
-	leavers, err := e.queue(ctx, pods)
+	toMove, err := e.queue(ctx, pods)
 	if err != nil {
 		return err
 	}
-	// A pod's required affinity may ask for one that moves later, so those without room get further tries.
-	for before := -1; before < len(e.decisions) && len(leavers) > 0; {
-		before = len(e.decisions)
-		if leavers, err = e.pass(ctx, leavers); err != nil {
+	// A pod's required affinity may ask for a pod that moves later. So the pods without room are tried again, until a pass
+	// decides nothing more.
+	for len(toMove) > 0 {
+		decided := len(e.decisions)
+		toMove, err = e.pass(ctx, toMove)
+		if err != nil {
 			return err
 		}
+		if len(e.decisions) == decided {
+			break
+		}
 	}
-	for _, l := range leavers {
-		fits, err := e.candidate(ctx, l.Pod, candidate.Restart).WouldFitNewNode(ctx, l.Pod)
+	// The rest cannot move. If even a new node would not take a pod, the user must not be told to add room.
+	for _, p := range toMove {
+		fits, err := e.candidate(ctx, p.Pod, candidate.Restart).WouldFitNewNode(ctx, p.Pod)
 		if err != nil {
 			return err
 		}
 		if !fits {
-			l.noRoom = candidate.Hold{Reason: candidate.NoOtherNode}
+			p.noRoom = candidate.Hold{Reason: candidate.NoOtherNode}
 		}
-		e.decisions = append(e.decisions, e.decisionToHold(l.Pod, l.noRoom))
+		e.decisions = append(e.decisions, e.decisionToHold(p.Pod, p.noRoom))
 	}
 	return w.Evict(ctx, standIns...)
 }
 
-// pass decides for each pod in turn, and returns those that have found no room.
-func (e *emptier) pass(ctx context.Context, leavers []leaver) (left []leaver, _ error) {
-	for _, l := range leavers {
+// pass tries to make a decision for each pod in turn, and returns the pods that have found no room. At the limit on moves
+// it stops, and returns no pods.
+func (e *emptier) pass(ctx context.Context, toMove []podToMove) (left []podToMove, _ error) {
+	for _, p := range toMove {
 		if len(e.moves) >= e.maxMoves {
 			e.isCutShort = true
 			return nil, nil
 		}
-		e.options.tell("Planning: %d moves so far", len(e.moves))
-		decision, err := e.decide(ctx, l)
+		e.options.reportProgress("Planning: %d moves so far", len(e.moves))
+		decision, err := e.decide(ctx, p)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		if decision.Hold.Reason == candidate.NoRoom {
-			l.noRoom = decision.Hold
-			left = append(left, l)
+			p.noRoom = decision.Hold
+			left = append(left, p)
 		} else {
 			e.decisions = append(e.decisions, decision)
 		}
@@ -118,11 +130,14 @@ func (e *emptier) pass(ctx context.Context, leavers []leaver) (left []leaver, _ 
 	return left, nil
 }
 
-// queue returns the pods that need a move: first those that fit few places, and of those the largest.
-func (e *emptier) queue(ctx context.Context, pods []*v1.Pod) (leavers []leaver, _ error) {
-	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b *v1.Pod) int {
+// queue returns the pods that need a move, the hardest to place first: those that can use the fewest nodes, and among
+// equals the largest. A pod that will end by itself gets its decision at once, and is not returned.
+func (e *emptier) queue(ctx context.Context, pods []*v1.Pod) (toMove []podToMove, _ error) {
+	// Ties go by name, so that one snapshot always gives one plan.
+	byName := slices.SortedFunc(slices.Values(pods), func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	}) {
+	})
+	for _, pod := range byName {
 		if hold := e.judge.EndsByItself(pod); hold.Holds() {
 			e.decisions = append(e.decisions, e.decisionToHold(pod, hold))
 			continue
@@ -132,8 +147,11 @@ func (e *emptier) queue(ctx context.Context, pods []*v1.Pod) (leavers []leaver, 
 			return nil, err
 		}
 		node := world.Get[*v1.Node](e.judge.World, "", pod.Spec.NodeName)
-		leavers = append(leavers, leaver{Pod: pod, choices: choices, size: placement.RequestOf(pod).ShareOf(placement.AllocatableOf(node))})
+		size := placement.RequestOf(pod).ShareOf(placement.AllocatableOf(node))
+		toMove = append(toMove, podToMove{Pod: pod, choices: choices, size: size})
 	}
-	slices.SortStableFunc(leavers, func(a, b leaver) int { return cmp.Or(cmp.Compare(a.choices, b.choices), cmp.Compare(b.size, a.size)) })
-	return leavers, nil
+	slices.SortStableFunc(toMove, func(a, b podToMove) int {
+		return cmp.Or(cmp.Compare(a.choices, b.choices), cmp.Compare(b.size, a.size))
+	})
+	return toMove, nil
 }

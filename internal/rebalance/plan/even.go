@@ -12,9 +12,10 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// even brings the moved workloads back within their DoNotSchedule constraints, with at most one further move
-// for each. That takes a pod out of the fullest domain, and the constraint itself sends the new one to the emptiest.
-func (e *emptier) even(ctx context.Context) (decisions []Decision, _ error) {
+// evenOut plans further moves for the workloads that the drain's moves have left outside their DoNotSchedule spread
+// constraints. Such a move takes a pod out of a domain that has too many, and the constraint itself sends the new pod to a
+// better one. A workload gets at most one such move for each move that the drain has made or planned for it.
+func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
 	planned := map[workload.ID]int{}
 	allowed := map[workload.ID]int{}
 	maps.Copy(allowed, e.options.MayEven)
@@ -24,8 +25,10 @@ func (e *emptier) even(ctx context.Context) (decisions []Decision, _ error) {
 	}
 	for _, owner := range slices.SortedFunc(maps.Keys(allowed), workload.ID.Compare) {
 		for turn := range allowed[owner] {
-			// What follows other moves is only a forecast. A later plan sees where their pods have really gone.
-			decision, err := e.evenOnce(ctx, owner, turn == 0 && planned[owner] == 0)
+			// A move that follows other moves of this plan is only a forecast. A later plan sees where their pods have
+			// really gone.
+			isDue := turn == 0 && planned[owner] == 0
+			decision, err := e.evenOutOnce(ctx, owner, isDue)
 			if err != nil {
 				return nil, err
 			}
@@ -38,15 +41,20 @@ func (e *emptier) even(ctx context.Context) (decisions []Decision, _ error) {
 	return decisions, nil
 }
 
-// evenOnce returns the zero Decision if no move is needed, or none would help.
-func (e *emptier) evenOnce(ctx context.Context, owner workload.ID, isDue bool) (Decision, error) {
+// evenOutOnce plays the move of one of the owner's pods that breaks its spread constraint, and returns the decision. That
+// is the zero Decision if no move is needed, or none would help. The move is added to the plan's moves only if isDue is
+// set.
+func (e *emptier) evenOutOnce(ctx context.Context, owner workload.ID, isDue bool) (Decision, error) {
 	pods := e.judge.PodsOf(owner)
 	if len(pods) == 0 || len(pods[0].Spec.TopologySpreadConstraints) == 0 {
 		return Decision{}, nil
 	}
 	c := e.judge.CandidateBy(ctx, owner, candidate.NewPodFirst)
-	// The youngest has the least to lose.
-	for _, pod := range slices.SortedStableFunc(slices.Values(c.Pods), func(a, b *v1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) }) {
+	// The youngest pod has the least to lose by a move.
+	youngestFirst := slices.SortedStableFunc(slices.Values(c.Pods), func(a, b *v1.Pod) int {
+		return b.CreationTimestamp.Compare(a.CreationTimestamp.Time)
+	})
+	for _, pod := range youngestFirst {
 		node := world.Get[*v1.Node](e.judge.World, "", pod.Spec.NodeName)
 		if node == nil || candidate.IsClosed(node) || c.HoldOn(pod).Holds() {
 			continue
@@ -63,9 +71,10 @@ func (e *emptier) evenOnce(ctx context.Context, owner workload.ID, isDue bool) (
 			return Decision{}, err
 		}
 		if isDue {
-			e.moves = append(e.moves, e.moveOf(leaver{Pod: pod}, c, target, Gain{Traits: drainsGoal{}.Traits(), Workload: owner}))
+			e.moves = append(e.moves, e.moveOf(podToMove{Pod: pod}, c, target, Gain{Traits: drainsGoal{}.Traits(), Workload: owner}))
 		}
 		decision := Decision{Owner: owner, From: node.Name, Way: ByNewPodFirst, To: target.Node, takes: usualStart + c.ProofTime()}
+		// A pod that an earlier move of this plan would start has no real name yet.
 		if !world.IsSimulated(pod) {
 			decision.Pod = pod.Name
 		}

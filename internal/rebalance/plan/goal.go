@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// goals is all that there are, highest first. A lower one never costs a higher one anything.
+// goals lists every goal, highest priority first. A lower goal never costs a higher one anything.
 var goals = []Goal{drainsGoal{}, spreadGoal{}, nodesGoal{}, tenantsGoal{}}
 
 // Drains unblocks others' drains, Spread gives workloads their zones and pools, and Nodes empties nodes.
@@ -47,7 +47,7 @@ type Traits struct {
 // AllGoals returns the goals, highest first.
 func AllGoals() []Goal { return slices.Clone(goals) }
 
-// DefaultGoals returns those that are pursued unless the user names others.
+// DefaultGoals returns the goals that are pursued unless the user names others.
 func DefaultGoals() []Goal {
 	return slices.DeleteFunc(AllGoals(), func(goal Goal) bool { return !goal.Traits().IsDefault })
 }
@@ -60,7 +60,8 @@ func Names(goals []Goal) (names []string) {
 	return names
 }
 
-// ParseGoals returns the named goals, highest first. It passes over others, which the caller pursues by itself.
+// ParseGoals returns the goals with the given names, highest priority first. others lists further names that are valid but
+// give no Goal, since the caller pursues those by itself. An unknown name is an error, and so is no name at all.
 func ParseGoals(names []string, others ...string) ([]Goal, error) {
 	known := append(Names(goals), others...)
 	wanted := sets.New[string]()

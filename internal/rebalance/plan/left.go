@@ -12,15 +12,17 @@ import (
 // Some holds are about a pod and its target together. The search passes such targets
 // over in silence, so once it has ended, these functions ask which of them mattered.
 
-// heldFromWidening returns what keeps a workload off a node that would spread it further, if anything does.
+// heldFromWidening returns the hold that keeps a workload off a node that would spread it further. It returns the zero
+// Hold if there is no such node.
 func (s *search) heldFromWidening(r *replicas) candidate.Hold {
 	for _, source := range s.sourcesOf(r) {
 		set := source.set
 		from := source.from
-		leastLiking := set.leastLiking(from)
+		minPreference := set.minPreference(from)
 		for _, to := range set.shape.nodes {
 			hold := set.routeHold(from, to)
-			if !hold.Holds() || !set.suits(from, to, leastLiking) {
+			// Only a target that a hold alone rules out is of interest.
+			if !hold.Holds() || !set.suits(from, to, minPreference) {
 				continue
 			}
 			if _, gains := r.widening(set, from, to, to.used); gains {
@@ -31,32 +33,34 @@ func (s *search) heldFromWidening(r *replicas) candidate.Hold {
 	return candidate.Hold{}
 }
 
-// heldFromHomes returns the pods whose holds keep a node from being emptied.
-func (s *search) heldFromHomes() (left []Left) {
-	places := map[Left]int{}
+// heldFromEmptying returns the holds that keep nodes from being emptied, with one entry for each workload and hold that
+// counts its pods.
+func (s *search) heldFromEmptying() (left []Left) {
+	positions := map[Left]int{}
 	for _, n := range s.nodes {
-		for _, held := range heldOn(n) {
-			if _, known := places[held]; !known {
-				places[held] = len(left)
+		for _, held := range holdsAgainstEmptying(n) {
+			if _, known := positions[held]; !known {
+				positions[held] = len(left)
 				left = append(left, held)
 			}
-			left[places[held]].Pods++
+			left[positions[held]].Pods++
 		}
 	}
 	return left
 }
 
-// heldOn returns an entry for each of a node's pods that has no home but for a hold. It
-// returns none if the node would stay in use anyway.
-func heldOn(from *node) (left []Left) {
+// holdsAgainstEmptying returns an entry for each of a node's pods that could be packed onto another node if it were not
+// for a hold. It returns nothing if the node would stay in use even without those holds.
+func holdsAgainstEmptying(from *node) (left []Left) {
 	if !mayBeEmptied(from) {
 		return nil
 	}
 	for _, set := range largestFirst(from, from.movable) {
-		if set.home(from, takesPacking) != nil {
+		if set.bestTarget(from, takesPacking) != nil {
 			continue
 		}
-		hold := set.heldFromHome(from)
+		hold := set.heldFromPacking(from)
+		// This pod has nowhere to go in any case, so the other pods' holds do not matter.
 		if !hold.Holds() {
 			return nil
 		}
@@ -65,25 +69,28 @@ func heldOn(from *node) (left []Left) {
 	return left
 }
 
-// heldFromHome returns what keeps a pod off a node that it could be packed onto, if anything does.
-func (s *set) heldFromHome(from *node) candidate.Hold {
-	leastLiking := s.leastLiking(from)
+// heldFromPacking returns the hold that keeps one of the set's pods off a node that it could otherwise be packed onto. It
+// returns the zero Hold if there is no such node.
+func (s *set) heldFromPacking(from *node) candidate.Hold {
+	minPreference := s.minPreference(from)
 	for _, to := range s.shape.nodes {
 		if to.pods() == 0 || to.onlyUrgent || !s.packs(from, to, to.used) {
 			continue
 		}
 		hold := cmp.Or(s.routeHold(from, to), to.packingHold(len(to.movable)))
-		if hold.Holds() && s.suits(from, to, leastLiking) {
+		if hold.Holds() && s.suits(from, to, minPreference) {
 			return hold
 		}
 	}
 	return candidate.Hold{}
 }
 
-// leftByGoals returns what has kept each goal from being reached. What has kept two is said once.
+// leftByGoals returns what has kept each goal from being reached. A hold that stands in the way of two goals is listed
+// once.
 func (s *search) leftByGoals() (left []Left) {
 	said := sets.New[Left]()
 	for _, goal := range s.Goals {
+		// A plan that unblocks a drain has not pursued the other goals.
 		if len(s.drained) > 0 && !goal.Traits().IsDrain {
 			break
 		}
@@ -97,7 +104,8 @@ func (s *search) leftByGoals() (left []Left) {
 	return left
 }
 
-// withoutDrained drops the workloads that are held for the other goals, but move for a drain.
+// withoutDrained removes the entries of the workloads that move for a drain. The holds that the other goals have found for
+// them would contradict those moves.
 func (s *search) withoutDrained(left []Left) []Left {
 	return slices.DeleteFunc(left, func(l Left) bool {
 		return slices.ContainsFunc(s.drained, func(m Move) bool { return m.Owner == l.Workload })

@@ -6,35 +6,41 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// A timeline is steps in their order, with who takes part in each. Merging two steps
-// changes nothing for any other node or workload, so only theirs are checked again.
+// A timeline is a plan's steps in their order, indexed by node and by workload. Merging two steps changes nothing for any
+// other node or workload, so the indexes let a merge check only the steps that it affects.
 type timeline struct {
 	// steps has the zero step where one was merged away.
-	steps      []step
+	steps []step
+	// ofNode and ofWorkload hold positions in steps, in rising order.
 	ofNode     map[*node][]int
 	ofWorkload map[*replicas][]int
 }
 
-// merge joins a step onto a node with a step of the same set off it, wherever all steps
-// still fit, keep their zones and meet no hold. The model must be as it was before the first step.
+// merge shortens a plan. If one pod of a set goes from node a to b, and another from b to c, then one move from a to c has
+// the same result. Two steps are merged only if all steps then still fit, keep their zones and meet no hold. The sets in
+// except are left alone. The model must be as it was before the first step.
 func merge(steps []step, except sets.Set[*set]) []step {
 	t := timeline{steps: slices.Clone(steps), ofNode: map[*node][]int{}, ofWorkload: map[*replicas][]int{}}
 	for i, s := range steps {
 		t.list(i)
 		t.ofWorkload[s.set.replicas] = append(t.ofWorkload[s.set.replicas], i)
 	}
+	// One merge may make another possible, so the passes go on until one merges nothing.
 	for again := true; again; {
 		again = false
 		for i := range t.steps {
-			if t.steps[i].set != nil && !except.Has(t.steps[i].set) && t.mergeArrival(i) {
-				again = true
+			if t.steps[i].set == nil || except.Has(t.steps[i].set) {
+				continue
 			}
+			merged := t.mergeArrival(i)
+			again = again || merged
 		}
 	}
 	return slices.DeleteFunc(t.steps, func(s step) bool { return s.set == nil })
 }
 
-// list notes a step under its nodes. A note that is out of date does no harm.
+// list adds step i to the indexes of its source and its target. Entries are never removed, since suitsNode and
+// mergeArrival skip a step that no longer concerns the node.
 func (t *timeline) list(i int) {
 	for _, n := range []*node{t.steps[i].from, t.steps[i].to} {
 		if at, found := slices.BinarySearch(t.ofNode[n], i); !found {
@@ -43,8 +49,8 @@ func (t *timeline) list(i int) {
 	}
 }
 
-// mergeArrival looks for a departure from step i's target. The two become one step, at
-// the time of either, or none if they cancel out.
+// mergeArrival tries to merge step i with a step that takes a pod of the same set off step i's target, and reports whether
+// it has. The two become one step, at the time of either, or no step at all if they cancel out.
 func (t *timeline) mergeArrival(i int) bool {
 	arrival := t.steps[i]
 	// The list is copied because t.list may insert into it.
@@ -55,7 +61,7 @@ func (t *timeline) mergeArrival(i int) bool {
 		}
 		merged := step{arrival.set, arrival.from, departure.to, arrival.gain}
 		// A move must not take a pod to a node that it likes less than the one it leaves.
-		if liking := merged.set.shape.liking; liking[merged.to.id] < liking[merged.from.id] {
+		if preference := merged.set.shape.preference; preference[merged.to.id] < preference[merged.from.id] {
 			continue
 		}
 		// Early, the target may have no room yet. Late, another pod may already need the source's. So both times are tried.
@@ -69,12 +75,14 @@ func (t *timeline) mergeArrival(i int) bool {
 				return true
 			}
 		}
+		// Neither time works, so the two steps are put back.
 		t.steps[i], t.steps[j] = arrival, departure
 	}
 	return false
 }
 
-// suitsNode reports whether each pod that comes to a node fits and may come, and each that leaves is there.
+// suitsNode replays the steps onto and off a node. It reports whether each pod that arrives fits and meets no hold, and
+// each pod that leaves is there at that time.
 func (t *timeline) suitsNode(n *node) bool {
 	used := n.used
 	movable := slices.Clone(n.movable)
@@ -99,7 +107,8 @@ func (t *timeline) suitsNode(n *node) bool {
 	return true
 }
 
-// suitsWorkload reports whether each of a workload's steps keeps its zones, and may take its route.
+// suitsWorkload replays a workload's steps. It reports whether none of them loses a zone, or has a hold on its route, as
+// when the last on-demand replica would go to a spot node.
 func (t *timeline) suitsWorkload(r *replicas) bool {
 	spread := r.Spread.Clone()
 	onDemand := r.onDemand

@@ -18,14 +18,15 @@ import (
 // A model is a cluster as counts and requests, on which a move costs next to nothing.
 // It only proposes moves. Each is then simulated in the world, which checks the rules that the model lacks.
 type model struct {
-	// nodes is by name, and workloads by tenant and name.
+	// nodes is sorted by name, and workloads by tenant and name.
 	nodes     []*node
 	byName    map[string]*node
 	workloads []*replicas
 	// tenantHosts is the sum, over all tenants, of the nodes that each is on.
 	tenantHosts int
-	hosts       map[string][]*node
-	// nextTarget is a position in a shape's nodes.
+	// hosts lists, by tenant, the nodes that run its pods.
+	hosts map[string][]*node
+	// nextTarget is the position in a shape's nodes at which the last look for a target has stopped.
 	nextTarget int
 
 	*Options
@@ -45,7 +46,7 @@ type node struct {
 	// id is its position in the model's list.
 	id   int
 	size placement.Resources
-	// specials is the rest of its size.
+	// specials is what it offers of further resources, such as GPUs.
 	specials keep.Specials
 	used     load
 	// order is the scheduler's. Ties follow it, so that plans and rollouts empty the same nodes.
@@ -83,12 +84,14 @@ func (l load) Minus(other load) load {
 	return load{l.Usage.Minus(other.Usage), l.specials.Minus(other.specials)}
 }
 
+// covers reports whether l takes at least as much of every resource as other.
 func (l load) covers(other load) bool {
 	rest := l.specials.Minus(other.specials)
 	return l.Assumed.Covers(other.Assumed) && slices.Min(rest[:]) >= 0
 }
 
-// shareOf returns the largest share of anything that a load takes of the node.
+// shareOf returns the largest share that a load takes of any of the node's resources. With 1 of 4 CPUs and 8 of 16 GiB,
+// that is 0.5.
 func (n *node) shareOf(l load) float64 {
 	share := l.Assumed.ShareOf(n.size)
 	for i, asked := range &l.specials {
@@ -99,9 +102,11 @@ func (n *node) shareOf(l load) float64 {
 	return share
 }
 
+// pods counts the pods that keep the node in use. DaemonSet pods, mirror pods and pods on their way out do not.
 func (n *node) pods() int { return len(n.movable) + n.staying.Jobs + n.staying.Lasting }
 
-// packingHold keeps pods from being packed onto the node while it has so many movable ones.
+// packingHold returns why no pod should be packed onto the node, if it had the given number of movable pods beside those
+// that stay. The caller passes a number so that it can ask about the node after some pods have left.
 func (n *node) packingHold(movable int) candidate.Hold {
 	occupants := n.staying
 	occupants.Lasting += movable
@@ -117,18 +122,23 @@ type replicas struct {
 	sites []placement.Site
 }
 
+// change returns how the workload's spread would change if one pod moved between the nodes.
 func (r *replicas) change(from, to *node) placement.Change {
 	return r.Spread.Change(r.sites[from.id], r.sites[to.id])
 }
 
+// tilts reports whether moving one pod between the nodes would make the workload's zones less even.
 func (r *replicas) tilts(from, to *node) bool {
 	return r.Spread.Tilts(r.sites[from.id], r.sites[to.id])
 }
 
+// inZone counts the workload's pods in the node's zone.
 func (r *replicas) inZone(n *node) int { return r.Spread.InZone(r.sites[n.id]) }
 
+// on counts the workload's pods on the node.
 func (r *replicas) on(n *node) int { return r.Spread.OnNode(r.sites[n.id]) }
 
+// sets returns the sets of all workloads.
 func (m *model) sets() (all []*set) {
 	for _, r := range m.workloads {
 		all = append(all, r.sets...)
@@ -151,13 +161,14 @@ type step struct {
 	gain     Gain
 }
 
-// cost is that of the pod which the step would take.
+// cost returns the deletion cost of the pod that the step would move.
 func (s step) cost() int { return s.set.costOn(s.from) }
 
 func (m *model) do(s step) { m.shift(s.set, s.from, s.to) }
 
 func (m *model) undo(s step) { m.shift(s.set, s.to, s.from) }
 
+// shift moves one of a set's pods between two nodes of the model, and updates every count that depends on where it is.
 func (m *model) shift(s *set, from, to *node) {
 	if m.fit != nil {
 		m.fit.Shift(s.ID, s.need.Requested, from.id, to.id)
@@ -177,6 +188,8 @@ func (m *model) shift(s *set, from, to *node) {
 	s.replicas.onDemand = s.replicas.onDemand.After(from.machine, to.machine)
 }
 
+// countTenant adds pods, which is +1 or -1, to a tenant's count on a node. The node joins the tenant's hosts with its
+// first pod, and leaves them with its last.
 func (m *model) countTenant(n *node, tenant string, pods int) {
 	if tenant == "" {
 		return

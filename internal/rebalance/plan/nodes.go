@@ -18,10 +18,12 @@ type nodesGoal struct{}
 
 func (nodesGoal) Traits() Traits { return Traits{Goal: "nodes", IsDefault: true, EmptiesNode: true} }
 
-// pursue chooses the nodes to keep, and empties the others onto them. Sums may promise more than
-// the pods allow, so it then tries all other nodes too. It takes more moves only once fewer gain nothing.
+// pursue chooses the cheapest set of nodes whose sums are large enough, and empties the other nodes onto them. Sums may
+// promise more than single pods allow, so it falls back on any node in use as a target. It returns after the first way of
+// packing that empties a node.
 func (nodesGoal) pursue(ctx context.Context, s *search) error {
 	chosen := s.problem.Choose(s.removalCosts())
+	// A chosen node may be empty, as one that is kept for the reserve is, and its room counts all the same.
 	inUseOrChosen := s.inUse()
 	for i, isChosen := range chosen {
 		inUseOrChosen[i] = inUseOrChosen[i] || isChosen
@@ -29,6 +31,7 @@ func (nodesGoal) pursue(ctx context.Context, s *search) error {
 	ledger := s.problem.Ledger(inUseOrChosen)
 	before := len(s.steps)
 	isChosen := func(n *node) bool { return chosen[n.id] && takesPacking(n) }
+	// For each kind of target, other pods are moved out of the way only if nothing is gained without those extra moves.
 	packings := []packing{
 		{isTarget: isChosen},
 		{isTarget: isChosen, makesRoom: true},
@@ -43,6 +46,7 @@ func (nodesGoal) pursue(ctx context.Context, s *search) error {
 	return nil
 }
 
+// inUse returns the nodes that have pods, and the empty ones that were opened for packing.
 func (s *search) inUse() keep.Set {
 	kept := make(keep.Set, len(s.nodes))
 	for _, n := range s.nodes {
@@ -51,11 +55,12 @@ func (s *search) inUse() keep.Set {
 	return kept
 }
 
-// removalCosts lets an empty node be chosen only as a reserve, since no pod is packed onto one.
+// removalCosts returns, by node, what it would take to give the node back.
 func (s *search) removalCosts() (removalCosts []keep.RemovalCost) {
 	for _, n := range s.nodes {
 		removalCosts = append(removalCosts, keep.RemovalCost{
-			Stays:  n.pods() > 0 && !mayBeEmptied(n),
+			Stays: n.pods() > 0 && !mayBeEmptied(n),
+			// No pod is packed onto an empty node, so such a node is worth choosing only for the reserve.
 			IsGone: n.pods() == 0 && !n.isOpened && !s.Reserve.IsKept(),
 			Moves:  n.pods(),
 			Order:  n.order,
@@ -64,6 +69,7 @@ func (s *search) removalCosts() (removalCosts []keep.RemovalCost) {
 	return removalCosts
 }
 
+// left returns what has kept nodes from being emptied: holds on workloads, on nodes, and on the routes to other nodes.
 func (nodesGoal) left(s *search) (left []Left) {
 	for _, set := range s.sets() {
 		if set.PackingHold.Holds() {
@@ -75,9 +81,10 @@ func (nodesGoal) left(s *search) (left []Left) {
 			left = append(left, Left{Hold: n.drainHold, Node: n.Name})
 		}
 	}
-	return append(left, s.heldFromHomes()...)
+	return append(left, s.heldFromEmptying()...)
 }
 
+// mayBeEmptied reports whether the node has pods, all of which may be moved for packing, and nothing else keeps it.
 func mayBeEmptied(n *node) bool {
 	isHeld := func(s *set) bool { return s.PackingHold.Holds() }
 	return !n.isKept && len(n.movable) > 0 && len(n.movable) == n.pods() && !slices.ContainsFunc(n.movable, isHeld)
@@ -90,19 +97,23 @@ type packing struct {
 	makesRoom bool
 }
 
-// emptyAll tries each node that the ledger can spare, those first that save most for each move.
+// emptyAll tries to empty each node that the ledger can spare, and takes the emptied nodes out of the ledger.
 func (s *search) emptyAll(ctx context.Context, ledger *keep.Ledger, chosen keep.Set, p packing) error {
-	saving := func(n *node) float64 { return s.prices.Of(n.Node).Float() / float64(max(1, n.pods())) }
+	savingPerMove := func(n *node) float64 { return s.prices.Of(n.Node).Float() / float64(max(1, n.pods())) }
+	// The nodes that were not chosen come first, then those that save most for each move, and then those that the
+	// scheduler fills last.
 	nodes := slices.Clone(s.nodes)
 	slices.SortStableFunc(nodes, func(a, b *node) int {
-		return cmp.Or(bit(chosen[a.id])-bit(chosen[b.id]), cmp.Compare(saving(b), saving(a)), b.order.Compare(a.order))
+		return cmp.Or(bit(chosen[a.id])-bit(chosen[b.id]), cmp.Compare(savingPerMove(b), savingPerMove(a)), b.order.Compare(a.order))
 	})
 	lacking := s.fit.Lack(ledger.Kept)
 	for _, n := range nodes {
 		if !mayBeEmptied(n) || !ledger.CanSpare(n.id) {
 			continue
 		}
-		isEmpty, err := s.attempt(ctx, Gain{Node: n.Name}, func() bool { return s.empty(n, p) && s.canDoWithout(n, ledger.Kept, lacking) })
+		isEmpty, err := s.attempt(ctx, Gain{Node: n.Name}, func() bool {
+			return s.empty(n, p) && s.canDoWithout(n, ledger.Kept, lacking)
+		})
 		if err != nil {
 			return err
 		}
@@ -111,7 +122,9 @@ func (s *search) emptyAll(ctx context.Context, ledger *keep.Ledger, chosen keep.
 	return nil
 }
 
-// canDoWithout reports whether the other kept nodes, as the steps leave them, lack no more than was lacking.
+// canDoWithout reports whether the kept nodes other than n, with the pods where the steps have put them, meet the
+// cluster's needs as well as before. lacking is what was unmet before. If they do not, it notes on n what the node is
+// needed for, so that the report can say so.
 func (s *search) canDoWithout(n *node, kept keep.Set, lacking capacity.Lack) bool {
 	others := slices.Clone(kept)
 	others[n.id] = false
@@ -122,12 +135,19 @@ func (s *search) canDoWithout(n *node, kept keep.Set, lacking capacity.Lack) boo
 	return purpose == ""
 }
 
-// spare gives up one empty node after another, the dearest first.
+// spare returns empty nodes that the cluster can do without, all at the same time. It gives up the dearest first.
 func (s *search) spare() (nodes []*v1.Node) {
 	ledger := s.problem.Ledger(keep.All(len(s.nodes)))
 	lacking := s.fit.Lack(ledger.Kept)
-	for _, n := range slices.SortedStableFunc(slices.Values(s.nodes), func(a, b *node) int { return cmp.Compare(s.prices.Of(b.Node), s.prices.Of(a.Node)) }) {
-		if n.pods() == 0 && !n.isAside && !measure.IsVirtual(n.Node) && ledger.CanSpare(n.id) && s.canDoWithout(n, ledger.Kept, lacking) {
+	dearestFirst := slices.SortedStableFunc(slices.Values(s.nodes), func(a, b *node) int {
+		return cmp.Compare(s.prices.Of(b.Node), s.prices.Of(a.Node))
+	})
+	for _, n := range dearestFirst {
+		if n.pods() != 0 || n.isAside || measure.IsVirtual(n.Node) {
+			continue
+		}
+		// The check by sums is quick, so it comes before the one that places pod by pod.
+		if ledger.CanSpare(n.id) && s.canDoWithout(n, ledger.Kept, lacking) {
 			ledger.Keep(n.id, false)
 			nodes = append(nodes, n.Node)
 		}
@@ -135,26 +155,30 @@ func (s *search) spare() (nodes []*v1.Node) {
 	return nodes
 }
 
-// empty first moves the pods that fit somewhere as they are. That leaves room on their node for swaps.
+// empty takes steps on the model that move all pods off a node, and reports whether that has succeeded. If not, the caller
+// must take the steps back.
 func (s *search) empty(from *node, p packing) bool {
-	tenantHosts := s.tenantHosts
+	hostsBefore := s.tenantHosts
 	swapper := &swapper{search: s, from: from, isTarget: p.isTarget, stuck: map[*set]int{}}
 	for {
+		// The pods that fit somewhere go first, which leaves room on their node for swaps.
 		for _, set := range largestFirst(from, from.movable) {
 			admits := func(to *node, used load) bool { return p.isTarget(to) && set.packs(from, to, used) }
-			switch to := set.home(from, p.isTarget); {
+			switch to := set.bestTarget(from, p.isTarget); {
 			case to != nil:
 				s.take(set, from, to)
 			case !p.makesRoom:
 				return false
 			default:
+				// If no pod can be pushed aside either, this one stays for the swap below.
 				s.pushIn(set, from, admits, func(n *node) bool { return n != from && p.isTarget(n) })
 			}
 		}
 		if len(from.movable) == 0 {
 			// An empty node is not worth scattering tenants over more nodes than before.
-			return s.tenantHosts <= tenantHosts
+			return s.tenantHosts <= hostsBefore
 		}
+		// The pods that are left fit nowhere. One is traded for other pods, which the next round tries to place.
 		if !swapper.swap() {
 			return false
 		}

@@ -64,13 +64,14 @@ type Options struct {
 // Includes reports whether the pod is one of those that the plan is about.
 func (o *Options) Includes(pod *v1.Pod) bool { return o.Covers == nil || o.Covers(pod) }
 
-func (o *Options) tell(format string, count int) {
+// reportProgress passes a line with one number in it to Progress, if that is set.
+func (o *Options) reportProgress(format string, count int) {
 	if o.Progress != nil {
 		o.Progress(fmt.Sprintf(format, count))
 	}
 }
 
-// Plan returns the moves, and leaves the world as it was.
+// Plan finds the moves for the goals of the options, and leaves the world as it was.
 func Plan(ctx context.Context, w *world.World, o Options) (report *Report, _ error) {
 	err := w.Try(ctx, func() (err error) {
 		report, err = Play(ctx, w, o)
@@ -79,7 +80,7 @@ func Plan(ctx context.Context, w *world.World, o Options) (report *Report, _ err
 	return report, err
 }
 
-// Play is Plan, but leaves the world as the moves would.
+// Play finds the moves, as Plan does, but leaves the world as the moves would.
 func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	measured, err := measure.New(ctx, w)
 	if err != nil {
@@ -91,11 +92,18 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	}
 	report := &Report{Before: m.state(w, measured), Left: m.left, Open: openMoves(w, &o)}
 
-	s := &search{model: m, player: &player{World: w, held: m.held, started: sets.New[types.UID]()}, swapStepsLeft: swapSteps + swapStepsByNode*len(m.nodes)}
-	if _, err := w.Attempt(ctx, func() (keep bool, _ error) {
+	s := &search{
+		model:         m,
+		player:        &player{World: w, held: m.held, started: sets.New[types.UID]()},
+		swapStepsLeft: swapSteps + swapStepsByNode*len(m.nodes),
+	}
+	// The search plays its steps in the world as it goes. They are rolled back here, since commit merges them and plays
+	// them again. Only the moves for a drain are final as they are.
+	_, err = w.Attempt(ctx, func() (keep bool, _ error) {
 		err := s.run(ctx)
 		return len(s.drained) > 0, err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	report.Gains = s.gains
@@ -103,6 +111,7 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	if o.NamesSpare {
 		report.Spare = s.spare()
 	}
+	// This reads the model as the search has left it, so it must come before commit, which resets the model.
 	report.Left = append(s.withoutDrained(report.Left), s.leftByGoals()...)
 	if report.Moves, err = s.commit(ctx); err != nil {
 		return nil, err
@@ -120,7 +129,7 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	return report, nil
 }
 
-// risksOf returns those of the owners whose pods are moved.
+// risksOf returns the risks of dropped requests for the owners whose pods the moves replace.
 func (m *model) risksOf(moves []Move) (risks []candidate.Risk) {
 	moved := sets.New[workload.ID]()
 	for _, move := range moves {
@@ -137,15 +146,17 @@ func (m *model) risksOf(moves []Move) (risks []candidate.Risk) {
 	return risks
 }
 
+// openMoves returns the moves that are already under way for pods in the plan's scope, sorted by owner and pod.
 func openMoves(w *world.World, o *Options) []OpenMove {
 	open := []OpenMove{}
 	for _, pod := range world.All[*v1.Pod](w) {
 		if placement.IsBeingMoved(pod) && o.Includes(pod) {
-			m, err := placement.ReadMark(pod)
+			mark, err := placement.ReadMark(pod)
 			if err != nil {
-				m.To = ""
+				// The move is still listed, and its empty target says that the mark cannot be read.
+				mark.To = ""
 			}
-			open = append(open, OpenMove{Owner: workload.Of(pod), Pod: pod.Name, From: pod.Spec.NodeName, To: m.To})
+			open = append(open, OpenMove{Owner: workload.Of(pod), Pod: pod.Name, From: pod.Spec.NodeName, To: mark.To})
 		}
 	}
 	slices.SortFunc(open, func(a, b OpenMove) int { return cmp.Or(a.Owner.Compare(b.Owner), cmp.Compare(a.Pod, b.Pod)) })

@@ -22,20 +22,25 @@ type player struct {
 	started sets.Set[types.UID]
 }
 
-// playAll makes all the steps or none. It returns the moves before the first that fails.
+// playAll has the scheduler make the steps in the world, and returns a move for each. If a step fails, the world is rolled
+// back, and only the moves before that step are returned. A step onto a reluctant node fails unless mayBeReluctant is set.
 func (p *player) playAll(ctx context.Context, steps []step, mayBeReluctant bool) ([]Move, error) {
 	moves := []Move{}
 	_, err := p.Attempt(ctx, func() (bool, error) {
 		for _, s := range steps {
 			old := p.pick(s.set, s.from.Name)
 			started, whyNot, err := s.set.Play(ctx, old, s.to.Name)
-			if err != nil || whyNot != "" || placement.WasReluctant(started) && !mayBeReluctant {
+			if err != nil || whyNot != "" {
 				return false, err
+			}
+			if placement.WasReluctant(started) && !mayBeReluctant {
+				return false, nil
 			}
 			p.started.Insert(started.UID)
 			move := moveBy(s.set.Candidate, s.from.Name, s.to.Name, s.gain)
 			move.Workload = s.set.replicas.ID
 			move.IsReluctant = placement.WasReluctant(started)
+			// A pod that an earlier move has started has no real name yet.
 			if !p.started.Has(old.UID) {
 				move.Pod = old.Name
 			}
@@ -46,8 +51,8 @@ func (p *player) playAll(ctx context.Context, steps []step, mayBeReluctant bool)
 	return moves, err
 }
 
-// pick returns a pod that may leave a node, and rather one that has not just come. Of
-// those it takes the one with the lowest cost.
+// pick returns which of a set's pods on a node is to move. It prefers a pod that no move of this plan has started, and
+// then the lowest deletion cost. The node must have a movable pod of the set.
 func (p *player) pick(s *set, node string) *v1.Pod {
 	pods := slices.DeleteFunc(p.PodsOf(s.ID), func(pod *v1.Pod) bool {
 		_, isHeld := p.held[pod.UID]

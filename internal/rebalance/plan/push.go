@@ -9,12 +9,13 @@ import (
 // nodes, and the smallest pods are the likeliest to find a home.
 const maxPushes = 24
 
-// pushIn moves a pod of the set to a node that admits it once one other pod has left.
-// The other's move costs its workload nothing, and goes to a node that isAllowed.
+// pushIn makes room for a pod of the set in, which is on the node from. It moves one other pod off a target, and then
+// moves this pod there. It reports whether it has taken those two steps. admits says whether a target with the given load
+// is of use to this pod, and isAllowed says where the other pod may go. That pod's workload loses no spread by its move.
 func (s *search) pushIn(in *set, from *node, admits func(to *node, used load) bool, isAllowed func(*node) bool) bool {
 	for _, push := range pushesFor(in, from, s.goal.IsUrgent, admits) {
-		if home := push.set.home(push.from, isAllowed); home != nil {
-			s.take(push.set, push.from, home)
+		if next := push.set.bestTarget(push.from, isAllowed); next != nil {
+			s.take(push.set, push.from, next)
 			s.take(in, from, push.from)
 			return true
 		}
@@ -22,20 +23,26 @@ func (s *search) pushIn(in *set, from *node, admits func(to *node, used load) bo
 	return false
 }
 
-// pushesFor returns the smallest pods that would make room, each with its node.
+// pushesFor returns up to maxPushes pods, smallest first, of which any one would make room for a pod of the set in by
+// leaving its node. Each is a step that has a set and a source, but no target yet.
 func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool) (pushes []step) {
 	size := func(s *set) float64 { return from.shareOf(s.need) }
-	leastLiking := in.leastLiking(from)
-	// If no node has room for our pod, there is no use in pushing out a pod that is at least as large.
-	lacksRoom := !isUrgent && !slices.ContainsFunc(in.shape.nodes, func(n *node) bool { return n != from && takesPacking(n) && in.isWelcome(n, n.used) })
+	smallestFirst := func(a, b step) int {
+		return cmp.Or(cmp.Compare(size(a.set), size(b.set)), a.set.Compare(b.set.ID), cmp.Compare(a.cost(), b.cost()))
+	}
+	minPreference := in.minPreference(from)
+	// If no node has room for the incoming pod, there is no use in pushing out a pod that is at least as large.
+	hasRoom := func(n *node) bool { return n != from && takesPacking(n) && in.isWelcome(n, n.used) }
+	lacksRoom := !isUrgent && !slices.ContainsFunc(in.shape.nodes, hasRoom)
 	var compared int
 	for n := range in.targets {
+		// The limit starts to count only once there is a pod to push.
 		compared += bit(len(pushes) > 0)
-		if compared > enough {
+		if compared > maxCompared {
 			break
 		}
-		// Whether it would do if it were empty rules out most nodes at once.
-		if len(n.movable) == 0 || !in.mayGo(from, n, leastLiking) || !admits(n, load{}) {
+		// Asking whether the node would do if it were empty rules out most nodes at once.
+		if len(n.movable) == 0 || !in.mayGo(from, n, minPreference) || !admits(n, load{}) {
 			continue
 		}
 		// The pod that makes room must not be all that keeps the node in use.
@@ -43,19 +50,27 @@ func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool
 			continue
 		}
 		for i, out := range n.movable {
-			isLarger := lacksRoom && out.need.covers(in.need)
-			mustStay := out.replicas == in.replicas || out.PackingHold.Holds() && !isUrgent || !out.Surges()
-			isOutdone := len(pushes) == maxPushes && size(out) >= size(pushes[maxPushes-1].set)
-			if isLarger || mustStay || isOutdone {
+			isTooLarge := lacksRoom && out.need.covers(in.need)
+			isHeld := out.PackingHold.Holds() && !isUrgent
+			// A pod of the same workload would undo the gain, and no pod is restarted just to make room.
+			mustStay := out.replicas == in.replicas || isHeld || !out.Surges()
+			missesTheList := len(pushes) == maxPushes && size(out) >= size(pushes[maxPushes-1].set)
+			if isTooLarge || mustStay || missesTheList {
 				continue
 			}
-			if rest := n.used.Minus(out.need); in.fits(n, rest) && slices.Index(n.movable, out) == i && !slices.Contains(pushes, step{set: out, from: n}) && admits(n, rest) {
-				pushes = append(pushes, step{set: out, from: n})
-				slices.SortStableFunc(pushes, func(a, b step) int {
-					return cmp.Or(cmp.Compare(size(a.set), size(b.set)), a.set.Compare(b.set.ID), cmp.Compare(a.cost(), b.cost()))
-				})
-				pushes = pushes[:min(len(pushes), maxPushes)]
+			usedWithoutOut := n.used.Minus(out.need)
+			if !in.fits(n, usedWithoutOut) {
+				continue
 			}
+			// movable has a set once for each of its pods, and targets may yield a node twice.
+			push := step{set: out, from: n}
+			isRepeat := slices.Index(n.movable, out) != i || slices.Contains(pushes, push)
+			if isRepeat || !admits(n, usedWithoutOut) {
+				continue
+			}
+			pushes = append(pushes, push)
+			slices.SortStableFunc(pushes, smallestFirst)
+			pushes = pushes[:min(len(pushes), maxPushes)]
 		}
 	}
 	return pushes

@@ -11,7 +11,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// Report is a plan.
+// Report is a plan: its moves, the cluster's state before and after them, and what stays where it is.
 type Report struct {
 	Before State `json:"before"`
 	After  State `json:"after"`
@@ -58,7 +58,8 @@ type Shortfall struct {
 	OnOneNode    int `json:"onOneNode"`
 }
 
-// Add counts a workload.
+// Add counts a workload under each way in which its spread falls short. Pods that run to an end, as a Job's do, do not
+// stand in for one another, and so are not counted.
 func (s *Shortfall) Add(w *measure.Workload) {
 	if !w.IsLasting() {
 		return
@@ -89,7 +90,7 @@ type Gain struct {
 	Tenant   string      `json:"tenant,omitempty"`
 }
 
-// Move is one pod's.
+// Move is the planned replacement of one pod by one on another node.
 type Move struct {
 	Owner workload.ID `json:"deployment"`
 	// Pod is empty for one that an earlier move of the plan will have started.
@@ -112,11 +113,12 @@ type Move struct {
 	Choices int `json:"-"`
 }
 
+// moveBy returns a move of one of the candidate's pods, by the candidate's method. The caller names the pod.
 func moveBy(c *candidate.Candidate, from, to string, gain Gain) Move {
 	return Move{Owner: c.ID, From: from, To: to, Gain: gain, Method: c.Method, IsRestart: c.Method == candidate.Restart, Profile: c.Next.Spec.SchedulerName}
 }
 
-// OpenMove is a marked pod.
+// OpenMove is a move that is already under way, as the mark on its old pod shows. To is empty if the mark cannot be read.
 type OpenMove struct {
 	Owner workload.ID `json:"deployment"`
 	Pod   string      `json:"pod"`
@@ -132,10 +134,10 @@ type Left struct {
 	Node     string      `json:"node,omitempty"`
 }
 
-// Due counts the moves to make or to end.
+// Due counts the moves that are left to do: the planned ones, and those under way that have yet to be finished.
 func (r *Report) Due() int { return len(r.Moves) + r.UnderWay() }
 
-// UnderWay counts the open moves that will end. One whose mark cannot be read is left to people.
+// UnderWay counts the open moves that SpreadPack can finish. A move whose mark cannot be read is left to the user.
 func (r *Report) UnderWay() int {
 	return len(slices.DeleteFunc(slices.Clone(r.Open), func(open OpenMove) bool { return open.To == "" }))
 }

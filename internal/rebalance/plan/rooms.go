@@ -23,7 +23,8 @@ type Room struct {
 	Choices int
 }
 
-// claimedRooms returns those of the restarts that any process has begun.
+// claimedRooms returns the rooms that restarts under way have claimed, whichever process has begun them. A room is no
+// longer needed once the pod's successor has a node.
 func claimedRooms(w *world.World, now time.Time) (rooms []Room) {
 	for _, pod := range world.All[*v1.Pod](w) {
 		if node := pod.Annotations[move.RoomAnnotation]; node != "" && move.IsRestarting(pod, now) && !hasPlacedSuccessor(w, pod) {
@@ -33,28 +34,36 @@ func claimedRooms(w *world.World, now time.Time) (rooms []Room) {
 	return rooms
 }
 
-// hasPlacedSuccessor is for a ReplicaSet, which does not wait for an evicted pod to end.
+// hasPlacedSuccessor reports whether a terminating pod's workload has a pod on a node that was created since the eviction.
+// That happens under a ReplicaSet, which does not wait for an evicted pod to end.
 func hasPlacedSuccessor(w *world.World, pod *v1.Pod) bool {
 	if pod.DeletionTimestamp == nil {
 		return false
 	}
+	// The deletion timestamp is when the grace period ends, so the eviction was that much earlier.
 	evicted := pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 	return slices.ContainsFunc(w.PodsOf(workload.Of(pod)), func(other *v1.Pod) bool {
 		return other.DeletionTimestamp == nil && other.Spec.NodeName != "" && !other.CreationTimestamp.Time.Before(evicted)
 	})
 }
 
-// reserve fills rooms with pods that belong to no workload, and returns those.
-func reserve(ctx context.Context, w *world.World, rooms []Room) (standIns []*v1.Pod, _ error) {
+// fillRooms puts a stand-in pod into each room in the world, so that no other pod can be planned into it. It returns the
+// stand-ins, which belong to no workload.
+func fillRooms(ctx context.Context, w *world.World, rooms []Room) (standIns []*v1.Pod, _ error) {
 	for _, room := range rooms {
 		if world.Get[*v1.Node](w, "", room.Node) == nil {
 			continue
 		}
 		requests := resourcehelper.PodRequests(w.Successor(room.Of), resourcehelper.PodResourcesOptions{})
 		standIn := &v1.Pod{
-			// No budget selects a pod in such a namespace, and a mirror pod counts as nobody's replica or neighbour.
-			ObjectMeta: metav1.ObjectMeta{Namespace: "(rooms)", Name: room.Of.Namespace + "." + room.Of.Name, Annotations: map[string]string{v1.MirrorPodAnnotationKey: ""}},
-			Spec:       v1.PodSpec{NodeName: room.Node, Containers: []v1.Container{{Resources: v1.ResourceRequirements{Requests: requests}}}},
+			ObjectMeta: metav1.ObjectMeta{
+				// No real namespace has this name, so no disruption budget selects the pod.
+				Namespace: "(rooms)",
+				Name:      room.Of.Namespace + "." + room.Of.Name,
+				// A mirror pod counts as nobody's replica or neighbour.
+				Annotations: map[string]string{v1.MirrorPodAnnotationKey: ""},
+			},
+			Spec: v1.PodSpec{NodeName: room.Node, Containers: []v1.Container{{Resources: v1.ResourceRequirements{Requests: requests}}}},
 		}
 		if err := w.Apply(ctx, standIn); err != nil {
 			return nil, err

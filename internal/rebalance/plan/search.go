@@ -34,7 +34,8 @@ type search struct {
 	undrained []Left
 }
 
-// run gives a lower goal its turn only once the higher ones have nothing left.
+// run pursues the goals, highest priority first, until none of them finds another step. It stops early if there are moves
+// for a drain, since a plan that has those has no others.
 func (s *search) run(ctx context.Context) error {
 	for _, goal := range s.Goals {
 		before := len(s.steps)
@@ -42,6 +43,7 @@ func (s *search) run(ctx context.Context) error {
 		if err := goal.pursue(ctx, s); err != nil || len(s.drained) > 0 {
 			return err
 		}
+		// The new steps may have made room for a higher goal, so the search starts again from the top.
 		if len(s.steps) > before {
 			return s.run(ctx)
 		}
@@ -49,23 +51,24 @@ func (s *search) run(ctx context.Context) error {
 	return nil
 }
 
-// attempt keeps all the steps that propose takes, or none. It keeps them if propose
-// returns true, and the scheduler then puts each pod on its target.
+// attempt tries to achieve one gain, and reports whether it has. propose takes steps on the model, and returns true if
+// they achieve the gain. The steps are kept if the scheduler then puts each pod on its target in the world. Otherwise all
+// of them are taken back.
 func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (kept bool, _ error) {
 	gain.Traits = s.goal
 	if s.Wants != nil && !s.Wants(gain) {
 		return false, nil
 	}
-	s.tell("Planning: %d moves so far", len(s.steps))
+	s.reportProgress("Planning: %d moves so far", len(s.steps))
 	s.gain = gain
 	start := len(s.steps)
 	for range maxTries {
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		isWhole := propose()
-		if !isWhole || len(s.steps) > s.MaxMoves {
-			s.cutShort = s.cutShort || isWhole
+		isAchieved := propose()
+		if !isAchieved || len(s.steps) > s.MaxMoves {
+			s.cutShort = s.cutShort || isAchieved
 			s.takeBack(start)
 			return false, nil
 		}
@@ -77,6 +80,7 @@ func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (k
 			s.gains = append(s.gains, gain)
 			return true, nil
 		}
+		// The scheduler knows a rule that the model lacks. The next proposal must do without the target that has failed.
 		failed := s.steps[start+len(moves)]
 		failed.set.ruledOut.Insert(failed.to)
 		s.takeBack(start)
@@ -84,12 +88,14 @@ func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (k
 	return false, nil
 }
 
+// take moves one of a set's pods on the model, and records the step for the gain that is being attempted.
 func (s *search) take(set *set, from, to *node) {
 	next := step{set, from, to, s.gain}
 	s.do(next)
 	s.steps = append(s.steps, next)
 }
 
+// takeBack undoes the latest steps on the model, until only length of them are left.
 func (s *search) takeBack(length int) {
 	for _, taken := range slices.Backward(s.steps[length:]) {
 		s.undo(taken)
@@ -97,27 +103,32 @@ func (s *search) takeBack(length int) {
 	s.steps = s.steps[:length]
 }
 
-// commit plays the steps for good, merged as far as the scheduler agrees.
+// commit plays the search's steps in the world for good, and returns them as moves. It merges steps as far as the
+// scheduler agrees. The world must be as it was before the search, unless the moves are for a drain.
 func (s *search) commit(ctx context.Context) ([]Move, error) {
 	if len(s.drained) > 0 {
 		return s.drained, nil
 	}
 	found := slices.Clone(s.steps)
+	// merge needs the model as it was before the first step.
 	s.takeBack(0)
 	unmerged := sets.New[*set]()
 	for range maxTries {
 		steps := merge(found, unmerged)
-		s.tell("Playing %d moves", len(steps))
+		s.reportProgress("Playing %d moves", len(steps))
 		moves, err := s.player.playAll(ctx, steps, true)
 		if err != nil || len(moves) == len(steps) {
 			return moves, err
 		}
-		if unmerged.Has(steps[len(moves)].set) {
+		// A step has failed, so the next try leaves its set's steps as they were found.
+		failed := steps[len(moves)].set
+		if unmerged.Has(failed) {
 			// The merged steps of some other set block this one, and we cannot tell which set.
 			break
 		}
-		unmerged.Insert(steps[len(moves)].set)
+		unmerged.Insert(failed)
 	}
+	// The scheduler has accepted the unmerged steps during the search, so it must do so again.
 	moves, err := s.player.playAll(ctx, found, true)
 	if err == nil && len(moves) < len(found) {
 		return nil, errors.New("the scheduler gave two answers to one question; this is a fault in SpreadPack")
@@ -125,6 +136,7 @@ func (s *search) commit(ctx context.Context) ([]Move, error) {
 	return moves, err
 }
 
+// bit returns 1 for true and 0 for false. In a comparison, bit(a)-bit(b) sorts false before true.
 func bit(b bool) int {
 	if b {
 		return 1

@@ -16,22 +16,28 @@ type spreadGoal struct{}
 
 func (spreadGoal) Traits() Traits { return Traits{Goal: "spread", IsDefault: true, IsUrgent: true} }
 
+// pursue spreads each workload further, one pod at a time, until it is no longer short or no move helps.
 func (spreadGoal) pursue(ctx context.Context, s *search) error {
 	for _, r := range s.workloads {
-		for widened := true; widened && r.Spread.IsShort(); {
+		for r.Spread.IsShort() {
 			landings, err := s.landingsOf(ctx, r)
 			if err != nil {
 				return err
 			}
-			if widened, err = s.attempt(ctx, Gain{Workload: r.ID}, func() bool { return s.widen(r, landings) }); err != nil {
+			widened, err := s.attempt(ctx, Gain{Workload: r.ID}, func() bool { return s.widen(r, landings) })
+			if err != nil {
 				return err
+			}
+			if !widened {
+				break
 			}
 		}
 	}
 	return nil
 }
 
-// left returns the workloads that were free to move, and end short all the same.
+// left returns the workloads that have movable pods, but are still short of zones or pools. It returns none if the limit
+// on moves has cut the search short, since that may be the only reason.
 func (spreadGoal) left(s *search) (left []Left) {
 	for _, r := range s.workloads {
 		if !s.cutShort && r.Spread.IsShort() {
@@ -49,7 +55,8 @@ type widening struct {
 	isReluctant bool
 }
 
-// widening returns false for a move that gains nothing, or that costs a zone.
+// widening describes the move of a pod of the set to a node that has the load used. It also reports whether the move is
+// worth making: the pod fits, no zone is lost, and the workload's spread improves.
 func (r *replicas) widening(set *set, from, to *node, used load) (widening, bool) {
 	w := widening{step{set: set, from: from, to: to}, r.change(from, to), !set.isWelcome(to, used)}
 	if w.isReluctant {
@@ -58,9 +65,11 @@ func (r *replicas) widening(set *set, from, to *node, used load) (widening, bool
 	return w, set.fits(to, used) && !w.change.LosesZone() && r.Spread.Compare(w.change, placement.Change{}) > 0
 }
 
-// landingsOf returns, for each source whose new pod nothing can steer, the node to which that would go.
+// landingsOf asks the scheduler where the workload's restarted pods would land, since nothing can steer those. It returns
+// the node's name for each source of such a pod, or "" if the pod would fit nowhere.
 func (s *search) landingsOf(ctx context.Context, r *replicas) (map[step]string, error) {
 	landings := map[step]string{}
+	// Most workloads move with a surge pod, and need not have their sources worked out.
 	if !slices.ContainsFunc(r.sets, func(set *set) bool { return !set.Surges() }) {
 		return landings, nil
 	}
@@ -76,20 +85,23 @@ func (s *search) landingsOf(ctx context.Context, r *replicas) (map[step]string, 
 	return landings, nil
 }
 
-// widen takes the best step for a workload. If no node has room for one, it first
-// moves another pod out of the way.
+// widen takes the step on the model that spreads a workload best, and reports whether there is one. If no node has room
+// for such a step, it first moves another pod out of the way. landings is the result of landingsOf.
 func (s *search) widen(r *replicas, landings map[step]string) bool {
 	var best widening
 	sources := s.sourcesOf(r)
 	for _, source := range sources {
 		set := source.set
 		from := source.from
-		leastLiking := set.leastLiking(from)
+		minPreference := set.minPreference(from)
 		landing, isUnsteered := landings[source]
 		var compared int
 		for to := range set.targets {
 			// A pod that nothing steers goes where the scheduler puts it, so no other target counts.
-			if isUnsteered && to.Name != landing || !set.fits(to, to.used) || !set.mayGo(from, to, leastLiking) {
+			if isUnsteered && to.Name != landing {
+				continue
+			}
+			if !set.fits(to, to.used) || !set.mayGo(from, to, minPreference) {
 				continue
 			}
 			w, gains := r.widening(set, from, to, to.used)
@@ -98,7 +110,7 @@ func (s *search) widen(r *replicas, landings map[step]string) bool {
 			}
 			// The limit starts to count only once there is a step to take.
 			compared += bit(best.set != nil)
-			if compared > enough {
+			if compared > maxCompared {
 				break
 			}
 		}
@@ -107,17 +119,32 @@ func (s *search) widen(r *replicas, landings map[step]string) bool {
 		s.take(best.set, best.from, best.to)
 		return true
 	}
-	// Room that is made for an unsteered pod might go unused, so only a surge pod gets any.
-	return slices.ContainsFunc(sources, func(source step) bool {
-		return source.set.Surges() && s.pushIn(source.set, source.from, func(to *node, used load) bool {
-			_, gains := r.widening(source.set, source.from, to, used)
-			return gains
-		}, func(*node) bool { return true })
-	})
+	return s.widenByPush(r, sources)
 }
 
-// sourcesOf returns, for each set in each zone and pool, the best node of each kind to
-// take a pod from. All the others there would gain no more.
+// widenByPush spreads a workload further from the first source for which another pod can be moved out of the way. It
+// reports whether it has taken those steps.
+func (s *search) widenByPush(r *replicas, sources []step) bool {
+	anyNode := func(*node) bool { return true }
+	for _, source := range sources {
+		// Room that is made for an unsteered pod might go unused, so only a surge pod gets any.
+		if !source.set.Surges() {
+			continue
+		}
+		widens := func(to *node, used load) bool {
+			_, gains := r.widening(source.set, source.from, to, used)
+			return gains
+		}
+		pushed := s.pushIn(source.set, source.from, widens, anyNode)
+		if pushed {
+			return true
+		}
+	}
+	return false
+}
+
+// sourcesOf returns the nodes from which it is worth taking one of a workload's pods, as steps without a target. For each
+// set it gives only the best node of each zone, pool and kind of machine, since the others would gain no more.
 func (s *search) sourcesOf(r *replicas) (sources []step) {
 	type group struct {
 		zone, pool string
@@ -142,8 +169,9 @@ func (s *search) sourcesOf(r *replicas) (sources []step) {
 	return sources
 }
 
-// compareSources takes from the fullest zone and node first, then the pod with the lowest
-// cost, and then from the node that is nearest to being empty.
+// compareSources is negative if a has the better source to take a pod from. It prefers the zone and then the node with
+// most of the workload's pods, then the lowest deletion cost, then a node that may be emptied, and then the node with the
+// fewest pods.
 func (r *replicas) compareSources(a, b step) int {
 	return cmp.Or(
 		-cmp.Compare(r.inZone(a.from), r.inZone(b.from)),
@@ -155,7 +183,8 @@ func (r *replicas) compareSources(a, b step) int {
 	)
 }
 
-// prefers reports whether a is better than b.
+// prefers reports whether a is a better move than b. The greater gain in spread wins, then a target that is not reluctant,
+// then the target zone with fewer of the workload's pods. The targets and then the sources break ties.
 func (r *replicas) prefers(a, b widening) bool {
 	return cmp.Or(
 		-r.Spread.Compare(a.change, b.change),
@@ -166,8 +195,8 @@ func (r *replicas) prefers(a, b widening) bool {
 	) < 0
 }
 
-// compareTargets puts first the fullest node that the tenant is on, then the roomiest node in
-// use, where the tenant's other pods can follow, and then an empty one.
+// compareTargets is negative if a has the better target. Best is the fullest node that the tenant is on. Next is the
+// roomiest node in use, where the tenant's other pods can follow, and last is an empty node.
 func compareTargets(a, b step) int {
 	isHostA, isHostB := a.to.tenants[a.set.tenant] > 0, b.to.tenants[b.set.tenant] > 0
 	roomier := cmp.Compare(a.set.fullness(a.to), b.set.fullness(b.to))

@@ -13,7 +13,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// state measures a world that the model was made from, before or after its moves.
+// state returns the figures that a plan is judged by, for the model's world before or after the moves.
 func (m *model) state(w *world.World, measured *measure.Cluster) State {
 	inUse := measured.InUse()
 	s := State{Nodes: len(inUse), Bound: m.bound(w, measured), InUse: sets.New[string]()}
@@ -29,11 +29,11 @@ func (m *model) state(w *world.World, measured *measure.Cluster) State {
 		s.InUse.Insert(node.Name)
 		room = room.Plus(measured.Room(node))
 		free = free.Plus(measured.Free(node.Name))
-		// Nodes of one type differ by a few pages of memory.
-		const alike = 1.1
+		// Nodes of one type differ by a few pages of memory, so sizes within 10% of the first node's count as equal.
+		const maxRatio = 1.1
 		size := placement.AllocatableOf(node)
 		first := placement.AllocatableOf(inUse[0])
-		s.MixedSizes = s.MixedSizes || max(size.ShareOf(first), first.ShareOf(size)) > alike
+		s.MixedSizes = s.MixedSizes || max(size.ShareOf(first), first.ShareOf(size)) > maxRatio
 	}
 	s.Capacity = Amount{room.MilliCPU, room.Memory}
 	s.Requested = Amount{room.MilliCPU - free.MilliCPU, room.Memory - free.Memory}
@@ -41,7 +41,8 @@ func (m *model) state(w *world.World, measured *measure.Cluster) State {
 	return s
 }
 
-// bound counts the nodes that must be kept, and the fewest others that would hold the pods and let each workload keep its zones.
+// bound returns a lower bound on the nodes in use: no packing that keeps each workload's zones, and the nodes that cannot
+// be emptied, needs fewer. It is never above the number in use now.
 func (m *model) bound(w *world.World, measured *measure.Cluster) int {
 	machines := capacity.MachinesOf(w, measured)
 	inUse := measured.InUse()

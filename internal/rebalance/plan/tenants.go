@@ -18,7 +18,7 @@ func (tenantsGoal) Traits() Traits { return Traits{Goal: "tenants"} }
 
 func (tenantsGoal) left(*search) []Left { return nil }
 
-// pursue tries to take each tenant off each of its nodes, where it has least first.
+// pursue tries to take each tenant off each of its nodes, beginning with the node on which it has the fewest pods.
 func (tenantsGoal) pursue(ctx context.Context, s *search) error {
 	type share struct {
 		node   *node
@@ -42,26 +42,37 @@ func (tenantsGoal) pursue(ctx context.Context, s *search) error {
 	return nil
 }
 
+// gather takes steps on the model that move all of a tenant's pods from one node to the tenant's other nodes, and reports
+// whether that has succeeded. If not, the caller must take the steps back.
 func (s *search) gather(tenant string, from *node) bool {
 	own := slices.DeleteFunc(slices.Clone(from.movable), func(set *set) bool { return set.tenant != tenant || set.PackingHold.Holds() })
-	isWhole := len(own) > 0 && len(own) == from.tenants[tenant]
-	emptiesKeptNode := from.isKept && len(own) == from.pods()
-	if !isWhole || emptiesKeptNode || from.onlyUrgent {
+	// Nothing is gained if one of the tenant's pods has to stay.
+	allMayMove := len(own) > 0 && len(own) == from.tenants[tenant]
+	if !allMayMove || from.onlyUrgent {
 		return false
 	}
 	// A node that this leaves empty may be taken away, so it must be one that the cluster can do without.
+	emptiesNode := len(own) == from.pods()
+	if emptiesNode && from.isKept {
+		return false
+	}
 	var ledger *keep.Ledger
 	var lacking capacity.Lack
-	if len(own) == from.pods() {
+	if emptiesNode {
+		// These are read before the steps, to compare with afterwards.
 		ledger = s.problem.Ledger(s.inUse())
 		lacking = s.fit.Lack(ledger.Kept)
 	}
+	isHost := func(n *node) bool { return takesPacking(n) && n.tenants[tenant] > 0 }
 	for _, set := range largestFirst(from, own) {
-		to := set.home(from, func(n *node) bool { return takesPacking(n) && n.tenants[tenant] > 0 })
+		to := set.bestTarget(from, isHost)
 		if to == nil {
 			return false
 		}
 		s.take(set, from, to)
 	}
-	return ledger == nil || ledger.CanSpare(from.id) && s.canDoWithout(from, ledger.Kept, lacking)
+	if !emptiesNode {
+		return true
+	}
+	return ledger.CanSpare(from.id) && s.canDoWithout(from, ledger.Kept, lacking)
 }
