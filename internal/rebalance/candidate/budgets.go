@@ -11,8 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// budgetOf returns the PodDisruptionBudget that selects a pod, or nil. The Eviction API
-// denies a pod that has two.
+// budgetOf returns the PodDisruptionBudget that selects a pod, or nil if none does. If two do, it returns nil and the hold
+// TwoBudgets, since the Eviction API denies such a pod.
 func (n neighbours) budgetOf(pod *v1.Pod) (found *budget, _ Hold) {
 	for _, b := range n.in(pod.Namespace).budgets {
 		switch {
@@ -26,7 +26,7 @@ func (n neighbours) budgetOf(pod *v1.Pod) (found *budget, _ Hold) {
 	return found, Hold{}
 }
 
-// budgetHold finds a budget that would forbid a pod's eviction even with one spare pod.
+// budgetHold returns a hold if the pod's disruption budget would forbid its eviction even once a surge pod is ready.
 func (j *Judge) budgetHold(pod *v1.Pod) Hold {
 	b, hold := j.neighbours.budgetOf(pod)
 	if b == nil {
@@ -36,18 +36,19 @@ func (j *Judge) budgetHold(pod *v1.Pod) Hold {
 	sync := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition)
 	switch {
 	case b.ignores(pod):
-	case b.meansHandsOff():
-		return b.closed()
+		return Hold{}
+	case b.forbidsAllEvictions():
+		return b.closedHold()
 	case sync != nil && sync.Reason == policyv1.SyncFailedReason:
 		return Hold{BudgetBroken, b.Name + ": " + sync.Message}
 	case b.Status.CurrentHealthy < b.Status.DesiredHealthy:
-		return j.spent(b)
+		return j.spentHold(b)
 	}
 	return Hold{}
 }
 
-// BlockingBudget finds a budget that forbids a pod's eviction as things stand, with no spare pod.
-// It counts the pods itself, since a budget's status lags behind a pod that has just turned ready.
+// BlockingBudget returns a hold if the pod's disruption budget forbids its eviction as things stand, with no surge pod. It
+// counts the pods itself, since a budget's status lags behind a pod that has just turned ready.
 func (j *Judge) BlockingBudget(pod *v1.Pod) Hold {
 	b, _ := j.neighbours.budgetOf(pod)
 	if b == nil || b.ignores(pod) {
@@ -65,23 +66,27 @@ func (j *Judge) BlockingBudget(pod *v1.Pod) Hold {
 	switch needed := b.Status.DesiredHealthy; {
 	case readyOthers >= needed:
 		return Hold{}
+	// Even if all the other pods existed and were ready, they would be too few.
 	case max(others, b.Status.ExpectedPods-1) < needed:
-		return b.closed()
+		return b.closedHold()
 	}
-	return j.spent(b)
+	return j.spentHold(b)
 }
 
-// closed is for a budget that allows no eviction with all its pods there. Operators close theirs for a while, as during a switchover.
-func (b *budget) closed() Hold {
+// closedHold returns the hold for a budget that allows no eviction even when all its pods are ready. If the budget has a
+// controller, the hold may end by itself: operators close their budgets for a while, as during a switchover.
+func (b *budget) closedHold() Hold {
 	if metav1.GetControllerOfNoCopy(b.PodDisruptionBudget) != nil {
 		return Hold{BudgetClosed, b.Name}
 	}
 	return Hold{StrictBudget, b.Name}
 }
 
-// spent is for a budget that lacks pods. It is recovering unless one of them has long been unready.
-func (j *Judge) spent(b *budget) Hold {
+// spentHold returns the hold for a budget that has too few ready pods. That is BudgetSpent if one of them has long been
+// unready, and otherwise BudgetRecovering, which a drain may wait for.
+func (j *Judge) spentHold(b *budget) Hold {
 	for _, pod := range j.neighbours.in(b.Namespace).pods {
+		// A pod that has gone down with its node does not count, since a drain replaces it at once.
 		if b.selector.Matches(labels.Set(pod.Labels)) && j.doubtAboutHealth(pod).Reason == NotReady && !j.IsDead(pod) {
 			return Hold{BudgetSpent, b.Name}
 		}
@@ -92,12 +97,16 @@ func (j *Judge) spent(b *budget) Hold {
 // ignores reports whether the Eviction API lets the pod go without asking the budget.
 func (b *budget) ignores(pod *v1.Pod) bool {
 	evictsUnready := ptr.Deref(b.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow
-	return pod.Status.Phase == v1.PodPending || evictsUnready && !podutil.IsPodReady(pod)
+	if pod.Status.Phase == v1.PodPending {
+		return true
+	}
+	return evictsUnready && !podutil.IsPodReady(pod)
 }
 
-// meansHandsOff reports whether a budget is written to allow no eviction at all. The extra pod
+// forbidsAllEvictions reports whether a budget is written to allow no eviction at all. The extra pod
 // of a move might make it allow one, which its author did not intend.
-func (b *budget) meansHandsOff() bool {
+func (b *budget) forbidsAllEvictions() bool {
+	// Scaled to 100 pods, both 0 and "0%" give 0, and any other value gives more.
 	const hundredPods = 100
 	if b.Spec.MaxUnavailable != nil {
 		pods, _ := intstr.GetScaledValueFromIntOrPercent(b.Spec.MaxUnavailable, hundredPods, true)

@@ -84,14 +84,15 @@ type Candidate struct {
 	memoryLimit int64
 }
 
-// Candidate judges the pods of one owner for the gentlest method that can replace them, and that
-// someone has consented to. If none can, the Hold is that of the gentlest.
+// Candidate judges an owner's pods for the gentlest method that can replace them. That is NewPodFirst, or else Restart if
+// someone has consented to it. If neither can, it returns the candidate for NewPodFirst, with its Hold.
 func (j *Judge) Candidate(ctx context.Context, id workload.ID) *Candidate {
 	gentlest := j.CandidateBy(ctx, id, NewPodFirst)
 	mayRestart := func(pod *v1.Pod) bool {
 		consent, _ := j.consentFor(pod)
 		return consent.Includes(AllowRestart)
 	}
+	// A hold that will pass is no reason for a restart.
 	if !gentlest.Hold.Lasts() || !slices.ContainsFunc(gentlest.Pods, mayRestart) {
 		return gentlest
 	}
@@ -101,7 +102,8 @@ func (j *Judge) Candidate(ctx context.Context, id workload.ID) *Candidate {
 	return gentlest
 }
 
-// CandidateBy judges the pods of one owner for one method.
+// CandidateBy judges an owner's pods for one method, by the rules that concern all of them. HoldOn adds the rules for a
+// single pod.
 func (j *Judge) CandidateBy(ctx context.Context, id workload.ID, method Method) *Candidate {
 	c := &Candidate{ID: id, Pods: slices.DeleteFunc(j.PodsOf(id), placement.IsReplaced), Method: method, judge: j}
 	c.Next, c.Hold = method.predict(ctx, c)
@@ -130,15 +132,20 @@ func (c *Candidate) HoldOn(pod *v1.Pod) Hold {
 // that only concern starting a new pod. It also lets a pod leave a node that is out of service.
 func (c *Candidate) HoldOnEviction(pod *v1.Pod) Hold {
 	for _, hold := range c.holdsOn(pod) {
-		if hold.Lasts() && hold.Reason != NodeOutOfService || hold == (Hold{TooYoung, placement.DoNotDisrupt}) {
+		isLasting := hold.Lasts() && hold.Reason != NodeOutOfService
+		// Karpenter's annotation with a duration is temporary too, but it forbids the eviction itself.
+		isProtected := hold == Hold{TooYoung, placement.DoNotDisrupt}
+		if isLasting || isProtected {
 			return hold
 		}
 	}
 	return Hold{}
 }
 
+// holdsOn returns the owner's hold, and then each rule's answer for the pod. Any of them may be the zero Hold.
 func (c *Candidate) holdsOn(pod *v1.Pod) []Hold {
 	holds := []Hold{c.Hold}
+	// The rules for a pod read its successor.
 	if c.Next == nil {
 		return holds
 	}

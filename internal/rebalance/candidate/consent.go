@@ -27,12 +27,13 @@ const (
 
 var consents = []Consent{AllowNone, AllowRestart, AllowDowntime}
 
-// Includes reports whether c is at least as much as other.
+// Includes reports whether c allows at least as much as other.
 func (c Consent) Includes(other Consent) bool {
+	// An empty or unknown c has the index -1, and counts as AllowNone.
 	return max(0, slices.Index(consents, c)) >= slices.Index(consents, other)
 }
 
-// Validate checks the flag --allow of a command that can use no more than most.
+// Validate returns an error unless c is a valid value of --allow, for a command whose highest consent is most.
 func (c Consent) Validate(most Consent) error {
 	if choices := ConsentsUpTo(most); !slices.Contains(choices, string(c)) {
 		return fmt.Errorf("--allow cannot be %q; choose from %s", c, strings.Join(choices, ", "))
@@ -40,7 +41,7 @@ func (c Consent) Validate(most Consent) error {
 	return nil
 }
 
-// ConsentsUpTo returns the values that --allow takes in a command that can use no more than most.
+// ConsentsUpTo returns the values that --allow takes in a command whose highest consent is most.
 func ConsentsUpTo(most Consent) (names []string) {
 	for _, consent := range consents {
 		if most.Includes(consent) {
@@ -61,12 +62,16 @@ type Permissions struct {
 	MayInterrupt func(workload.ID) bool
 }
 
-// Includes reports whether p allows all that other does.
+// Includes reports whether p allows all the interruptions and the loss of emptyDir data that other does. It does not
+// compare Force or MayInterrupt.
 func (p Permissions) Includes(other Permissions) bool {
-	return p.Allow.Includes(other.Allow) && (p.DeletesEmptyDirs || !other.DeletesEmptyDirs)
+	if other.DeletesEmptyDirs && !p.DeletesEmptyDirs {
+		return false
+	}
+	return p.Allow.Includes(other.Allow)
 }
 
-// Flags returns those that give the permissions.
+// Flags returns the command-line flags that give the permissions.
 func (p Permissions) Flags() (flags []string) {
 	if !AllowNone.Includes(p.Allow) {
 		flags = append(flags, "--allow="+string(p.Allow))
@@ -89,13 +94,13 @@ type Needs struct {
 	Force bool
 }
 
-// Flags returns those that would permit it.
+// Flags returns the command-line flags that would permit what is needed.
 func (n Needs) Flags() []string {
 	return Permissions{Allow: n.Consent, DeletesEmptyDirs: n.EmptyDir != "", Force: n.Force}.Flags()
 }
 
-// consentFor returns the consent that counts for a pod. If a label has decided, it says which.
-// A label that is misspelt allows nothing.
+// consentFor returns the consent that counts for a pod. The pod's label overrules its namespace's, and that overrules the
+// user's flag. A misspelt value allows nothing. label describes the label that has decided, and is empty if the flag has.
 func (j *Judge) consentFor(pod *v1.Pod) (consent Consent, label string) {
 	consent = j.Allow
 	if value, found := j.neighbours.in(pod.Namespace).labels[AllowLabel]; found {
@@ -106,6 +111,7 @@ func (j *Judge) consentFor(pod *v1.Pod) (consent Consent, label string) {
 		consent = Consent(strings.ToLower(value))
 		label = fmt.Sprintf("%s=%s on the pod", AllowLabel, value)
 	}
+	// The rules cap the consent: rebalancing never causes downtime, whatever is allowed.
 	if consent.Includes(j.Rules.mostConsent) {
 		return j.Rules.mostConsent, label
 	}
@@ -115,6 +121,7 @@ func (j *Judge) consentFor(pod *v1.Pod) (consent Consent, label string) {
 // Lacks returns the part of a pod's needs that has not been permitted.
 func (c *Candidate) Lacks(pod *v1.Pod) Needs { return c.judge.lacks(pod, c.Needs(pod)) }
 
+// lacks returns needs without the parts that have been permitted for the pod.
 func (j *Judge) lacks(pod *v1.Pod, needs Needs) Needs {
 	if consent, _ := j.consentFor(pod); consent.Includes(needs.Consent) {
 		needs.Consent = ""
@@ -126,19 +133,27 @@ func (j *Judge) lacks(pod *v1.Pod, needs Needs) Needs {
 	return needs
 }
 
-func (c *Candidate) isPermitted(pod *v1.Pod) Hold {
+// permissionHold returns a hold if replacing the pod takes a permission that has not been given.
+func (c *Candidate) permissionHold(pod *v1.Pod) Hold {
 	hold := c.judge.permissionHold(pod, c.Needs(pod))
+	// A lone replica has a reason of its own, so that the report can tell it apart.
 	if hold.Reason == EmptyDir && c.Surges() && len(c.Pods) == 1 {
 		hold.Reason = LoneWithEmptyDir
 	}
 	return hold
 }
 
+// permissionHold returns a hold for the first of the needs that has not been permitted for the pod.
 func (j *Judge) permissionHold(pod *v1.Pod, needs Needs) Hold {
 	lacks := j.lacks(pod, needs)
-	switch consent, label := j.consentFor(pod); {
+	consent, label := j.consentFor(pod)
+	// A pod that is evicted by force never comes back, so its label must allow downtime.
+	forceExceedsConsent := needs.Force && consent != AllowDowntime
+	exceedsConsent := lacks.Consent != "" || forceExceedsConsent
+	interrupts := needs.Consent != "" || needs.Force
+	switch {
 	// A label overrules the flags, so asking the user for a flag would not help.
-	case label != "" && (lacks.Consent != "" || needs.Force && consent != AllowDowntime):
+	case label != "" && exceedsConsent:
 		return Hold{ConsentWithheld, label}
 	case lacks.Consent == AllowRestart:
 		return Hold{Reason: NeedsRestart}
@@ -148,16 +163,18 @@ func (j *Judge) permissionHold(pod *v1.Pod, needs Needs) Hold {
 		return Hold{Reason: NoController}
 	case lacks.EmptyDir != "":
 		return Hold{EmptyDir, lacks.EmptyDir}
-	case (needs.Consent != "" || needs.Force) && j.MayInterrupt != nil && !j.MayInterrupt(workload.Of(pod)):
+	// The user has agreed to a plan, and that did not show this workload as interrupted.
+	case interrupts && j.MayInterrupt != nil && !j.MayInterrupt(workload.Of(pod)):
 		return Hold{Reason: NotInPlan}
 	}
 	return Hold{}
 }
 
-// CordonHold returns the consent that is lacking to cordon the node of an operator's pod: that for the pod's restart.
+// CordonHold judges the cordoning of the node of an operator's pod, which the operator may answer by restarting the pod.
+// It returns the consent that this takes, and a hold if that has not been given.
 func (c *Candidate) CordonHold(pod *v1.Pod) (Consent, Hold) {
 	consent := Restart.needs(c, pod).Consent
-	// A restart would wait for the others, but a cordon does not.
+	// A restart would wait for another replica to be ready, but the operator may act at once.
 	serves := func(other *v1.Pod) bool { return other.UID != pod.UID && podutil.IsPodReady(other) }
 	if !slices.ContainsFunc(c.Pods, serves) {
 		consent = AllowDowntime

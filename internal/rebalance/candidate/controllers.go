@@ -15,12 +15,14 @@ import (
 
 // This file holds what a restart must know of the controller that is to make the pod again.
 
+// statefulSet returns the candidate's StatefulSet, or nil if its owner is no StatefulSet or is gone.
 func (c *Candidate) statefulSet() *appsv1.StatefulSet {
 	set, _ := c.judge.ControllerOf(c.ID).(*appsv1.StatefulSet)
 	return set
 }
 
-// wantedReplicas takes a controller of an unknown kind to have all the pods that it wants.
+// wantedReplicas returns how many pods the candidate's controller asks for. A controller of an unknown kind is taken to
+// have all the pods that it wants.
 func (c *Candidate) wantedReplicas() int {
 	if set := c.statefulSet(); set != nil {
 		return int(*set.Spec.Replicas)
@@ -31,6 +33,7 @@ func (c *Candidate) wantedReplicas() int {
 	return len(c.Pods)
 }
 
+// countHold returns the hold ShortOfPods if a workload has more or fewer pods than it wants.
 func countHold(has, wants int) Hold {
 	if has != wants {
 		return Hold{ShortOfPods, fmt.Sprintf("it has %d of %d pods", has, wants)}
@@ -38,7 +41,7 @@ func countHold(has, wants int) Hold {
 	return Hold{}
 }
 
-// controllerHold finds why the controller might make no pod, or is replacing its pods by itself.
+// controllerHold returns a hold if the controller might not make an evicted pod again, or is replacing its pods by itself.
 func (c *Candidate) controllerHold() Hold {
 	if c.Deployment() != nil {
 		return c.rolloutHold()
@@ -48,8 +51,10 @@ func (c *Candidate) controllerHold() Hold {
 	}
 	owner := metav1.GetControllerOfNoCopy(c.Pods[0])
 	switch {
+	// The pods belong to a Deployment that the world does not have.
 	case c.Kind == workload.Deployment:
 		return Hold{UnknownController, c.Kind}
+	// The world would have a controller from the group apps, so that is gone or of a kind that cannot be judged.
 	case owner.APIVersion == appsv1.SchemeGroupVersion.String() && c.judge.ReplicaSetOf(c.Pods[0]) == nil:
 		return Hold{UnknownController, owner.Kind}
 	// An Argo Rollout has a ReplicaSet for each revision.
@@ -59,16 +64,22 @@ func (c *Candidate) controllerHold() Hold {
 	return Hold{}
 }
 
+// statefulRolloutHold returns the hold RollingOut if the StatefulSet is replacing its pods, or may be about to.
 func statefulRolloutHold(set *appsv1.StatefulSet, pods []*v1.Pod) Hold {
+	// The controller has yet to see the latest spec, so the revisions in the status may be out of date.
+	if set.Status.ObservedGeneration < set.Generation {
+		return Hold{Reason: RollingOut}
+	}
 	isOutdated := func(pod *v1.Pod) bool { return workload.ChangesRevision(set, pod) }
 	rollsByItself := set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
-	if set.Status.ObservedGeneration < set.Generation || rollsByItself && slices.ContainsFunc(pods, isOutdated) {
+	if rollsByItself && slices.ContainsFunc(pods, isOutdated) {
 		return Hold{Reason: RollingOut}
 	}
 	return Hold{}
 }
 
-// revisionHold keeps a restart from upgrading a pod, or from rolling it back.
+// revisionHold returns a hold if a StatefulSet's pod would come back at another revision. A restart must neither upgrade a
+// pod nor roll it back.
 func (c *Candidate) revisionHold(pod *v1.Pod) Hold {
 	if set := c.statefulSet(); set != nil && workload.ChangesRevision(set, pod) {
 		return Hold{Reason: OtherRevision}
@@ -79,8 +90,9 @@ func (c *Candidate) revisionHold(pod *v1.Pod) Hold {
 // roleLabel matches the keys by which operators tell their pods' parts, as in ray.io/node-type.
 var roleLabel = regexp.MustCompile(`(?i)(role|component|type|group)$`)
 
-// areAlike reports whether one pod could serve in another's place. Pods of one template can. An
-// operator may own pods of several parts, so those must run the same, have one role, and be behind the same Services.
+// areAlike reports whether other could serve in the place of pod, both being the candidate's. Pods of one template can. An
+// operator may own pods with different jobs, so those must have the same role labels and the same containers, sidecars
+// aside, and other must be behind all of pod's Services.
 func (c *Candidate) areAlike(pod, other *v1.Pod) bool {
 	if c.judge.TemplateOf(pod) != nil {
 		return true
@@ -95,14 +107,16 @@ func (c *Candidate) areAlike(pod, other *v1.Pod) bool {
 	return placement.RunTheSame(pod, other) && !slices.ContainsFunc(c.judge.neighbours.servicesOf(pod), isNotServed)
 }
 
-// IsOfStatefulOperator reports whether an operator keeps data in the pod. Some of those fail over, or restart
-// a lone instance, as soon as its node is cordoned.
+// IsOfStatefulOperator reports whether the pod belongs to an operator that keeps data in it. Some such operators fail
+// over, or restart a lone instance, as soon as the pod's node is cordoned.
 func (j *Judge) IsOfStatefulOperator(pod *v1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if set, is := j.ControllerOf(workload.Of(pod)).(*appsv1.StatefulSet); is {
 		// Zalando's operator gives its StatefulSets no owner, unless it is told to.
 		return len(set.OwnerReferences) > 0 || pod.Labels["application"] == "spilo"
 	}
+	// Other operators own their pods directly. They show as a controller from outside the group apps, whose lasting pod
+	// has a claim.
 	hasClaim := slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.PersistentVolumeClaim != nil })
 	return hasClaim && owner != nil && owner.APIVersion != appsv1.SchemeGroupVersion.String() && !placement.RunsToAnEnd(pod)
 }

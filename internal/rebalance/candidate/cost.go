@@ -8,15 +8,16 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// OwnCost returns the deletion cost that a user or the application has given a pod, or 0.
-// Of pods that are otherwise equal, the one with the lowest is moved. A slot that the
-// scheduler has written as a cost says nothing of how busy a pod is.
+// OwnCost returns the deletion cost that a user or the application has given a pod, or 0. Of pods that are otherwise
+// equal, the one with the lowest cost is moved.
 func (c *Candidate) OwnCost(pod *v1.Pod) int {
 	text, found := pod.Annotations[v1.PodDeletionCost]
 	if !found {
 		return 0
 	}
 	cost, _ := strconv.Atoi(text) // The API server denies a cost that is no number.
+	// SpreadPack's scheduler may write a pod's slot, from 0 down to minus the number of replicas, as its cost. That says
+	// nothing of how busy the pod is, so it is ignored.
 	isInRangeOfSlots := -len(c.Pods) <= cost && cost <= 0
 	if isInRangeOfSlots && pod.Annotations[placement.Annotation] != "" {
 		return 0

@@ -18,6 +18,7 @@ func OwnerOf(debt move.Debt) workload.ID {
 	return workload.ID{Kind: debt.Kind, Namespace: debt.Namespace, Name: debt.Name}
 }
 
+// findDebts reads the debts that drains have noted on the nodes, and files them by namespace.
 func (j *Judge) findDebts() {
 	j.debts = map[string][]move.Debt{}
 	for _, node := range world.All[*v1.Node](j.World) {
@@ -28,16 +29,23 @@ func (j *Judge) findDebts() {
 	}
 }
 
-// DebtTo returns what a drain owes a workload before it takes one of its pods away: as many good ones as it has now.
-// Pods that have died with their node count, since the drain sets out to replace them.
+// DebtTo returns what a drain will owe a workload once it takes one of its pods away: as many ready pods as the workload has now.
 func (j *Judge) DebtTo(id workload.ID) move.Debt {
-	serving := slices.DeleteFunc(j.PodsOf(id), func(pod *v1.Pod) bool {
-		return pod.DeletionTimestamp != nil || !podutil.IsPodReady(pod) && !j.IsDead(pod)
-	})
-	return move.Debt{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Pods: len(serving), IsBuiltIn: j.ControllerOf(id) != nil}
+	var owed int
+	for _, pod := range j.PodsOf(id) {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		// A pod that has gone down with its node counts too, since the drain sets out to replace it.
+		if podutil.IsPodReady(pod) || j.IsDead(pod) {
+			owed++
+		}
+	}
+	return move.Debt{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Pods: owed, IsBuiltIn: j.ControllerOf(id) != nil}
 }
 
-// DebtHold returns why a debt is not paid yet. next, which may be nil, is a pod that is to go next, and so need not prove anything.
+// DebtHold returns why a debt is not paid yet, or the zero Hold once the workload has as many healthy pods as it is owed.
+// next, which may be nil, is the pod that is to be taken away next. It counts whether it is healthy or not.
 func (j *Judge) DebtHold(debt move.Debt, next *v1.Pod) Hold {
 	id := OwnerOf(debt)
 	owed := debt.Pods
@@ -56,7 +64,8 @@ func (j *Judge) DebtHold(debt move.Debt, next *v1.Pod) Hold {
 	var proved int
 	var doubt Hold
 	for _, pod := range slices.DeleteFunc(j.PodsOf(id), workload.IsFinished) {
-		if hold := j.doubtAboutHealth(pod); hold.Holds() && (next == nil || pod.UID != next.UID) {
+		isNext := next != nil && pod.UID == next.UID
+		if hold := j.doubtAboutHealth(pod); hold.Holds() && !isNext {
 			doubt = likeliestToEnd(doubt, hold)
 		} else {
 			proved++
@@ -65,15 +74,18 @@ func (j *Judge) DebtHold(debt move.Debt, next *v1.Pod) Hold {
 	if proved >= owed {
 		return Hold{}
 	}
+	// The most telling reason is reported: a failed restart, else an unhealthy pod, else that pods are missing.
 	if setback := j.setbackOf(id); setback.Reason == RestartFailed {
 		return setback
 	}
 	return cmp.Or(doubt, countHold(proved, owed))
 }
 
-// likeliestToEnd keeps a pod that is gone for good from hiding its successor, which is still starting.
+// likeliestToEnd returns the first hold, unless that is zero or only the second is likely to end. So a pod that is gone
+// for good does not hide its successor, which is still starting.
 func likeliestToEnd(first, second Hold) Hold {
-	if !first.Holds() || !first.IsLikelyToEnd() && second.IsLikelyToEnd() {
+	onlySecondEnds := !first.IsLikelyToEnd() && second.IsLikelyToEnd()
+	if !first.Holds() || onlySecondEnds {
 		return second
 	}
 	return first

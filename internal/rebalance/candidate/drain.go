@@ -19,7 +19,8 @@ import (
 
 // This file holds the choices of a drain, for which any other node will do.
 
-// EndsByItself returns a Hold for a pod that needs no move, since it is to end anyway.
+// EndsByItself returns a hold for a pod that a drain need not move: one that is being moved already, is terminating, or
+// runs to an end under a controller. For any other pod it returns the zero Hold.
 func (j *Judge) EndsByItself(pod *v1.Pod) Hold {
 	switch {
 	case placement.IsBeingMoved(pod):
@@ -34,7 +35,8 @@ func (j *Judge) EndsByItself(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
-// isStuck reports whether a terminating pod has outlived its grace period by far. A finalizer's controller may have real work to do.
+// isStuck reports whether a terminating pod has outlived its grace period by far. A pod with finalizers is given longer,
+// since their controllers may have real work to do.
 func (j *Judge) isStuck(pod *v1.Pod) bool {
 	if len(pod.Finalizers) > 0 {
 		return j.Now.Sub(pod.DeletionTimestamp.Time) > move.StartLimit
@@ -53,8 +55,8 @@ type Target struct {
 	preempts bool
 }
 
-// FindTarget returns a node that could take a pod's successor now: the one that is wished for, if
-// that is as good as any. The Hold is NoRoom if no node fits.
+// FindTarget returns a node that could take old's successor now, or else a hold, which is NoRoom if no node fits. It
+// prefers the node named by wish, which may be empty, if that is as good as any. The Target of an eviction is empty.
 func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (Target, Hold, error) {
 	if c.Method == Evict {
 		return Target{}, Hold{}, nil
@@ -63,30 +65,52 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 	if len(found.nodes) == 0 || err != nil {
 		return Target{}, Hold{NoRoom, found.rule}, err
 	}
-	// A pod that tolerates a cordon also fits nodes that are out of service, and may land on one unless it is steered.
-	isOut := func(node *v1.Node) bool { return nodeHold(node).Reason == NodeOutOfService }
-	places := slices.DeleteFunc(slices.Clone(found.nodes), isOut)
-	// A move that lands badly is undone, so it is worth a try. A restart must be sure.
-	if len(places) == 0 || !c.IsSteered() && isOut(found.nodes[0]) || !c.Surges() && len(places) < len(found.nodes) {
+	places := c.placesInService(found.nodes)
+	if len(places) == 0 {
 		return Target{}, Hold{Reason: ToleratesCordon}, nil
 	}
 	r := c.routesFrom(old)
 	// The image may not run on another platform, and a restart would show that only after the old pod is gone.
-	if hold := r.hold(places[0]); !c.Surges() && (hold.Reason == OtherOS || hold.Reason == OtherArchitecture) {
+	hold := r.hold(places[0])
+	changesPlatform := hold.Reason == OtherOS || hold.Reason == OtherArchitecture
+	if changesPlatform && !c.Surges() {
 		return Target{}, hold, nil
 	}
+	// The wished-for node goes to the front, so that it wins ties.
 	if i := slices.IndexFunc(places, func(node *v1.Node) bool { return node.Name == wish }); i >= 0 {
 		places = append([]*v1.Node{places[i]}, places...)
 	}
-	// A steered pod has one possible node. For any other, all must be reckoned with.
+	// A steered pod goes to the node that is chosen here. Any other pod may land on any of the nodes.
 	if c.IsSteered() {
 		places = []*v1.Node{r.best(places)}
 	}
-	mayLandOnSpot := r.onDemand <= 1 && !placement.IsSpot(r.from) && slices.ContainsFunc(places, placement.IsSpot)
-	return Target{places[0].Name, r.costsZone(places[0]), mayLandOnSpot, found.preempts}, Hold{}, nil
+	isLastOnDemand := r.onDemand <= 1 && !placement.IsSpot(r.from)
+	return Target{
+		Node:          places[0].Name,
+		CostsZone:     r.costsZone(places[0]),
+		MayLandOnSpot: isLastOnDemand && slices.ContainsFunc(places, placement.IsSpot),
+		preempts:      found.preempts,
+	}, Hold{}, nil
 }
 
-// Settle takes a pod out of the world, and puts its successor on the target.
+// placesInService takes the nodes that a successor fits, best first, and returns those that are in service. A pod that
+// tolerates a cordon also fits nodes that are not. The result is empty if the pod might land on one of those.
+func (c *Candidate) placesInService(fitting []*v1.Node) []*v1.Node {
+	isOutOfService := func(node *v1.Node) bool { return nodeHold(node).Reason == NodeOutOfService }
+	// A pod that is not steered is expected on its scheduler's first choice.
+	if !c.IsSteered() && isOutOfService(fitting[0]) {
+		return nil
+	}
+	inService := slices.DeleteFunc(slices.Clone(fitting), isOutOfService)
+	// A surge pod that lands badly is taken back, so it is worth a try. A restart must be sure.
+	if !c.Surges() && len(inService) < len(fitting) {
+		return nil
+	}
+	return inService
+}
+
+// Settle makes a drain's move in the world, without asking the scheduler. It removes the old pod and, if the target has a
+// node, puts the successor there in place of any pause pods that it preempts.
 func (c *Candidate) Settle(ctx context.Context, old *v1.Pod, to Target) error {
 	j := c.judge
 	if to.Node == "" {
@@ -97,13 +121,14 @@ func (c *Candidate) Settle(ctx context.Context, old *v1.Pod, to Target) error {
 	if to.preempts {
 		gone = append(gone, slices.DeleteFunc(j.pausePodsBelow(next), func(pod *v1.Pod) bool { return pod.Spec.NodeName != to.Node })...)
 	}
+	// The count of lone replicas is read from the world only once, so it is kept up to date here.
 	if len(c.Pods) == 1 && j.lone != nil {
 		j.lone[to.Node]++
 	}
 	return errors.Join(j.Evict(ctx, gone...), j.Apply(ctx, next))
 }
 
-// routes is the ways from one pod's node.
+// A routes has what it takes to compare the targets of one pod that must leave its node.
 type routes struct {
 	*Candidate
 	old      *v1.Pod
@@ -112,28 +137,34 @@ type routes struct {
 	onDemand OnDemand
 }
 
+// routesFrom gathers what is needed to compare targets for old: its node, its peers, and how many of its workload's pods
+// are on on-demand nodes.
 func (c *Candidate) routesFrom(old *v1.Pod) routes {
 	j := c.judge
 	policy := j.SpreadProfile(placement.SchedulerOf(old)).Policy
 	pods := j.PodsOf(c.ID)
+	// A label may join the pods of several owners into one workload.
 	if policy.WorkloadOf(old).Label != "" {
 		pods = world.All[*v1.Pod](j.World)
 	}
 	peers := policy.PeersOf(old, pods)
-	// The old pod's node is closed, so the count leaves that pod out.
+	// The peers do not include the old pod, so 1 is added for it. The sum matters only if that pod is on an on-demand
+	// node.
 	return routes{c, old, world.Get[*v1.Node](j.World, "", old.Spec.NodeName), peers, j.CountOnDemand(peers) + 1}
 }
 
+// hold returns why rebalancing would not move the pod to a node, if there is a reason.
 func (r routes) hold(to *v1.Node) Hold {
 	return cmp.Or(r.RouteHold(MachineOf(r.from), MachineOf(to), r.onDemand), r.judge.TargetHold(to))
 }
 
+// costsZone reports whether moving the pod to a node would leave its workload in fewer zones.
 func (r routes) costsZone(to *v1.Node) bool {
 	return measure.LosesZone(r.judge.World, r.old, r.peers, r.from, to)
 }
 
-// best returns the first node that rebalancing would use too. The pod must leave, so failing
-// that it gives up a zone, and then the rules about machines.
+// best returns the first of the nodes that has no hold and costs no zone. The pod must leave in any case, so it falls back
+// on the first node that has no hold, and then on the first node of all.
 func (r routes) best(places []*v1.Node) *v1.Node {
 	var suitable *v1.Node
 	for _, to := range places {
@@ -148,12 +179,14 @@ func (r routes) best(places []*v1.Node) *v1.Node {
 	return cmp.Or(suitable, places[0])
 }
 
-// Choices counts the nodes that a pod's successor should use, full or not. For a workload's last
-// pod in a zone, that is only the nodes of that zone.
+// Choices counts the nodes that a pod's successor should use, full or not. A drain moves the pods with the fewest choices
+// first. If SpreadPack places the pod, and its workload would otherwise lose the pod's zone, only the nodes of that zone
+// count.
 func (c *Candidate) Choices(ctx context.Context, pod *v1.Pod) (int, error) {
 	nodes, _, err := c.judge.Reach(ctx, pod, c.judge.ClaimsOf(pod)...)
 	if slices.ContainsFunc(nodes, IsClosed) {
-		// The fuller its own node still is, the likelier its scheduler is to send it elsewhere.
+		// The pod tolerates the cordon, and so should move first: the fuller its own node still is, the likelier its
+		// scheduler is to send it elsewhere.
 		return 0, err
 	}
 	if !c.judge.isUnderSpreadPack(pod) {
@@ -161,9 +194,10 @@ func (c *Candidate) Choices(ctx context.Context, pod *v1.Pod) (int, error) {
 	}
 	r := c.routesFrom(pod)
 	zoneOf := c.judge.SpreadProfile(placement.SchedulerOf(pod)).Zone
-	staysInZone := func(node *v1.Node) bool { return zoneOf(node) == zoneOf(r.from) && !IsClosed(node) }
-	if len(r.peers) == 0 || slices.ContainsFunc(measure.NodesOf(c.judge.World, r.peers), staysInZone) {
+	isOpenInZone := func(node *v1.Node) bool { return zoneOf(node) == zoneOf(r.from) && !IsClosed(node) }
+	// Any zone will do for a lone replica, and for a pod whose zone has a peer that stays.
+	if len(r.peers) == 0 || slices.ContainsFunc(measure.NodesOf(c.judge.World, r.peers), isOpenInZone) {
 		return len(nodes), err
 	}
-	return len(slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return !staysInZone(node) })), err
+	return len(slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return !isOpenInZone(node) })), err
 }

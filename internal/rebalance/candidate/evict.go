@@ -15,27 +15,30 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// evict implements the method Evict.
 type evict struct{}
 
-// NeedsNoSuccessor reports whether Evict is the method for a pod that must leave.
+// NeedsNoSuccessor reports whether a drain may simply evict the pod, with no successor to wait for. That is so for a pod
+// without a controller, a pause pod, and a pod that has gone down with its node.
 func (j *Judge) NeedsNoSuccessor(pod *v1.Pod) bool {
 	return metav1.GetControllerOfNoCopy(pod) == nil || placement.IsPausePod(pod) || j.IsDead(pod)
 }
 
-// IsDead reports whether a Deployment's pod has gone down with its node, and may have a successor at once.
-// The node may only be cut off, so that takes a workload of which one pod too many can run.
+// IsDead reports whether a Deployment's pod has gone down with its node, and may be replaced at once.
 func (j *Judge) IsDead(pod *v1.Pod) bool {
 	node := world.Get[*v1.Node](j.World, "", pod.Spec.NodeName)
 	if node == nil || !measure.IsDown(node) || podutil.IsPodReady(pod) {
 		return false
 	}
 	d := (&Candidate{ID: workload.Of(pod), judge: j}).Deployment()
+	// The node may only be cut off, with the pod still running. So it must be safe for the workload to have one pod too
+	// many.
 	return d != nil && workload.BudgetOf(d).Surge > 0 && !j.surgeVolumeHold(pod).Holds()
 }
 
 func (evict) Way() Way { return "Evict" }
 
-// predict has no successor to offer, and gives the rules the running pod to read.
+// predict returns the newest running pod. An eviction has no successor to predict, but the rules need a pod to read.
 func (evict) predict(_ context.Context, c *Candidate) (*v1.Pod, Hold) {
 	if len(c.Pods) == 0 {
 		return nil, Hold{Reason: ShortOfPods}
@@ -45,6 +48,7 @@ func (evict) predict(_ context.Context, c *Candidate) (*v1.Pod, Hold) {
 
 func (evict) ownerHold(*Candidate) Hold { return Hold{} }
 
+// podHold returns why the pod should not simply be evicted.
 func (evict) podHold(c *Candidate, pod *v1.Pod) Hold {
 	j := c.judge
 	hasController := metav1.GetControllerOfNoCopy(pod) != nil
@@ -53,24 +57,27 @@ func (evict) podHold(c *Candidate, pod *v1.Pod) Hold {
 	case !j.NeedsNoSuccessor(pod):
 		// Its node has come back since the plan was made.
 		return Hold{Reason: NotInPlan}
-	// Its successor would come back, and be taken away again without end.
+	// In the next two cases the controller's new pod would return to the node, and be evicted again without end.
 	case hasController && j.TemplateOf(pod) != nil && j.TemplateOf(pod).Spec.NodeName != "":
 		return Hold{NoOtherNode, "nodeName: " + pod.Spec.NodeName}
 	case hasController && corehelpers.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &cordon, false):
 		return Hold{Reason: ToleratesCordon}
+	// A dead pod serves nobody, so neither its data on the node nor a budget holds it.
 	case j.IsDead(pod):
 		return Hold{}
 	}
 	return likeliestToLast(j.hostPathHold(pod), j.BlockingBudget(pod), j.budgetHold(pod))
 }
 
+// needs asks for --force if no controller would make the pod again, and for permission to lose its scratch volume.
 func (evict) needs(c *Candidate, pod *v1.Pod) Needs {
-	return Needs{Force: metav1.GetControllerOfNoCopy(pod) == nil, EmptyDir: c.judge.scratchOf(pod)}
+	return Needs{Force: metav1.GetControllerOfNoCopy(pod) == nil, EmptyDir: c.judge.scratchVolumeOf(pod)}
 }
 
+// open removes the old pod from the world.
 func (evict) open(ctx context.Context, c *Candidate, old *v1.Pod, _ string) error {
 	return c.judge.Evict(ctx, old)
 }
 
-// IsDead is the Judge's.
+// IsDead reports whether the pod has gone down with its node, as Judge.IsDead does.
 func (c *Candidate) IsDead(pod *v1.Pod) bool { return c.judge.IsDead(pod) }

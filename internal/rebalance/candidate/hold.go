@@ -12,9 +12,10 @@ type Hold struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Holds is false for the zero Hold.
+// Holds reports whether there is a reason to stay. It is false for the zero Hold.
 func (h Hold) Holds() bool { return h.Reason != "" }
 
+// is reports whether the hold's reason has any of the given traits.
 func (h Hold) is(t trait) bool { return reasons[h.Reason].traits&t != 0 }
 
 // Lasts reports whether the hold stays until someone changes something.
@@ -29,13 +30,13 @@ func (h Hold) IsLikelyToEnd() bool { return h.is(ends | mayEnd) }
 // MayBeLag reports whether the hold may only show that a controller has yet to catch up with a move.
 func (h Hold) MayBeLag() bool { return h.is(lags) }
 
-// CallsForRestart reports whether the hold only keeps a pod from having a surge pod.
+// CallsForRestart reports whether the hold only rules out a surge pod, so that a restart might still move the pod.
 func (h Hold) CallsForRestart() bool { return h.is(noSurge) }
 
 // LacksPermission reports whether a flag would end the hold.
 func (h Hold) LacksPermission() bool { return h.is(byFlag) }
 
-// likeliestToLast returns the first hold that lasts, or else the first.
+// likeliestToLast returns the first of the holds that lasts, or else the first that is not zero.
 func likeliestToLast(holds ...Hold) Hold {
 	if i := slices.IndexFunc(holds, Hold.Lasts); i >= 0 {
 		return holds[i]

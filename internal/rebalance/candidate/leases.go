@@ -13,9 +13,10 @@ import (
 // standbyLimit is how long the surge pod of a lease's holder has to turn ready, where a restart could take the move's place.
 const standbyLimit = 2 * time.Minute
 
-// leaseOf returns a lease that the pod holds, or "". Leader election names the holder by its host name, often with a suffix.
+// leaseOf returns the name of a Lease that the pod holds, or "".
 func (j *Judge) leaseOf(pod *v1.Pod) string {
 	for _, lease := range j.neighbours.in(pod.Namespace).leases {
+		// Leader election names the holder by its host name, often followed by "_" and a random suffix.
 		if holder, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_"); holder == pod.Name {
 			return lease.Name
 		}
@@ -23,16 +24,21 @@ func (j *Judge) leaseOf(pod *v1.Pod) string {
 	return ""
 }
 
-// leaseHold finds a pod whose surge pod has run without turning ready, while the pod itself held a lease.
-// Some programs are ready only as the leader, and so cannot move with the new pod first.
+// leaseHold returns a hold if the pod holds a Lease, and its surge pod has recently run without ever turning ready. Some
+// programs are ready only as the leader, and so cannot move with the new pod first.
 func (j *Judge) leaseHold(pod *v1.Pod) Hold {
-	if failure, found := move.LastFailure(pod); found && failure.NeverReady && j.Now.Sub(failure.At) < restAfterFailure && j.leaseOf(pod) != "" {
-		return Hold{HoldsLease, j.leaseOf(pod)}
+	failure, found := move.LastFailure(pod)
+	if !found || !failure.NeverReady || j.Now.Sub(failure.At) >= restAfterFailure {
+		return Hold{}
+	}
+	if lease := j.leaseOf(pod); lease != "" {
+		return Hold{HoldsLease, lease}
 	}
 	return Hold{}
 }
 
-// Fallback returns the consent under which a lease's holder is restarted if its surge pod never turns ready, or "" if it would not be.
+// Fallback returns the consent under which the pod is restarted if its surge pod never turns ready. It returns "" if there
+// would be no such restart, because the pod holds no Lease or the restart is not permitted.
 func (c *Candidate) Fallback(pod *v1.Pod) Consent {
 	if c.judge.leaseOf(pod) == "" {
 		return ""

@@ -12,8 +12,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// apartFromLone returns the nodes that fit. For a lone replica that we steer, it puts first the node that has
-// the fewest others, of those that are as welcome as the best. One node's loss then takes few workloads down.
+// apartFromLone returns the nodes that the evaluated pod fits, in the scheduler's order. For a steered pod that is its
+// workload's only replica, it moves to the front the suitable node with the fewest other such replicas. The loss of one
+// node then takes few workloads down.
 func (c *Candidate) apartFromLone(e world.Evaluation) []fwk.NodeInfo {
 	if len(c.Pods) != 1 || !c.IsSteered() || e.View == nil {
 		return e.Fits
@@ -23,16 +24,20 @@ func (c *Candidate) apartFromLone(e world.Evaluation) []fwk.NodeInfo {
 	if affinity.PodAffinity != nil || len(ptr.Deref(affinity.NodeAffinity, v1.NodeAffinity{}).PreferredDuringSchedulingIgnoredDuringExecution) > 0 {
 		return e.Fits
 	}
-	isWelcome := func(info fwk.NodeInfo) bool {
+	isSuitable := func(info fwk.NodeInfo) bool {
 		id, _ := e.View.Lookup(info.Node().Name)
 		// Keeping lone replicas apart is not worth putting an empty node to use.
 		isInUse := slices.ContainsFunc(info.GetPods(), func(p fwk.PodInfo) bool { return !placement.IsNodeAgent(p.GetPod()) })
-		return isInUse && e.View.Terms(id).Reluctance == 0 && !e.View.WasRefusedBy(id) && slices.Equal(info.Node().Spec.Taints, e.Fits[0].Node().Spec.Taints)
+		if !isInUse || e.View.Terms(id).Reluctance != 0 || e.View.WasRefusedBy(id) {
+			return false
+		}
+		// A node with other taints than the scheduler's first choice may score lower for them.
+		return slices.Equal(info.Node().Spec.Taints, e.Fits[0].Node().Spec.Taints)
 	}
 	lone := c.judge.loneReplicas()
 	best := 0
 	for i, info := range e.Fits {
-		if lone[info.Node().Name] < lone[e.Fits[best].Node().Name] && isWelcome(info) {
+		if lone[info.Node().Name] < lone[e.Fits[best].Node().Name] && isSuitable(info) {
 			best = i
 		}
 	}

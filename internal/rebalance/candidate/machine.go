@@ -36,5 +36,6 @@ func MachineOf(node *v1.Node) Machine {
 	}
 }
 
-// Platform is equal for the machines that run the same images.
+// Platform returns the operating system and the architecture, as in "linux/amd64". Machines of one platform run the same
+// images.
 func (m Machine) Platform() string { return m.Kind.os + "/" + m.Kind.architecture }

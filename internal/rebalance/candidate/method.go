@@ -36,9 +36,11 @@ type Method interface {
 	open(ctx context.Context, c *Candidate, old *v1.Pod, to string) error
 }
 
-func (c *Candidate) methodSuitsOwner() Hold { return c.Method.ownerHold(c) }
+// methodOwnerHold returns what keeps the candidate's method from replacing any of its pods.
+func (c *Candidate) methodOwnerHold() Hold { return c.Method.ownerHold(c) }
 
-func (c *Candidate) methodSuitsPod(pod *v1.Pod) Hold { return c.Method.podHold(c, pod) }
+// methodPodHold returns what keeps the candidate's method from replacing one pod.
+func (c *Candidate) methodPodHold(pod *v1.Pod) Hold { return c.Method.podHold(c, pod) }
 
 // Needs returns what the user must have permitted before one of the pods is replaced.
 func (c *Candidate) Needs(pod *v1.Pod) Needs { return c.Method.needs(c, pod) }
@@ -46,7 +48,8 @@ func (c *Candidate) Needs(pod *v1.Pod) Needs { return c.Method.needs(c, pod) }
 // Surges reports whether the old pod serves until the new one has proved itself. Only such a move can be undone.
 func (c *Candidate) Surges() bool { return c.Method == NewPodFirst }
 
-// IsSteered reports whether the new pod goes where we say. That takes SpreadPack, and a mark on the old pod.
+// IsSteered reports whether the move decides the new pod's node. That takes a surge pod that SpreadPack schedules, since
+// the scheduler reads the target from the mark on the old pod.
 func (c *Candidate) IsSteered() bool {
 	return c.Surges() && c.Next != nil && c.judge.isUnderSpreadPack(c.Next)
 }

@@ -29,7 +29,7 @@ type neighbourhood struct {
 	labels labels.Set
 	// pods is those that are neither terminating nor finished.
 	pods []*v1.Pod
-	// leaving is those that are terminating. recent is nil until a restart asks for its turn.
+	// leaving is the pods that are terminating. recent caches the result of unsettled, and is nil until that is called.
 	leaving, recent []*v1.Pod
 	leases          []*coordinationv1.Lease
 	budgets         []budget
@@ -64,6 +64,7 @@ type avoidance struct {
 	of workload.ID
 }
 
+// in returns the objects that bear on a namespace. It adds an empty entry if there is none, so the result is never nil.
 func (n neighbours) in(namespace string) *neighbourhood {
 	if n[namespace] == nil {
 		n[namespace] = &neighbourhood{scaledOnMemory: map[string]string{}}
@@ -71,6 +72,7 @@ func (n neighbours) in(namespace string) *neighbourhood {
 	return n[namespace]
 }
 
+// findNeighbours reads the world's objects that bear on moves, and files them by namespace.
 func findNeighbours(w *world.World) neighbours {
 	n := neighbours{}
 	for _, namespace := range world.All[*v1.Namespace](w) {
@@ -104,11 +106,15 @@ func findNeighbours(w *world.World) neighbours {
 	return n
 }
 
+// isMemory reports whether an autoscaler's metric is the memory of a pod, or of one of its containers.
 func isMemory(metric autoscalingv2.MetricSpec) bool {
-	return metric.Resource != nil && metric.Resource.Name == v1.ResourceMemory ||
-		metric.ContainerResource != nil && metric.ContainerResource.Name == v1.ResourceMemory
+	ofPod := metric.Resource != nil && metric.Resource.Name == v1.ResourceMemory
+	ofContainer := metric.ContainerResource != nil && metric.ContainerResource.Name == v1.ResourceMemory
+	return ofPod || ofContainer
 }
 
+// noteSelector records a selector if it goes by the label pod-template-hash, which a move takes off the old pod. of names
+// the object that has the selector.
 func (n neighbours) noteSelector(namespace string, given *metav1.LabelSelector, of string) {
 	selector, err := metav1.LabelSelectorAsSelector(given)
 	if err != nil {
@@ -120,6 +126,7 @@ func (n neighbours) noteSelector(namespace string, given *metav1.LabelSelector, 
 	}
 }
 
+// notePolicy passes each of a NetworkPolicy's pod selectors to noteSelector.
 func (n neighbours) notePolicy(policy *networkingv1.NetworkPolicy) {
 	name := "NetworkPolicy " + policy.Namespace + "/" + policy.Name
 	n.noteSelector(policy.Namespace, &policy.Spec.PodSelector, name)
@@ -131,6 +138,7 @@ func (n neighbours) notePolicy(policy *networkingv1.NetworkPolicy) {
 		peers = append(peers, rule.To...)
 	}
 	for _, peer := range peers {
+		// A peer with a namespace selector is taken to bear on all namespaces.
 		if peer.NamespaceSelector == nil {
 			n.noteSelector(policy.Namespace, peer.PodSelector, name)
 		} else {
@@ -139,11 +147,10 @@ func (n neighbours) notePolicy(policy *networkingv1.NetworkPolicy) {
 	}
 }
 
-// notePods takes the rules from one pod of each controller, since the others say the same.
+// notePods files the pods by namespace, and records their rules about other pods.
 func (n neighbours) notePods(pods []*v1.Pod) {
 	seen := sets.New[types.UID]()
 	for _, pod := range pods {
-		controller := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{UID: pod.UID}).UID
 		if pod.DeletionTimestamp != nil {
 			n.in(pod.Namespace).leaving = append(n.in(pod.Namespace).leaving, pod)
 		}
@@ -151,25 +158,32 @@ func (n neighbours) notePods(pods []*v1.Pod) {
 			continue
 		}
 		n.in(pod.Namespace).pods = append(n.in(pod.Namespace).pods, pod)
-		if seen.Has(controller) {
-			continue
+		// The pods of one controller have the same rules, so only the first is read. A pod with no controller stands for itself.
+		controller := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{UID: pod.UID}).UID
+		if !seen.Has(controller) {
+			seen.Insert(controller)
+			n.noteRules(pod)
 		}
-		seen.Insert(controller)
-		required := fwk.GetPodAffinityTerms(pod.Spec.Affinity)
-		terms, _ := fwk.GetAffinityTerms(pod, required) // Terms that cannot be parsed hold nothing.
-		for i, term := range terms {
-			namespaces := term.Namespaces
-			if required[i].NamespaceSelector != nil {
-				namespaces = sets.New(metav1.NamespaceAll)
-			}
-			for namespace := range namespaces {
-				n.in(namespace).affinities = append(n.in(namespace).affinities, affinity{term, workload.Of(pod)})
-			}
+	}
+}
+
+// noteRules records a pod's required affinity and its soft rules that repel, under the namespaces whose pods they select.
+func (n neighbours) noteRules(pod *v1.Pod) {
+	required := fwk.GetPodAffinityTerms(pod.Spec.Affinity)
+	terms, _ := fwk.GetAffinityTerms(pod, required) // Terms that cannot be parsed hold nothing.
+	for i, term := range terms {
+		namespaces := term.Namespaces
+		// A namespace selector may match any namespace, so the term is checked against the pods of all.
+		if required[i].NamespaceSelector != nil {
+			namespaces = sets.New(metav1.NamespaceAll)
 		}
-		for _, rule := range placement.AvoidancesOf(pod, func(name string) labels.Set { return n.in(name).labels }) {
-			for _, namespace := range rule.Namespaces {
-				n.in(namespace).avoidances = append(n.in(namespace).avoidances, avoidance{rule, workload.Of(pod)})
-			}
+		for namespace := range namespaces {
+			n.in(namespace).affinities = append(n.in(namespace).affinities, affinity{term, workload.Of(pod)})
+		}
+	}
+	for _, rule := range placement.AvoidancesOf(pod, func(name string) labels.Set { return n.in(name).labels }) {
+		for _, namespace := range rule.Namespaces {
+			n.in(namespace).avoidances = append(n.in(namespace).avoidances, avoidance{rule, workload.Of(pod)})
 		}
 	}
 }

@@ -17,9 +17,10 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// newPodFirst implements the method NewPodFirst.
 type newPodFirst struct{}
 
-// Deployment returns the candidate's, or nil.
+// Deployment returns the candidate's Deployment, or nil if its owner is no Deployment or is gone.
 func (c *Candidate) Deployment() *appsv1.Deployment {
 	d, _ := c.judge.ControllerOf(c.ID).(*appsv1.Deployment)
 	return d
@@ -27,6 +28,7 @@ func (c *Candidate) Deployment() *appsv1.Deployment {
 
 func (newPodFirst) Way() Way { return "NewPodFirst" }
 
+// predict returns the surge pod, or why there would be none. Only a Deployment can have one.
 func (newPodFirst) predict(ctx context.Context, c *Candidate) (*v1.Pod, Hold) {
 	switch {
 	case c.Kind != workload.Deployment:
@@ -37,6 +39,7 @@ func (newPodFirst) predict(ctx context.Context, c *Candidate) (*v1.Pod, Hold) {
 	return c.predict(ctx)
 }
 
+// ownerHold returns a hold if the Deployment's strategy allows no extra pod, or the Deployment is not at rest.
 func (newPodFirst) ownerHold(c *Candidate) Hold {
 	switch d := c.Deployment(); {
 	case !deploymentutil.IsRollingUpdate(d):
@@ -47,7 +50,8 @@ func (newPodFirst) ownerHold(c *Candidate) Hold {
 	return c.rolloutHold()
 }
 
-// rolloutHold counts pods, since a Deployment's status can be stale.
+// rolloutHold returns a hold unless the candidate's Deployment is at rest: no pod is being moved, all are of the current
+// revision, and there are as many as it wants. It goes by the pods, since a Deployment's status can be stale.
 func (c *Candidate) rolloutHold() Hold {
 	d := c.Deployment()
 	set := c.judge.ReplicaSetOf(c.Pods[0])
@@ -56,7 +60,10 @@ func (c *Candidate) rolloutHold() Hold {
 	switch {
 	case slices.ContainsFunc(c.judge.PodsOf(c.ID), placement.IsBeingMoved):
 		return Hold{Reason: BeingMoved}
-	case slices.ContainsFunc(c.Pods, isOtherRevision) || set != nil && !workload.SameTemplate(&set.Spec.Template, &d.Spec.Template):
+	case slices.ContainsFunc(c.Pods, isOtherRevision):
+		return Hold{Reason: RollingOut}
+	// The template has changed, but the rollout has yet to start a pod.
+	case set != nil && !workload.SameTemplate(&set.Spec.Template, &d.Spec.Template):
 		return Hold{Reason: RollingOut}
 	}
 	return countHold(len(c.Pods), int(*d.Spec.Replicas))
@@ -68,8 +75,9 @@ func (newPodFirst) podHold(c *Candidate, pod *v1.Pod) Hold {
 	return likeliestToLast(c.judge.surgeVolumeHold(pod), n.hashHold(pod), n.quotaHold(c.Next, nil), c.judge.leaseHold(pod), c.judge.budgetHold(pod))
 }
 
+// needs asks for no consent, since nothing is interrupted. Only the loss of a scratch volume must be permitted.
 func (newPodFirst) needs(c *Candidate, pod *v1.Pod) Needs {
-	return Needs{EmptyDir: c.judge.scratchOf(pod)}
+	return Needs{EmptyDir: c.judge.scratchVolumeOf(pod)}
 }
 
 // endOfTime keeps a mark in a world from running out, whatever the clock says.
@@ -81,7 +89,8 @@ func (newPodFirst) open(ctx context.Context, c *Candidate, old *v1.Pod, to strin
 	return w.Restore(ctx, move.HandOver(old, c.Deployment(), w.PodsOf(c.ID), move.Spec{To: to}, endOfTime))
 }
 
-// MoveSpec returns what a move sets out to do. One that has a Fallback gives up sooner.
+// MoveSpec returns the instructions for moving one of the candidate's pods to a node. A move that can fall back on a
+// restart waits less long for its new pod to turn ready.
 func (c *Candidate) MoveSpec(to string, hasFallback bool) move.Spec {
 	spec := move.Spec{To: to, MinReady: c.ProofTime(), AnyNodeWillDo: c.judge.Rules.AnyNodeWillDo}
 	if hasFallback {
@@ -93,6 +102,7 @@ func (c *Candidate) MoveSpec(to string, hasFallback bool) move.Spec {
 // Siblings returns all the owner's pods, with those that are leaving.
 func (c *Candidate) Siblings() []*v1.Pod { return c.judge.PodsOf(c.ID) }
 
+// nodeOf returns the pod's node, or nil if the pod is unbound or the node is gone.
 func (c *Candidate) nodeOf(pod *v1.Pod) *v1.Node {
 	return world.Get[*v1.Node](c.judge.World, "", pod.Spec.NodeName)
 }

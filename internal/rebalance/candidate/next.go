@@ -15,35 +15,40 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// predict returns the successor of the newest pod, or why the controller could make none that starts.
+// predict returns the pod that the controller would make in place of the candidate's newest. It returns nil and a hold if
+// the controller could make no pod that would start on another node.
 func (c *Candidate) predict(ctx context.Context) (*v1.Pod, Hold) {
 	if len(c.Pods) == 0 {
 		return nil, Hold{Reason: ShortOfPods}
 	}
 	w := c.judge.World
 	newest := workload.Newest(c.Pods)
+	// The prediction starts from a running pod, since only that shows what webhooks add.
 	next := c.Successor(newest)
 	template := c.nextTemplate(newest)
 	if template == nil {
 		return next, Hold{}
 	}
-	made, err := w.NewPod(ctx, c.Namespace, c.Name+"-next", template, metav1.GetControllerOf(newest))
+	// A pod that is made from the template shows what the API server would do with it today.
+	fromTemplate, err := w.NewPod(ctx, c.Namespace, c.Name+"-next", template, metav1.GetControllerOf(newest))
 	switch {
 	case err != nil:
 		return nil, Hold{CannotCreate, err.Error()}
-	case made.Spec.NodeName != "":
-		return nil, Hold{NoOtherNode, "nodeName: " + made.Spec.NodeName}
-	case len(made.Spec.SchedulingGates) > 0:
-		return nil, Hold{CannotCreate, "its pods wait at the scheduling gate " + made.Spec.SchedulingGates[0].Name}
+	case fromTemplate.Spec.NodeName != "":
+		return nil, Hold{NoOtherNode, "nodeName: " + fromTemplate.Spec.NodeName}
+	case len(fromTemplate.Spec.SchedulingGates) > 0:
+		return nil, Hold{CannotCreate, "its pods wait at the scheduling gate " + fromTemplate.Spec.SchedulingGates[0].Name}
 	}
-	// A namespace may have opted in or out since the pod was made. A snapshot may not show the policy for that.
+	// The namespace may have opted in or out since the running pod was made, so the scheduler is that of the new pod. The
+	// exception is a pod that its namespace's label still opts in, since a snapshot may lack the admission policy that
+	// acts on that label.
 	namespace := world.Get[*v1.Namespace](w, "", c.Namespace)
 	isOptedIn := namespace != nil && namespace.Labels[workload.OptInLabel] == next.Spec.SchedulerName
-	if !isOptedIn || workload.ApplicantOf(made.ObjectMeta, &made.Spec).WhyNot() != "" {
-		next.Spec.SchedulerName = made.Spec.SchedulerName
+	if !isOptedIn || workload.ApplicantOf(fromTemplate.ObjectMeta, &fromTemplate.Spec).WhyNot() != "" {
+		next.Spec.SchedulerName = fromTemplate.Spec.SchedulerName
 	}
 	// What a webhook or a vertical autoscaler gave any of the pods, it may give the next one too.
-	world.PadRequests(next, made)
+	world.PadRequests(next, fromTemplate)
 	for _, pod := range c.Pods {
 		world.PadRequests(next, pod)
 	}
@@ -59,6 +64,7 @@ func (c *Candidate) nextTemplate(newest *v1.Pod) *v1.PodTemplateSpec {
 	if d == nil {
 		return nil
 	}
+	// A ReplicaSet's pods have this label, which the Deployment's template lacks.
 	const hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 	template := d.Spec.Template
 	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: newest.Labels[hashLabel]})
@@ -68,12 +74,14 @@ func (c *Candidate) nextTemplate(newest *v1.Pod) *v1.PodTemplateSpec {
 // Successor returns the pod that would replace one of the candidate's.
 func (c *Candidate) Successor(old *v1.Pod) *v1.Pod {
 	next := c.judge.Successor(old)
+	// What the old pod has got from moves, and from being created and run, is not passed on.
 	move.Unclaim(next)
 	delete(next.Annotations, placement.ReplacesAnnotation)
 	delete(next.Annotations, move.FailedAnnotation)
 	next.UID = ""
 	next.CreationTimestamp = metav1.Time{}
 	next.Status.ResourceClaimStatuses = nil
+	// predict has found the scheduler and the requests that a new pod would get today.
 	if c.Next != nil && c.judge.ControllerOf(c.ID) != nil {
 		next.Spec.SchedulerName = c.Next.Spec.SchedulerName
 		world.PadRequests(next, c.Next)

@@ -27,7 +27,8 @@ func IsInService(node *v1.Node) bool { return !nodeHold(node).Holds() }
 // IsRemovalTaint reports whether an autoscaler puts the taint on a node that it has begun to take away.
 func IsRemovalTaint(taint v1.Taint) bool { return removalTaints.Has(taint.Key) }
 
-// nodeHold keeps a node from being either a source or a target.
+// nodeHold returns a hold if the node is gone (nil), out of service or virtual. Such a node takes no pods, and only a
+// drain moves pods off it.
 func nodeHold(node *v1.Node) Hold {
 	switch {
 	case node == nil:
@@ -44,7 +45,7 @@ func nodeHold(node *v1.Node) Hold {
 	return Hold{}
 }
 
-// IsOfControlPlane goes by the labels that installers set.
+// IsOfControlPlane reports whether the node has one of the role labels that installers give control-plane nodes.
 func IsOfControlPlane(node *v1.Node) bool {
 	// The last two are Rancher's.
 	return slices.ContainsFunc([]string{"control-plane", "master", "controlplane", "etcd"}, func(role string) bool {
@@ -52,7 +53,8 @@ func IsOfControlPlane(node *v1.Node) bool {
 	})
 }
 
-// IsLeftToKarpenter reports whether Karpenter packs the node, since nobody has told SpreadPack to.
+// IsLeftToKarpenter reports whether the node is Karpenter's, and neither the node itself nor the policy asks SpreadPack to
+// pack it.
 func (j *Judge) IsLeftToKarpenter(node *v1.Node) bool {
 	isOurs := placement.SwitchOn(node) == "true" || j.SpreadProfile("").Policy.PackedPools.Matches(labels.Set(node.Labels))
 	return node.Labels[diagnose.KarpenterLabel] != "" && !isOurs

@@ -13,7 +13,7 @@ type Occupants struct {
 	Jobs, Lasting int
 }
 
-// OccupantsOf counts a node's pods in the world.
+// OccupantsOf counts the pods that keep a node in use. DaemonSet pods, mirror pods and pods on their way out do not.
 func (j *Judge) OccupantsOf(node string) (o Occupants) {
 	for _, pod := range world.All[*v1.Pod](j.World) {
 		if pod.Spec.NodeName == node && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
@@ -32,8 +32,8 @@ func (o *Occupants) Add(pod *v1.Pod) {
 	}
 }
 
-// PackingHold keeps pods from being packed onto a node that is about to be empty. They
-// would free one node only to keep another in use.
+// PackingHold returns a hold if the node has only pods that run to an end, and so is about to be empty. Packing pods onto
+// it would free one node only to keep another in use.
 func (o Occupants) PackingHold() Hold {
 	if o.Jobs > 0 && o.Lasting == 0 {
 		return Hold{Reason: OnlyJobs}

@@ -5,7 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// packingHold finds what makes a move cost too much if it only saves room. Holds that last come first.
+// packingHold returns why the candidate's pods should not be moved merely to save room, though they may move for spread.
+// It checks the lasting reasons first.
 func (c *Candidate) packingHold() Hold {
 	j := c.judge
 	if !c.Surges() {
@@ -23,8 +24,8 @@ func (c *Candidate) packingHold() Hold {
 	return Hold{}
 }
 
-// localTrafficHold finds a Service for which only a lone pod's own node answers. A load
-// balancer would go on sending requests to the old node until its health checks fail there.
+// localTrafficHold returns a hold if the candidate is a lone replica behind a Service with externalTrafficPolicy: Local.
+// After a move, the load balancer would go on sending requests to the old node until its health checks fail there.
 func (c *Candidate) localTrafficHold() Hold {
 	if len(c.Pods) > 1 {
 		return Hold{}

@@ -33,7 +33,8 @@ var rulesAgainstNodes = map[string]string{
 	names.NodeVolumeLimits:  "the limit on attached volumes",
 }
 
-// places looks at the room of pause pods only if there is no other, as a scheduler does.
+// places returns the nodes that old's successor fits. If there are none, it looks again without the pause pods that the
+// successor could preempt, as a scheduler would.
 func (c *Candidate) places(ctx context.Context, old *v1.Pod, wish string) (places, error) {
 	found, err := c.freePlaces(ctx, old, wish)
 	// SpreadPack lets no surge pod preempt.
@@ -55,7 +56,7 @@ func (c *Candidate) places(ctx context.Context, old *v1.Pod, wish string) (place
 	return found, err
 }
 
-// pausePodsBelow returns those that a pod could preempt.
+// pausePodsBelow returns the pause pods, on any node, that the pod could preempt because their priority is lower.
 func (j *Judge) pausePodsBelow(pod *v1.Pod) []*v1.Pod {
 	if ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		return nil
@@ -65,6 +66,8 @@ func (j *Judge) pausePodsBelow(pod *v1.Pod) []*v1.Pod {
 	})
 }
 
+// freePlaces returns the nodes that old's successor fits without preempting any pod, best first. It leaves the world as it
+// was. The node named by wish is looked at even if only a sample of the nodes is.
 func (c *Candidate) freePlaces(ctx context.Context, old *v1.Pod, wish string) (found places, _ error) {
 	w := c.judge.World
 	next := c.Successor(old)
@@ -76,13 +79,16 @@ func (c *Candidate) freePlaces(ctx context.Context, old *v1.Pod, wish string) (f
 		}
 		var evaluation world.Evaluation
 		var err error
+		// Another scheduler looks at only a part of a large cluster, so a sample is enough for a surge pod.
 		if !profile.Spreads && c.Surges() {
 			evaluation, err = w.Sample(ctx, profile.Name, next, wish)
 		}
-		// A restart must know of every node that its successor might go to. A sample names no rejections.
+		// All nodes are evaluated in every other case, since a restart must know each node that its successor might go to.
+		// They are also evaluated if the sample has found none, since a sample does not say why.
 		if len(evaluation.Fits) == 0 && err == nil {
 			evaluation, err = w.Evaluate(ctx, profile.Name, next)
 		}
+		// The scheduler does not know of the devices that the pods of earlier moves will take.
 		if len(next.Spec.ResourceClaims) > 0 {
 			evaluation.Fits = slices.DeleteFunc(evaluation.Fits, func(node fwk.NodeInfo) bool { return !w.HasDevicesLeft(node, next) })
 		}
@@ -99,7 +105,7 @@ func (c *Candidate) freePlaces(ctx context.Context, old *v1.Pod, wish string) (f
 	return found, err
 }
 
-// FitsOn returns those of some nodes that a pod's successor fits.
+// FitsOn returns the names, among the given nodes, of those that old's successor would fit. It leaves the world as it was.
 func (c *Candidate) FitsOn(ctx context.Context, old *v1.Pod, nodes []string) ([]string, error) {
 	if len(nodes) == 0 {
 		return nil, nil
@@ -123,7 +129,8 @@ func (c *Candidate) FitsOn(ctx context.Context, old *v1.Pod, nodes []string) ([]
 	return fitting, err
 }
 
-// WouldFitNewNode reports whether an empty node like the pod's own would take its successor.
+// WouldFitNewNode reports whether old's successor would fit somewhere, if the cluster had one more node like old's own. It
+// leaves the world as it was.
 func (c *Candidate) WouldFitNewNode(ctx context.Context, old *v1.Pod) (fits bool, _ error) {
 	w := c.judge.World
 	own := c.nodeOf(old)

@@ -13,8 +13,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Play moves one of the candidate's pods in its world. It returns the new pod, or else why
-// that would not or should not go to the target. The caller must then roll the world back.
+// Play moves one of the candidate's pods to the node to, in the world, and returns the new pod. If the scheduler would put
+// that pod elsewhere, or a soft rule speaks against the target, it returns nil and the reason in words. The caller must
+// then roll the world back.
 func (c *Candidate) Play(ctx context.Context, old *v1.Pod, to string) (_ *v1.Pod, whyNot string, _ error) {
 	next := c.Successor(old)
 	if other := c.avoidedBy(old.Spec.NodeName, to); other != "" {
@@ -23,7 +24,8 @@ func (c *Candidate) Play(ctx context.Context, old *v1.Pod, to string) (_ *v1.Pod
 	if whyNot, err := c.consultOwnRules(ctx, old, next, to); whyNot != "" || err != nil {
 		return nil, whyNot, err
 	}
-	switch bound, err := c.replace(ctx, old, next, to); {
+	bound, err := c.replace(ctx, old, next, to)
+	switch {
 	case err != nil:
 		return nil, "", err
 	case bound == nil:
@@ -35,7 +37,8 @@ func (c *Candidate) Play(ctx context.Context, old *v1.Pod, to string) (_ *v1.Pod
 	}
 }
 
-// replace returns next as the scheduler has bound it, or nil if it fits nowhere.
+// replace has the scheduler place next, and removes old from the world. It returns next as it was bound, or nil if it fits
+// nowhere. to is the node that the move aims at, and may be empty.
 func (c *Candidate) replace(ctx context.Context, old, next *v1.Pod, to string) (*v1.Pod, error) {
 	w := c.judge.World
 	if err := errors.Join(c.Method.open(ctx, c, old, to), w.Apply(ctx, next)); err != nil {
@@ -45,7 +48,8 @@ func (c *Candidate) replace(ctx context.Context, old, next *v1.Pod, to string) (
 	return bound, errors.Join(err, w.Evict(ctx, old))
 }
 
-// Landing returns the node to which the scheduler would send a pod's successor if nothing steered it, or "".
+// Landing returns the node to which the scheduler would send old's successor if nothing steered it, or "" if it would fit
+// nowhere. It leaves the world as it was.
 func (c *Candidate) Landing(ctx context.Context, old *v1.Pod) (node string, _ error) {
 	err := c.judge.Try(ctx, func() error {
 		bound, err := c.replace(ctx, old, c.Successor(old), "")
@@ -57,13 +61,14 @@ func (c *Candidate) Landing(ctx context.Context, old *v1.Pod) (node string, _ er
 	return node, err
 }
 
-// avoidedBy returns another workload that asks to stay away from the candidate's pods, and
-// that a move would bring them nearer to. A standby's wish not to share the active's node
-// must count whichever of the two is moved.
+// avoidedBy returns the name of another workload whose soft rule asks to stay away from the candidate's pods, if moving
+// one between the two nodes would bring it near more of that workload's pods. Otherwise it returns "". So a standby's wish
+// not to share the active pod's node counts whichever of the two is moved.
 func (c *Candidate) avoidedBy(from, to string) string {
 	w := c.judge.World
 	for _, rule := range c.judge.neighbours.avoiding(c.Next) {
 		nodes := measure.NodesOf(w, slices.DeleteFunc(w.PodsOf(rule.of), placement.IsReplaced))
+		// podsNear counts the other workload's pods in a node's domain, by the rule's topology key.
 		podsNear := func(name string) (pods int) {
 			domain, hasKey := world.Get[*v1.Node](w, "", name).Labels[rule.Key]
 			for _, node := range nodes {
@@ -80,7 +85,9 @@ func (c *Candidate) avoidedBy(from, to string) string {
 	return ""
 }
 
-// consultOwnRules asks what the new pod's rules about other pods say once the old one is gone.
+// consultOwnRules checks the new pod's affinity, anti-affinity and spread constraints as they will stand once the old pod
+// is gone. It returns a reason in words if the target would then not fit, or would score lower than the old node, and ""
+// otherwise.
 func (c *Candidate) consultOwnRules(ctx context.Context, old, next *v1.Pod, to string) (whyNot string, _ error) {
 	affinity := ptr.Deref(next.Spec.Affinity, v1.Affinity{})
 	if affinity.PodAffinity == nil && affinity.PodAntiAffinity == nil && len(next.Spec.TopologySpreadConstraints) == 0 {

@@ -19,7 +19,9 @@ import (
 
 // This file holds the rules that go by what a pod, or its owner, says of itself.
 
-func (c *Candidate) hasOptedIn() Hold {
+// optInHold returns a hold unless SpreadPack would schedule the candidate's next pod. The hold says whether the workload
+// could opt in.
+func (c *Candidate) optInHold() Hold {
 	if c.judge.isUnderSpreadPack(c.Next) {
 		return Hold{}
 	}
@@ -29,14 +31,16 @@ func (c *Candidate) hasOptedIn() Hold {
 	return Hold{NotOptedIn, c.Next.Spec.SchedulerName}
 }
 
-func (c *Candidate) isNotPaused() Hold {
+// pausedHold returns a hold if the candidate's Deployment is paused.
+func (c *Candidate) pausedHold() Hold {
 	if d := c.Deployment(); d != nil && d.Spec.Paused {
 		return Hold{Reason: Paused}
 	}
 	return Hold{}
 }
 
-func (c *Candidate) isAllReady() Hold {
+// readinessHold returns a hold unless all the candidate's pods are ready, and on nodes that are up.
+func (c *Candidate) readinessHold() Hold {
 	isUnready := func(pod *v1.Pod) bool {
 		node := c.nodeOf(pod)
 		return node == nil || measure.IsDown(node) || !podutil.IsPodReady(pod)
@@ -47,37 +51,46 @@ func (c *Candidate) isAllReady() Hold {
 	return Hold{}
 }
 
-func (*Candidate) isNotCritical(pod *v1.Pod) Hold {
+// criticalHold returns a hold for a pod of system-critical priority.
+func (*Candidate) criticalHold(pod *v1.Pod) Hold {
 	if corehelpers.PodPriority(pod) >= scheduling.SystemCriticalPriority {
 		return Hold{Critical, pod.Spec.PriorityClassName}
 	}
 	return Hold{}
 }
 
-func (*Candidate) hasNoDevices(pod *v1.Pod) Hold {
+// deviceClaimHold returns a hold for a pod that has a ResourceClaim.
+func (*Candidate) deviceClaimHold(pod *v1.Pod) Hold {
 	if len(pod.Spec.ResourceClaims) > 0 {
 		return Hold{DeviceClaim, pod.Spec.ResourceClaims[0].Name}
 	}
 	return Hold{}
 }
 
-// devicesAreKnown lets no pod with devices be restarted. A world only estimates how many a node has left.
-func (c *Candidate) devicesAreKnown(pod *v1.Pod) Hold {
-	if _, areKnown := c.judge.BlankClaims(pod); c.Method == Evict || areKnown && c.Surges() {
+// drainDeviceHold is deviceClaimHold for a drain, which may move a pod with devices if a wrong guess does no harm.
+func (c *Candidate) drainDeviceHold(pod *v1.Pod) Hold {
+	if c.Method == Evict {
 		return Hold{}
 	}
-	return c.hasNoDevices(pod)
+	// A world only estimates how many devices a node has left. That is enough for a surge pod, which can be taken back,
+	// but not for a restart.
+	if _, areKnown := c.judge.BlankClaims(pod); areKnown && c.Surges() {
+		return Hold{}
+	}
+	return c.deviceClaimHold(pod)
 }
 
-func (*Candidate) isInNoPodGroup(pod *v1.Pod) Hold {
+// podGroupHold returns a hold for a pod that is scheduled as part of a group.
+func (*Candidate) podGroupHold(pod *v1.Pod) Hold {
 	if pod.Spec.SchedulingGroup != nil || pod.Labels[v1alpha1.PodGroupLabel] != "" {
 		return Hold{Reason: PodGroup}
 	}
 	return Hold{}
 }
 
-// isNotAskedToStay honours what people have told other tools, too.
-func (c *Candidate) isNotAskedToStay(pod *v1.Pod) Hold {
+// optOutHold returns a hold if the pod, its namespace or its node asks that the pod not be moved. It also honours the
+// annotations of other tools, such as Karpenter's.
+func (c *Candidate) optOutHold(pod *v1.Pod) Hold {
 	node := c.nodeOf(pod)
 	namespace := world.Get[*v1.Namespace](c.judge.World, "", pod.Namespace)
 	switch {
@@ -93,26 +106,32 @@ func (c *Candidate) isNotAskedToStay(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
-func (c *Candidate) nodeIsInService(pod *v1.Pod) Hold { return nodeHold(c.nodeOf(pod)) }
+// sourceNodeHold returns a hold if the pod's own node is gone, out of service or virtual.
+func (c *Candidate) sourceNodeHold(pod *v1.Pod) Hold { return nodeHold(c.nodeOf(pod)) }
 
-func (c *Candidate) bearsNoAffinity(pod *v1.Pod) Hold { return c.judge.neighbours.affinityHold(pod) }
+// affinityHold returns a hold if a required pod affinity selects the pod.
+func (c *Candidate) affinityHold(pod *v1.Pod) Hold { return c.judge.neighbours.affinityHold(pod) }
 
-// isNotProtected is for Karpenter's annotation with a duration.
-func (c *Candidate) isNotProtected(pod *v1.Pod) Hold {
-	if protection, err := time.ParseDuration(pod.Annotations[placement.DoNotDisrupt]); err == nil && c.judge.Now.Before(startOf(pod).Add(protection)) {
+// doNotDisruptHold returns a hold if the pod's karpenter.sh/do-not-disrupt annotation has a duration, and the pod has not
+// run that long yet.
+func (c *Candidate) doNotDisruptHold(pod *v1.Pod) Hold {
+	protection, err := time.ParseDuration(pod.Annotations[placement.DoNotDisrupt])
+	if err == nil && c.judge.Now.Before(startOf(pod).Add(protection)) {
 		return Hold{TooYoung, placement.DoNotDisrupt}
 	}
 	return Hold{}
 }
 
-func (c *Candidate) isOldEnough(pod *v1.Pod) Hold {
-	// A pod that was written by hand has no age.
+// ageHold returns a hold for a pod that has run for less than MinAge.
+func (c *Candidate) ageHold(pod *v1.Pod) Hold {
+	// A pod from a manifest that was written by hand has no timestamps, and is not held.
 	if j := c.judge; j.MinAge > 0 && !startOf(pod).IsZero() && j.Now.Before(startOf(pod).Add(j.MinAge)) {
 		return Hold{Reason: TooYoung}
 	}
 	return Hold{}
 }
 
+// startOf returns when the kubelet started the pod, or else when it was created.
 func startOf(pod *v1.Pod) time.Time {
 	return ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp).Time
 }

@@ -129,13 +129,14 @@ type definition struct {
 
 var reasons = map[Reason]definition{}
 
+// define adds a reason to the table, with its traits and its words for the user, and returns its name.
 func define(name Reason, traits trait, what, fix string) Reason {
 	reasons[name] = definition{traits, what, fix}
 	return name
 }
 
-// What says in words what the reason is.
+// What describes the reason in words for the user.
 func (r Reason) What() string { return reasons[r].what }
 
-// Fix says how a user can end it, or is empty.
+// Fix tells the user how to end the reason. It is empty if there is no advice.
 func (r Reason) Fix() string { return reasons[r].fix }

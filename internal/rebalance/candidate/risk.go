@@ -22,7 +22,8 @@ type Risk struct {
 	LocalTraffic bool `json:"localTraffic,omitempty"`
 }
 
-// Risk returns false if no Service selects the candidate's pods, or they lack nothing.
+// Risk returns why replacing one of the candidate's pods may drop requests, and whether there is such a risk. There is
+// none if no Service selects the pods.
 func (c *Candidate) Risk() (Risk, bool) {
 	containers := c.Next.Spec.Containers
 	risk := Risk{
@@ -42,7 +43,7 @@ func (c *Candidate) Risk() (Risk, bool) {
 	return risk, risk.NoPreStop || risk.NoReadinessProbe || risk.LocalTraffic
 }
 
-// servicesOf returns those that select a pod.
+// servicesOf returns the Services that select a pod.
 func (n neighbours) servicesOf(pod *v1.Pod) (services []*v1.Service) {
 	for _, service := range n.in(pod.Namespace).services {
 		if len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {

@@ -8,11 +8,12 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Rollout returns what it takes to replace all of an owner's pods by a new template, and what stands against that.
-// A Deployment that surges and keeps a pod available takes no consent, since its own strategy bounds the dip.
+// Rollout judges the replacement of all of an owner's pods by a change to their template. It returns the permissions that
+// this takes, and the first hold that stands against it. The owner must have a pod.
 func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 	c := &Candidate{ID: id, Pods: slices.DeleteFunc(j.PodsOf(id), placement.IsReplaced), judge: j}
-	needs := Needs{Consent: AllowRestart, EmptyDir: j.scratchOf(c.Pods[0])}
+	needs := Needs{Consent: AllowRestart, EmptyDir: j.scratchVolumeOf(c.Pods[0])}
+	// A controller of an unknown kind is taken to replace one pod at a time, with no surge.
 	budget := workload.Budget{Replicas: len(c.Pods), Unavailable: 1}
 	if d := c.Deployment(); d != nil {
 		budget = workload.BudgetOf(d)
@@ -22,11 +23,12 @@ func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 	switch {
 	case budget.MinAvailable() < 1:
 		needs.Consent = AllowDowntime
+	// A rollout that surges and keeps a pod available takes no consent, since its own strategy bounds the dip.
 	case budget.Surge > 0:
 		needs.Consent = ""
 	}
 	for _, pod := range c.Pods {
-		holds := []Hold{c.isNotAskedToStay(pod), j.restartVolumeHold(pod)}
+		holds := []Hold{c.optOutHold(pod), j.restartVolumeHold(pod)}
 		if budget.Surge > 0 {
 			holds = append(holds, j.surgeVolumeHold(pod))
 		}

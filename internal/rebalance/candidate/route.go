@@ -9,8 +9,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// RouteHold keeps one of the candidate's pods from going from one machine to another. It
-// only compares values, so that a planner can ask it of every pair of nodes.
+// RouteHold returns why one of the candidate's pods should not go from one machine to the other, if there is a reason.
+// onDemand is its workload's count before the move. It only compares values, so that a planner can ask it of every pair of
+// nodes.
 func (c *Candidate) RouteHold(from, to Machine, onDemand OnDemand) Hold {
 	switch {
 	// Only the node that a pod runs on shows what its images are built for.
@@ -37,7 +38,7 @@ func (c *Candidate) HoldOnRoute(pod *v1.Pod, from, to *v1.Node) Hold {
 // OnDemand counts the pods of a workload that would go on serving if all spot nodes were taken back.
 type OnDemand int
 
-// CountOnDemand relies on no pod that is unready, or whose node is on its way out.
+// CountOnDemand counts the pods that are ready, and on an on-demand node that is in service.
 func (j *Judge) CountOnDemand(pods []*v1.Pod) (count OnDemand) {
 	for _, pod := range pods {
 		if podutil.IsPodReady(pod) && j.onDemandNodes.Has(pod.Spec.NodeName) {
@@ -47,6 +48,7 @@ func (j *Judge) CountOnDemand(pods []*v1.Pod) (count OnDemand) {
 	return count
 }
 
+// findOnDemandNodes notes the nodes that are in service and not spot.
 func (j *Judge) findOnDemandNodes() {
 	for _, node := range world.All[*v1.Node](j.World) {
 		if !placement.IsSpot(node) && !nodeHold(node).Holds() {
@@ -66,8 +68,8 @@ func (count OnDemand) After(from, to Machine) OnDemand {
 	return count
 }
 
-// highestMemoryLimit looks at the running pods too. What a webhook or a vertical
-// autoscaler gave them, it is likely to give the next one.
+// highestMemoryLimit returns the highest memory limit of the next pod and the running ones, in bytes, or 0 if none has
+// one. What a webhook or a vertical autoscaler gave a running pod, it is likely to give the next one.
 func (c *Candidate) highestMemoryLimit() int64 {
 	limitOf := func(pod *v1.Pod) int64 {
 		limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{ExcludeOverhead: true})

@@ -9,9 +9,10 @@ type Rules struct {
 	// AnyNodeWillDo is whether a move has succeeded wherever its new pod has landed. That takes
 	// no steering, and so works under any scheduler.
 	AnyNodeWillDo bool
-	// mostConsent is all that counts of what a user or a label has given.
+	// mostConsent caps the consent that a user or a label has given.
 	mostConsent Consent
-	// Where several hold, the first is reported, but one that lasts before any other.
+	// ofOwner judges all of an owner's pods at once, and ofPod one of them. Where several rules give a hold, the first
+	// lasting one is reported, or else the first.
 	ofOwner []func(*Candidate) Hold
 	ofPod   []func(*Candidate, *v1.Pod) Hold
 }
@@ -21,17 +22,17 @@ var MustLeave = &Rules{
 	AnyNodeWillDo: true,
 	mostConsent:   AllowDowntime,
 	ofOwner: []func(*Candidate) Hold{
-		(*Candidate).methodSuitsOwner,
-		(*Candidate).hasNotFailedLately,
+		(*Candidate).methodOwnerHold,
+		(*Candidate).recentFailureHold,
 	},
 	ofPod: []func(*Candidate, *v1.Pod) Hold{
-		(*Candidate).devicesAreKnown,
-		(*Candidate).isInNoPodGroup,
-		(*Candidate).methodSuitsPod,
-		(*Candidate).isNotAskedToStay,
-		(*Candidate).isNotProtected,
+		(*Candidate).drainDeviceHold,
+		(*Candidate).podGroupHold,
+		(*Candidate).methodPodHold,
+		(*Candidate).optOutHold,
+		(*Candidate).doNotDisruptHold,
 		// Permission comes last, so that it is asked for only where it would be enough.
-		(*Candidate).isPermitted,
+		(*Candidate).permissionHold,
 	},
 }
 
@@ -40,29 +41,29 @@ var WorthIt = &Rules{
 	// No gain of rebalancing is worth a workload's last pod.
 	mostConsent: AllowRestart,
 	ofOwner: []func(*Candidate) Hold{
-		(*Candidate).hasOptedIn,
-		(*Candidate).isNotPaused,
-		(*Candidate).methodSuitsOwner,
-		(*Candidate).hasNotFailedLately,
-		(*Candidate).isAllReady,
-		(*Candidate).restartsBesideNoFailure,
+		(*Candidate).optInHold,
+		(*Candidate).pausedHold,
+		(*Candidate).methodOwnerHold,
+		(*Candidate).recentFailureHold,
+		(*Candidate).readinessHold,
+		(*Candidate).earlierRestartHold,
 	},
 	ofPod: []func(*Candidate, *v1.Pod) Hold{
-		(*Candidate).isNotCritical,
-		(*Candidate).hasNoDevices,
-		(*Candidate).isInNoPodGroup,
-		(*Candidate).methodSuitsPod,
-		(*Candidate).isNotTiedToZone,
-		(*Candidate).isNotAskedToStay,
-		(*Candidate).nodeIsInService,
-		(*Candidate).bearsNoAffinity,
-		(*Candidate).isNotProtected,
-		(*Candidate).isOldEnough,
-		(*Candidate).isPermitted,
+		(*Candidate).criticalHold,
+		(*Candidate).deviceClaimHold,
+		(*Candidate).podGroupHold,
+		(*Candidate).methodPodHold,
+		(*Candidate).tiedVolumeHold,
+		(*Candidate).optOutHold,
+		(*Candidate).sourceNodeHold,
+		(*Candidate).affinityHold,
+		(*Candidate).doNotDisruptHold,
+		(*Candidate).ageHold,
+		(*Candidate).permissionHold,
 	},
 }
 
-// RulesOf returns those under which a move was begun, by what its mark or its goal says.
+// RulesOf returns MustLeave for a drain's move, and WorthIt for any other.
 func RulesOf(mustLeave bool) *Rules {
 	if mustLeave {
 		return MustLeave

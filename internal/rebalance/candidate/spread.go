@@ -15,8 +15,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
 )
 
-// SpreadKeys returns the topology keys along which the next pod keeps away from its own
-// kind, by a hard rule or a soft one.
+// SpreadKeys returns the topology keys along which the next pod keeps away from pods with its own labels, by a required
+// rule or a preferred one.
 func (c *Candidate) SpreadKeys() sets.Set[string] {
 	pod := c.Next
 	keys := sets.New[string]()
@@ -35,6 +35,7 @@ func (c *Candidate) SpreadKeys() sets.Set[string] {
 	for _, term := range away.PreferredDuringSchedulingIgnoredDuringExecution {
 		add(term.PodAffinityTerm.TopologyKey, term.PodAffinityTerm.LabelSelector)
 	}
+	// Two pods with the same host port cannot share a node.
 	if len(schedutil.GetHostPorts(pod)) > 0 {
 		keys.Insert(v1.LabelHostname)
 	}
@@ -51,6 +52,7 @@ func (c *Candidate) IsSkewed(ctx context.Context, pod *v1.Pod) (isSkewed bool, _
 		return false, nil
 	}
 	w := c.judge.World
+	// The pod is one too many if the constraint would not let it back onto its own node once it had left.
 	err := w.Try(ctx, func() error {
 		if err := w.Evict(ctx, pod); err != nil {
 			return err

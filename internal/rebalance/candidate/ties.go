@@ -15,7 +15,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// affinityHold finds a pod that must be near this one.
+// affinityHold returns a hold if some workload's required pod affinity selects the pod. Moving the pod could leave that
+// rule broken.
 func (n neighbours) affinityHold(pod *v1.Pod) Hold {
 	for _, term := range slices.Concat(n.in(pod.Namespace).affinities, n.in(metav1.NamespaceAll).affinities) {
 		if term.Matches(pod, n.in(pod.Namespace).labels) {
@@ -25,7 +26,8 @@ func (n neighbours) affinityHold(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
-// hashHold finds a selector that the pod would drop out of, or into, when it loses its hash.
+// hashHold returns a hold if a selector would start or stop matching the pod when it loses its pod-template-hash label. A
+// move removes that label, to take the old pod out of its ReplicaSet.
 func (n neighbours) hashHold(pod *v1.Pod) Hold {
 	for _, selector := range slices.Concat(n.in(pod.Namespace).byHash, n.in(metav1.NamespaceAll).byHash) {
 		handedOver := maps.Clone(pod.Labels)
@@ -43,13 +45,15 @@ func (n neighbours) avoiding(pod *v1.Pod) []avoidance {
 	return slices.DeleteFunc(rules, func(rule avoidance) bool { return !rule.Selects(pod) || rule.of == workload.Of(pod) })
 }
 
-// quotaHold finds a quota with no room for the next pod. gone, unless it is nil, has left by then.
+// quotaHold returns a hold if a ResourceQuota has no room for the pod next. gone, unless it is nil, is a pod that will
+// have left by then.
 func (n neighbours) quotaHold(next, gone *v1.Pod) Hold {
 	evaluator := quotacore.NewPodEvaluator(nil, clock.RealClock{})
 	for _, q := range n.in(next.Namespace).quotas {
-		// Both fail only for what is no pod.
+		// Both calls fail only for an object that is no pod.
 		applies, _ := evaluator.Matches(q, next)
 		usage, _ := evaluator.Usage(next)
+		// Only the resources that the pod uses are compared, so a quota that is exceeded in any other does not hold it.
 		usage = quota.RemoveZeros(usage)
 		wanted := quota.Mask(quota.Add(q.Status.Used, usage), quota.ResourceNames(usage))
 		if gone != nil {

@@ -20,11 +20,13 @@ import (
 // This file holds what makes restarts take turns. It goes only by the cluster, and so also
 // covers a restart whose process has died, or is another's.
 
-// othersHold finds another pod of the workload that cannot be relied on yet.
+// othersHold returns a hold if the workload's other pods cannot be relied on to serve while this pod restarts: one of them
+// is unhealthy or about to go, or their number is wrong.
 func (c *Candidate) othersHold(pod *v1.Pod) Hold {
 	hasStandbys := c.judge.leaseHold(pod).Holds()
 	var holds []Hold
 	for _, other := range c.judge.PodsOf(c.ID) {
+		// A standby turns ready only once it has this pod's lease, so it is enough that it runs.
 		isOnStandby := hasStandbys && other.Status.Phase == v1.PodRunning && other.DeletionTimestamp == nil && move.Crash(other) == ""
 		if other.UID != pod.UID && !workload.IsFinished(other) && !isOnStandby {
 			holds = append(holds, c.judge.doubtAbout(other))
@@ -33,8 +35,9 @@ func (c *Candidate) othersHold(pod *v1.Pod) Hold {
 	return cmp.Or(append(holds, countHold(len(c.Pods), c.wantedReplicas()))...)
 }
 
-// turnHold finds a restart in the pod's namespace that has yet to prove itself. One database is often several
-// workloads, such as a StatefulSet for each zone, and nothing but the namespace is sure to join them.
+// turnHold returns a hold while another restart in the pod's namespace is under way, or its new pod has yet to prove
+// healthy. Restarts take turns by namespace because one database is often several workloads, such as a StatefulSet for
+// each zone, and nothing else is sure to join them.
 func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 	j := c.judge
 	var holds []Hold
@@ -44,6 +47,7 @@ func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 	for _, other := range j.neighbours.in(pod.Namespace).unsettled(j) {
 		switch {
 		case workload.Of(other) == c.ID:
+			// othersHold judges the workload's own pods.
 		case move.IsRestarting(other, j.Now):
 			holds = append(holds, Hold{AwaitsTurn, other.Name})
 		default:
@@ -53,9 +57,10 @@ func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 	return cmp.Or(holds...)
 }
 
-// restartsBesideNoFailure finds a pod of the namespace that may be the successor of a restart that failed long ago.
-// A drain knows those by its debts, but rebalancing records none.
-func (c *Candidate) restartsBesideNoFailure() Hold {
+// earlierRestartHold returns a hold against a restart, if the namespace has an unhealthy pod that can move only by a
+// restart. That pod may be the successor of a restart that failed long ago. A drain knows such failures by its debts, but
+// rebalancing records none.
+func (c *Candidate) earlierRestartHold() Hold {
 	if c.Surges() {
 		return Hold{}
 	}
@@ -67,7 +72,8 @@ func (c *Candidate) restartsBesideNoFailure() Hold {
 	return Hold{}
 }
 
-// unsettled returns the namespace's pods that are being restarted, or that are new enough to be the successor of one.
+// unsettled returns the namespace's pods that are being restarted, or that are new enough to be the successor of a
+// restart. It works them out once.
 func (n *neighbourhood) unsettled(j *Judge) []*v1.Pod {
 	if n.recent != nil {
 		return n.recent
@@ -75,21 +81,27 @@ func (n *neighbourhood) unsettled(j *Judge) []*v1.Pod {
 	n.recent = []*v1.Pod{}
 	for _, pod := range slices.Concat(n.leaving, n.pods) {
 		isNew := pod.DeletionTimestamp == nil && j.Now.Sub(pod.CreationTimestamp.Time) < move.StartLimit+j.MinReady
-		if move.IsRestarting(pod, j.Now) || isNew && j.canOnlyRestart(pod) {
+		mayBeSuccessor := isNew && j.canOnlyRestart(pod)
+		if mayBeSuccessor || move.IsRestarting(pod, j.Now) {
 			n.recent = append(n.recent, pod)
 		}
 	}
 	return n.recent
 }
 
+// canOnlyRestart reports whether a restart is the method by which the pod would be moved.
 func (j *Judge) canOnlyRestart(pod *v1.Pod) bool {
-	if d, is := j.ControllerOf(workload.Of(pod)).(*appsv1.Deployment); is {
+	if d, isDeployment := j.ControllerOf(workload.Of(pod)).(*appsv1.Deployment); isDeployment {
 		return workload.BudgetOf(d).Surge == 0 || j.surgeVolumeHold(pod).Holds()
 	}
-	return metav1.GetControllerOfNoCopy(pod) != nil && !workload.IsFinished(pod) && !placement.RunsToAnEnd(pod) && !placement.IsNodeAgent(pod) && !placement.IsPausePod(pod)
+	// No other kind of workload can have a surge pod. But these pods are never restarted either.
+	if metav1.GetControllerOfNoCopy(pod) == nil || workload.IsFinished(pod) {
+		return false
+	}
+	return !placement.RunsToAnEnd(pod) && !placement.IsNodeAgent(pod) && !placement.IsPausePod(pod)
 }
 
-// doubtAbout returns why a pod cannot be relied on.
+// doubtAbout returns why a pod cannot be relied on to serve: a restart has claimed it, or its health is in doubt.
 func (j *Judge) doubtAbout(pod *v1.Pod) Hold {
 	if move.IsClaimed(pod, j.Now) && pod.DeletionTimestamp == nil {
 		return Hold{BeingMoved, pod.Name}
@@ -97,15 +109,22 @@ func (j *Judge) doubtAbout(pod *v1.Pod) Hold {
 	return j.doubtAboutHealth(pod)
 }
 
+// doubtAboutHealth returns why a pod does not count as healthy, or the zero Hold if it does. A healthy pod is not
+// terminating, is on no node that is down, has not crashed recently, and has been ready for its proof time.
 func (j *Judge) doubtAboutHealth(pod *v1.Pod) Hold {
 	node := world.Get[*v1.Node](j.World, "", pod.Spec.NodeName)
-	// The kubelet waits up to 5 minutes before it restarts a container, so this outlasts a crash loop's pauses.
+	// This must outlast the pauses of a crash loop, in which the kubelet waits up to 5 minutes before it restarts a
+	// container.
 	isRecent := func(at time.Time) bool { return j.Now.Sub(at) < move.StartLimit }
 	isReady := podutil.IsPodReady(pod)
 	proofTime := j.proofTimeOf(workload.Of(pod))
 	switch {
+	// A pod that the plan itself has started has no history to doubt.
 	case world.IsSimulated(pod):
-	case pod.DeletionTimestamp != nil && j.isStuck(pod), node != nil && measure.IsDown(node):
+		return Hold{}
+	case pod.DeletionTimestamp != nil && j.isStuck(pod):
+		return Hold{NotReady, pod.Name}
+	case node != nil && measure.IsDown(node):
 		return Hold{NotReady, pod.Name}
 	case pod.DeletionTimestamp != nil:
 		return Hold{BeingMoved, pod.Name}
@@ -121,7 +140,8 @@ func (j *Judge) doubtAboutHealth(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
-// proofTimeOf returns how long a workload's pod must have been ready before it counts.
+// proofTimeOf returns how long a workload's pod must have been ready before it counts as healthy: the greater of MinReady
+// and the workload's own minReadySeconds.
 func (j *Judge) proofTimeOf(id workload.ID) time.Duration {
 	var seconds int32
 	switch controller := j.ControllerOf(id).(type) {
@@ -136,8 +156,9 @@ func (j *Judge) proofTimeOf(id workload.ID) time.Duration {
 // balancerTime is how long a load balancer is given to find a new node by its health checks.
 const balancerTime = time.Minute
 
-// ProofTime returns how long a new pod must stay ready.
+// ProofTime returns how long the candidate's new pod must stay ready before its move counts as a success.
 func (c *Candidate) ProofTime() time.Duration {
+	// The old pod must go on serving until the load balancer has found the new node.
 	if c.Surges() && c.Next != nil && c.localTrafficHold().Holds() {
 		return max(c.judge.proofTimeOf(c.ID), balancerTime)
 	}

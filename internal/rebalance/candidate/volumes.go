@@ -16,7 +16,8 @@ import (
 // Data on a node is treated as the cluster autoscaler does, except that only a template's volumes count.
 // One that a webhook has added is a sidecar's or an agent's, and holds no data.
 
-// ownVolumes returns those of a pod that its template has, and whose content on the node it has not released.
+// ownVolumes returns the pod's volumes whose content may matter. It leaves out a volume that a webhook has added to the
+// template, and one that the pod says it can afford to lose.
 func (j *Judge) ownVolumes(pod *v1.Pod) []v1.Volume {
 	template := j.TemplateOf(pod)
 	return slices.DeleteFunc(slices.Clone(pod.Spec.Volumes), func(volume v1.Volume) bool {
@@ -25,17 +26,20 @@ func (j *Judge) ownVolumes(pod *v1.Pod) []v1.Volume {
 	})
 }
 
-// scratchOf returns a volume on disk that the pod's successor would get empty, or "".
-func (j *Judge) scratchOf(pod *v1.Pod) string {
+// scratchVolumeOf returns the name of a volume whose data a move would lose, or "". That is an emptyDir on disk, or a
+// generic ephemeral volume.
+func (j *Judge) scratchVolumeOf(pod *v1.Pod) string {
 	for _, volume := range j.ownVolumes(pod) {
-		if volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumDefault || volume.Ephemeral != nil {
+		isEmptyDirOnDisk := volume.EmptyDir != nil && volume.EmptyDir.Medium == v1.StorageMediumDefault
+		if isEmptyDirOnDisk || volume.Ephemeral != nil {
 			return volume.Name
 		}
 	}
 	return ""
 }
 
-// hostPathHold finds a directory or a file of the node to which the pod may have written.
+// hostPathHold returns a hold if the pod may have written to a hostPath volume, since that data would stay behind on the
+// node.
 func (j *Judge) hostPathHold(pod *v1.Pod) Hold {
 	for _, volume := range j.ownVolumes(pod) {
 		if path := volume.HostPath; path != nil && !isSocket(path) && mayWrite(pod, volume.Name) {
@@ -45,11 +49,13 @@ func (j *Judge) hostPathHold(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
+// isSocket reports whether a hostPath is a Unix socket, by its type or its name. A socket holds no data.
 func isSocket(path *v1.HostPathVolumeSource) bool {
 	return ptr.Deref(path.Type, "") == v1.HostPathSocket || strings.HasSuffix(path.Path, ".sock")
 }
 
-// mayWrite is true for a volume that no container mounts, since a snapshot may have lost the mounts.
+// mayWrite reports whether any container mounts the named volume for writing. It is also true if none mounts it, since a
+// snapshot may have lost the mounts.
 func mayWrite(pod *v1.Pod, volume string) bool {
 	var mounts []v1.VolumeMount
 	for container := range podutil.ContainerIter(&pod.Spec, podutil.AllContainers) {
@@ -59,20 +65,23 @@ func mayWrite(pod *v1.Pod, volume string) bool {
 	return len(mounts) == 0 || slices.ContainsFunc(mounts, func(mount v1.VolumeMount) bool { return !mount.ReadOnly })
 }
 
-// surgeVolumeHold finds a volume that a second pod on another node could not share.
+// surgeVolumeHold returns a hold if the pod has a volume that a surge pod on another node could not use at the same time.
 func (j *Judge) surgeVolumeHold(pod *v1.Pod) Hold {
 	if hold := j.hostPathHold(pod); hold.Holds() {
 		return Hold{Volume, hold.Detail}
 	}
 	for _, volume := range pod.Spec.Volumes {
-		if volume.EmptyDir == nil && volume.Ephemeral == nil && volume.HostPath == nil && !j.isShareable(pod.Namespace, volume) {
+		// The surge pod gets its own copy of these.
+		getsOwnCopy := volume.EmptyDir != nil || volume.Ephemeral != nil || volume.HostPath != nil
+		if !getsOwnCopy && !j.isShareable(pod.Namespace, volume) {
 			return Hold{Volume, volume.Name}
 		}
 	}
 	return Hold{}
 }
 
-// restartVolumeHold finds a volume that could not follow a pod to another node.
+// restartVolumeHold returns a hold if the pod has a volume that could not follow it to another node, or a claim that is
+// not known.
 func (j *Judge) restartVolumeHold(pod *v1.Pod) Hold {
 	if hold := j.hostPathHold(pod); hold.Holds() {
 		return hold
@@ -98,11 +107,15 @@ func (j *Judge) restartVolumeHold(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
-// isNotTiedToZone finds a disk with which a pod could win no zone.
-func (c *Candidate) isNotTiedToZone(pod *v1.Pod) Hold {
+// tiedVolumeHold returns a hold if the pod has a disk that only some nodes can use, such as a zonal one. Moving the pod
+// could then win its workload no zone.
+func (c *Candidate) tiedVolumeHold(pod *v1.Pod) Hold {
 	j := c.judge
 	for _, volume := range pod.Spec.Volumes {
-		claim := world.Get[*v1.PersistentVolumeClaim](j.World, pod.Namespace, ptr.Deref(volume.PersistentVolumeClaim, v1.PersistentVolumeClaimVolumeSource{}).ClaimName)
+		if volume.PersistentVolumeClaim == nil {
+			continue
+		}
+		claim := world.Get[*v1.PersistentVolumeClaim](j.World, pod.Namespace, volume.PersistentVolumeClaim.ClaimName)
 		if claim != nil && !j.isShareable(pod.Namespace, volume) && world.IsTied(j.VolumeOf(claim)) {
 			return Hold{Volume, volume.Name}
 		}
@@ -110,11 +123,12 @@ func (c *Candidate) isNotTiedToZone(pod *v1.Pod) Hold {
 	return Hold{}
 }
 
+// isLocal reports whether the PersistentVolume, which may be nil, lies on a node's own disk.
 func isLocal(volume *v1.PersistentVolume) bool {
 	return volume != nil && (volume.Spec.HostPath != nil || volume.Spec.Local != nil)
 }
 
-// isShareable picks the volumes that pods on two nodes can have at once, with the same content.
+// isShareable reports whether pods on two nodes can mount the volume at once, and see the same content.
 func (j *Judge) isShareable(namespace string, v v1.Volume) bool {
 	if v.PersistentVolumeClaim == nil {
 		return v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil || v.Image != nil || v.CSI != nil || v.NFS != nil || v.AzureFile != nil
@@ -126,5 +140,6 @@ func (j *Judge) isShareable(namespace string, v v1.Volume) bool {
 	modes := claim.Spec.AccessModes
 	// A claim that also allows ReadWriteOnce may be attached for writing, which shuts other nodes out.
 	isReadOnly := v.PersistentVolumeClaim.ReadOnly || !slices.Contains(modes, v1.ReadWriteOnce)
-	return slices.Contains(modes, v1.ReadWriteMany) || slices.Contains(modes, v1.ReadOnlyMany) && isReadOnly
+	isSharedForReading := slices.Contains(modes, v1.ReadOnlyMany) && isReadOnly
+	return slices.Contains(modes, v1.ReadWriteMany) || isSharedForReading
 }
