@@ -14,13 +14,14 @@ import (
 // Aside has, by name, the purpose of each node that is kept whatever becomes of its pods.
 type Aside map[string]string
 
-// These purposes pass by themselves.
+// These two purposes are temporary.
 const (
 	forItsWork = "a pod that is terminating or being moved, and still works there"
 	forRepair  = "as long as it is down"
 )
 
-// SetAside finds the nodes that no other could stand in for. It is the quick part of Find.
+// SetAside returns the nodes that must be kept whatever becomes of their pods, because no other node could stand in for
+// them. It is the quick part of Find. remoteStorage is that of Policy.
 func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string) Aside {
 	a := Aside{}
 	nodes := measured.Everywhere.Nodes
@@ -29,7 +30,7 @@ func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string)
 	a.keepStorage(w, nodes, remoteStorage)
 	a.keepAll(nodes, "a reservation that is paid for either way", isReserved)
 	a.keepAll(nodes, forRepair, measure.IsDown)
-	// Such a pod may work for hours yet.
+	// A pod that is terminating or being moved may work for hours yet.
 	working := sets.New[string]()
 	for _, pod := range world.All[*v1.Pod](w) {
 		if placement.IsReplaced(pod) && workload.IsAtWork(pod) && !placement.IsNodeAgent(pod) && !w.IsOrphan(pod) {
@@ -45,6 +46,8 @@ func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string)
 	return a
 }
 
+// keepAll sets aside, for the given purpose, each of the nodes that passes isNeeded. A node keeps its first lasting
+// purpose, but a temporary one is overwritten.
 func (a Aside) keepAll(nodes []*v1.Node, purpose string, isNeeded func(*v1.Node) bool) {
 	for _, node := range nodes {
 		if !a.Lasts(node.Name) && isNeeded(node) {
@@ -69,4 +72,5 @@ func (a Aside) Hold(node *v1.Node) candidate.Hold {
 	return candidate.Hold{}
 }
 
+// isReserved reports whether the node runs on reserved capacity, which is paid for whether it is used or not.
 func isReserved(node *v1.Node) bool { return node.Labels[placement.CapacityTypeLabel] == "reserved" }

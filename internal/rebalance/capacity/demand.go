@@ -13,12 +13,17 @@ import (
 // A demand is what some pods ask of the machines, as amounts.
 type demand struct {
 	machines *Machines
-	// everyPod counts each pod once, under the machines that it should use. afterLoss counts it
-	// under those that it can use. Each of spreads counts only some replicas, under narrower groups.
-	everyPod, afterLoss keep.Tally
-	spreads             map[string]keep.Tally
-	// counts asks for numbers of machines. Those of apart must be left after a loss too.
-	counts, apart []keep.Need
+	// everyPod counts each pod once, under the machines that it should use to keep its workload's zones.
+	everyPod keep.Tally
+	// afterLoss counts each pod once, under all the machines that it can use, since after a loss any will do.
+	afterLoss keep.Tally
+	// spreads has a tally for each further way in which workloads must stay apart, such as over pools. Each counts only
+	// some replicas, and must be met by itself.
+	spreads map[string]keep.Tally
+	// counts asks for numbers of machines, whatever their size.
+	counts []keep.Need
+	// apart does so for the workloads with one replica per node, which need their machines after a loss too.
+	apart []keep.Need
 }
 
 func newDemand(m *Machines) *demand {
@@ -27,12 +32,14 @@ func newDemand(m *Machines) *demand {
 
 // A replica is a pod on one of the machines.
 type replica struct {
+	// on is its machine, and reach the machines that it could use.
 	on      int
 	request keep.Amount
 	reach   *keep.Group
 }
 
-// addWorkloads counts the pods that have a machine and pass a test. A workload keeps up to so many pools.
+// addWorkloads adds the requests of the workloads' bound pods that pass the test counts, and what it takes to keep each
+// workload as far spread as it is. mostPools is the most pools that a workload needs to keep.
 func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, counts func(*v1.Pod) bool) {
 	for _, w := range workloads {
 		replicas := d.machines.replicasOf(w, counts)
@@ -42,6 +49,8 @@ func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, coun
 		}
 		for i, r := range replicas {
 			d.afterLoss.Add(r.reach, r.request, 1)
+			// A replica that keeps a zone for its workload needs its room in that zone, unless no machine there can take
+			// it.
 			if g := inZone[i]; g != nil && len(g.Members) > 0 {
 				r.reach = g
 			}
@@ -50,6 +59,8 @@ func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, coun
 	}
 }
 
+// replicasOf returns the workload's pods that are on one of the machines and pass the test counts, each with its request
+// and its reach.
 func (m *Machines) replicasOf(w *measure.Workload, counts func(*v1.Pod) bool) (replicas []replica) {
 	var last *v1.Pod
 	var reach *keep.Group
@@ -70,7 +81,9 @@ func (m *Machines) replicasOf(w *measure.Workload, counts func(*v1.Pod) bool) (r
 	return replicas
 }
 
-// keepSpread keeps room for the replicas to stay as far apart as they are. It returns those that this binds to a zone, with its machines.
+// keepSpread adds what it takes for a workload's replicas to stay as far apart as they are: over pools, on-demand
+// machines, nodes and zones. It returns, by position in replicas, the machines of the zone in which a replica must stay.
+// Replicas that are free to change zones have no entry.
 func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools int) map[int]*keep.Group {
 	m := d.machines
 	first := replicas[0]
@@ -81,8 +94,10 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 	if i := slices.IndexFunc(replicas, func(r replica) bool { return m.onDemand.Has(r.on) }); i >= 0 {
 		d.spread("on demand").Add(m.fleet.Both(replicas[i].reach, m.onDemand), replicas[i].request, 1)
 	}
-	// Replicas with disks of their own reach other machines than the first, and take none of its.
+	// The counts of machines below are among those that the first replica can use. A replica that reaches other machines,
+	// as one with a disk of its own may, is left out of them.
 	alike := len(slices.DeleteFunc(slices.Clone(replicas), func(r replica) bool { return r.reach != first.reach }))
+	// However small the pods are, their spread takes this many machines.
 	if width := min(alike, w.Spread.Width()); width > 1 {
 		d.counts = append(d.counts, machinesFor("", first.reach, width))
 	}
@@ -92,11 +107,14 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 	return d.keepDomains("zone", m.zones, replicas, len(replicas))
 }
 
-// keepDomains keeps room for the replicas to stay in as many domains as they are in, up to most. Two may be any
-// two. For more, it returns one replica of each domain, with the machines that the replica is bound to.
+// keepDomains keeps room for a workload's replicas to stay in as many domains, such as zones, as they are in now, or in
+// most if that is fewer. For three or more, it picks one replica of each domain that the workload is in, and returns that
+// domain's machines by the replica's position. The caller must count those. For two or fewer, it adds the demand itself
+// and returns nil. kind is "zone" or "pool".
 func (d *demand) keepDomains(kind string, by *division, replicas []replica, most int) map[int]*keep.Group {
 	fleet := d.machines.fleet
 	bound := map[int]*keep.Group{}
+	// A machine in no domain has "", which does not count as one.
 	seen := sets.New("")
 	for i, r := range replicas {
 		if domain := by.domainOf[r.on]; !seen.Has(domain) {
@@ -108,6 +126,7 @@ func (d *demand) keepDomains(kind string, by *division, replicas []replica, most
 	case domains > 2:
 		return bound
 	case domains == 2:
+		// Any two domains will do. They are there if, for each domain, one replica has room outside it.
 		for _, domain := range by.names {
 			// A volume may tie a replica to this domain, and then another must be the one outside it.
 			if i := slices.IndexFunc(replicas, func(r replica) bool { return by.domainOf[r.on] != domain }); i >= 0 {
@@ -118,6 +137,7 @@ func (d *demand) keepDomains(kind string, by *division, replicas []replica, most
 	return nil
 }
 
+// spread returns the tally of spreads that has the given name, and adds it if it is new.
 func (d *demand) spread(name string) keep.Tally {
 	if d.spreads[name] == nil {
 		d.spreads[name] = keep.Tally{}
@@ -132,13 +152,15 @@ func (d *demand) addBatch(b Batch) {
 	d.afterLoss.Add(reach, d.machines.requestOf(b.Like), b.Pods)
 }
 
-// keepSome keeps some machines that serve a purpose. It returns false if none in service does.
+// keepSome asks for a number of machines among those that pass the test serves. It reports whether any machine in service
+// passes that test.
 func (d *demand) keepSome(purpose string, machines int, serves func(*v1.Node) bool) bool {
 	among := d.machines.where(serves)
 	d.counts = append(d.counts, machinesFor(purpose, among, machines))
 	return len(among.Members) > 0
 }
 
+// machinesFor returns a need for a number of a group's machines, whatever their size.
 func machinesFor(purpose string, among *keep.Group, machines int) keep.Need {
 	return keep.Need{Purpose: purpose, Among: among, Wanted: keep.Amount{}.WithMachines(machines)}
 }

@@ -35,7 +35,8 @@ type want struct {
 	start int
 }
 
-// Fit returns a checker for the needs. It must be called while the world is as Find read it.
+// Fit returns a checker that places the needs pod by pod, by their requests. It must be called while the world is as Find
+// read it.
 func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	m := n.machines
 	singles := slices.Clone(n.singles)
@@ -52,9 +53,11 @@ func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	f := &Fit{machines: m, reserve: reserve, layout: m.layout(), lasting: m.wants(n.lasting), singles: m.wants(singles)}
 	// Karpenter adds a node when a pod needs one, so no room is kept for a single that can use its nodes.
 	ofKarpenter := m.where(func(node *v1.Node) bool { return node.Labels[diagnose.KarpenterLabel] != "" })
-	// Each single must fit by itself, so one stands for all that ask the same.
+	// Each single batch must fit by itself, so one stands for all that ask the same.
 	seen := sets.New[want]()
 	f.singles = slices.DeleteFunc(f.singles, func(w *want) bool {
+		// The pod and the purpose are cleared, so that only the number, request and reach are compared, and any rule of
+		// one replica per node.
 		asks := *w
 		asks.Batch = Batch{Pods: w.Pods}
 		isSeen := seen.Has(asks)
@@ -64,11 +67,13 @@ func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	return f
 }
 
-// Shift moves one of an owner's pods to another machine. The reverse undoes that.
+// Shift records that one of an owner's pods, which has the given request, has moved between two machines. Shifting it back
+// undoes that.
 func (f *Fit) Shift(owner workload.ID, request placement.Resources, from, to int) {
 	l := f.layout
 	l.free[from] = l.free[from].Plus(request)
 	l.free[to] = l.free[to].Minus(request)
+	// The pod must also be displaced by the loss of its new machine, and no longer by that of the old one.
 	if there := l.at[place{owner, from}]; len(there) > 0 {
 		last := there[len(there)-1]
 		l.displaced[last].On = to
@@ -77,6 +82,7 @@ func (f *Fit) Shift(owner workload.ID, request placement.Resources, from, to int
 	}
 }
 
+// wants returns the batches, each with its request and the machines that it can use.
 func (m *Machines) wants(batches []Batch) (wants []*want) {
 	for _, b := range batches {
 		w := &want{Batch: b, request: placement.RequestOf(b.Like), reach: m.reachOf(b.Like).machines}
@@ -91,7 +97,8 @@ func (m *Machines) wants(batches []Batch) (wants []*want) {
 // A Lack counts, by purpose, the pods that would find no room.
 type Lack map[string]int
 
-// Beyond returns a purpose that is served worse than before, or "". What a cluster lacks already keeps no node.
+// Beyond returns the first purpose, by name, for which more pods lack room than did before, or "" if there is none. So
+// what a cluster lacks already is no reason to keep a node.
 func (l Lack) Beyond(before Lack) string {
 	for _, purpose := range slices.Sorted(maps.Keys(l)) {
 		if l[purpose] > before[purpose] {
@@ -101,11 +108,12 @@ func (l Lack) Beyond(before Lack) string {
 	return ""
 }
 
-// Lack returns what the kept machines lack, with the pods where the shifts have put them.
+// Lack returns, by purpose, how many pods would find no room on the kept machines. The running pods are taken to be where
+// Shift has put them.
 func (f *Fit) Lack(kept keep.Set) Lack {
 	lack := Lack{}
 	l := f.layout
-	// The lasting pods take their room only for this check.
+	// The lasting pods take their room only for this check, so it works on a copy of the free room.
 	if len(f.lasting) > 0 {
 		l = &layout{slices.Clone(l.free), l.displaced, l.at}
 	}
@@ -129,26 +137,34 @@ func (f *Fit) Lack(kept keep.Set) Lack {
 	return lack
 }
 
-// fill puts a batch's pods on the first machines that have room, and returns how many are left.
+// fill places a batch's pods on the first kept machines that have room, and returns how many pods find none. The room
+// stays taken only if takesRoom is set.
 func (l *layout) fill(w *want, kept keep.Set, takesRoom bool) int {
 	left := w.Pods
 	machines := w.reach.Members
-	isApart := w.apart != workload.ID{}
+	isOnePerNode := w.apart != workload.ID{}
 	first := w.start
 	for i := 0; i < len(machines) && left > 0; i++ {
 		at := (first + i) % len(machines)
-		m := machines[at]
-		room := l.free[m]
-		if !kept[m] || !room.Covers(w.request) || isApart && l.has(w.apart, m) {
+		machine := machines[at]
+		room := l.free[machine]
+		if !kept[machine] || !room.Covers(w.request) {
 			continue
 		}
-		for placed := 0; left > 0 && room.Covers(w.request) && (!isApart || placed == 0); placed++ {
+		if isOnePerNode && l.has(w.apart, machine) {
+			continue
+		}
+		for left > 0 && room.Covers(w.request) {
 			room = room.Minus(w.request)
 			left--
+			if isOnePerNode {
+				break
+			}
 		}
-		// Where the lasting pods go changes what else fits, so those always begin at the first machine.
+		// The next check saves time by starting at this machine. But pods that take room change what else fits, so those
+		// always begin at the first machine.
 		if takesRoom {
-			l.free[m] = room
+			l.free[machine] = room
 		} else {
 			w.start = at
 		}
@@ -159,7 +175,8 @@ func (l *layout) fill(w *want, kept keep.Set, takesRoom bool) int {
 // nodesLost bounds the losses that one check tries. The sums cover the others.
 const nodesLost = 16
 
-// worstNodeLoss loses each of the machines that hold most, and returns the most pods that one of those losses strands.
+// worstNodeLoss returns the most pods that would find no room on the kept machines after the loss of any one machine. It
+// tries only the nodesLost machines whose pods request most.
 func (l *layout) worstNodeLoss(kept keep.Set) (worst int) {
 	var whole placement.Resources
 	held := map[int]placement.Resources{}
@@ -167,11 +184,14 @@ func (l *layout) worstNodeLoss(kept keep.Set) (worst int) {
 		held[d.On] = held[d.On].Plus(d.Request)
 		whole = whole.Plus(d.Request)
 	}
-	fullest := slices.SortedFunc(maps.Keys(held), func(a, b int) int { return cmp.Or(cmp.Compare(held[b].ShareOf(whole), held[a].ShareOf(whole)), a-b) })
+	fullest := slices.SortedFunc(maps.Keys(held), func(a, b int) int {
+		return cmp.Or(cmp.Compare(held[b].ShareOf(whole), held[a].ShareOf(whole)), a-b)
+	})
 	for _, lost := range fullest[:min(len(fullest), nodesLost)] {
 		left := l.stranded(func(machine int) bool { return machine == lost }, kept)
 		// A pod that can use no other machine goes down with its own, whatever is kept.
-		worst = max(worst, len(slices.DeleteFunc(left, func(d Displaced) bool { return len(d.Reach.Members) < 2 })))
+		left = slices.DeleteFunc(left, func(d Displaced) bool { return len(d.Reach.Members) < 2 })
+		worst = max(worst, len(left))
 	}
 	return worst
 }

@@ -17,14 +17,14 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// A Batch is some equal pods.
+// A Batch is a number of pods that are all like one pod. Purpose says, in words for the user, why they need room.
 type Batch struct {
 	Like    *v1.Pod
 	Pods    int
 	Purpose string
 }
 
-// pod returns one with a name of its own, which no real pod can have.
+// pod returns the batch's pod number i. Its name has a "+", and so cannot be that of a real pod.
 func (b Batch) pod(i int) *v1.Pod {
 	pod := b.Like.DeepCopy()
 	pod.Name = fmt.Sprint(pod.Name, "+", i)
@@ -32,10 +32,13 @@ func (b Batch) pod(i int) *v1.Pod {
 	return pod
 }
 
+// findLaterPods adds the needs of the pods that do not run yet: missing replicas, the autoscalers' peak, Pending pods, the
+// next pod or run of each workload, and the next rollouts.
 func (n *Needs) findLaterPods(ctx context.Context) error {
 	if err := errors.Join(n.findMissing(ctx), n.findPeak(ctx)); err != nil {
 		return err
 	}
+	// Only the policy's share of the peak needs room. With 0.5, an autoscaler that may add 5 pods gets room for 3.
 	for _, b := range n.peak {
 		b.Pods = int(math.Ceil(n.policy.Peak * float64(b.Pods)))
 		if b.Pods > 0 {
@@ -45,6 +48,8 @@ func (n *Needs) findLaterPods(ctx context.Context) error {
 	for _, b := range n.lasting {
 		n.demand.addBatch(b)
 	}
+	// Pending pods are added only now, so that the sums leave them out. They may be Pending because no machine could take
+	// them.
 	for id, pods := range n.pending() {
 		for _, pod := range pods {
 			n.lasting = append(n.lasting, Batch{pod, 1, "the Pending pods of the " + id.String()})
@@ -59,16 +64,18 @@ func (n *Needs) findLaterPods(ctx context.Context) error {
 	return nil
 }
 
-// another returns one more pod of a workload, or nil if it has none. A copy shows what webhooks add to the template.
+// another returns one more pod of a workload, or nil if it has none. It copies the newest pod, since that shows what
+// webhooks add to the template.
 func another(w *world.World, id workload.ID) *v1.Pod {
 	pods := slices.DeleteFunc(w.PodsOf(id), placement.IsReplaced)
 	if len(pods) == 0 {
 		return nil
 	}
 	pod := w.Successor(workload.Newest(pods))
-	// It would get these volumes anew, wherever it runs.
+	// A further pod would get new volumes in place of these, so they must not tie it to the newest pod's zone or node.
 	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v v1.Volume) bool {
-		return v.Ephemeral != nil || v.PersistentVolumeClaim != nil && id.Kind == workload.StatefulSet
+		isStatefulClaim := v.PersistentVolumeClaim != nil && id.Kind == workload.StatefulSet
+		return v.Ephemeral != nil || isStatefulClaim
 	})
 	return pod
 }
@@ -76,15 +83,18 @@ func another(w *world.World, id workload.ID) *v1.Pod {
 // maxPods is the most that Kubernetes supports in a cluster.
 const maxPods = 150_000
 
-// morePods returns some more pods of a workload. One that has none yet is taken by its template.
+// morePods returns one batch with the given number of further pods of a workload. It returns no batch if that number is
+// not positive, or if no valid pod can be made.
 func (n *Needs) morePods(ctx context.Context, id workload.ID, pods int, purpose string) ([]Batch, error) {
 	if pods <= 0 {
 		return nil, nil
 	}
 	like := another(n.world, id)
+	// A workload that has no pod to copy gets one from its template.
 	if template := workload.TemplateOf(n.world.ControllerOf(id)); like == nil && template != nil {
 		var err error
-		if like, err = n.world.NewPod(ctx, id.Namespace, id.Name, template, nil); err != nil && !errors.Is(err, world.ErrInvalidPod) {
+		like, err = n.world.NewPod(ctx, id.Namespace, id.Name, template, nil)
+		if err != nil && !errors.Is(err, world.ErrInvalidPod) {
 			return nil, fmt.Errorf("%s: %w", id, err)
 		}
 	}
@@ -112,6 +122,7 @@ func (n *Needs) findMissing(ctx context.Context) error {
 	return nil
 }
 
+// findPeak notes each HorizontalPodAutoscaler's minReplicas, and the pods that it would add to reach its maxReplicas.
 func (n *Needs) findPeak(ctx context.Context) error {
 	all := world.All[*autoscalingv2.HorizontalPodAutoscaler](n.world)
 	slices.SortFunc(all, func(a, b *autoscalingv2.HorizontalPodAutoscaler) int {
@@ -121,6 +132,7 @@ func (n *Needs) findPeak(ctx context.Context) error {
 		id := workload.ID{Kind: hpa.Spec.ScaleTargetRef.Kind, Namespace: hpa.Namespace, Name: hpa.Spec.ScaleTargetRef.Name}
 		n.minReplicas[id] = min(int(*hpa.Spec.MinReplicas), maxPods)
 		existing, wanted := n.sizeOf(id)
+		// Replicas that are wanted but missing are counted by findMissing.
 		more, err := n.morePods(ctx, id, int(hpa.Spec.MaxReplicas)-max(existing, wanted), "the peak of the "+id.String())
 		if err != nil {
 			return err

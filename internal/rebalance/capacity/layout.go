@@ -29,13 +29,18 @@ type Displaced struct {
 	isOnePerNode bool
 }
 
-// CanLeave reports whether room in another zone would help the pod.
+// CanLeave reports whether the pod can run in any other zone than the given one.
 func (d *Displaced) CanLeave(zone string) bool {
-	return d.Zones.Len() > 1 || d.Zones.Len() == 1 && !d.Zones.Has(zone)
+	if d.Zones.Has(zone) {
+		return d.Zones.Len() > 1
+	}
+	return d.Zones.Len() > 0
 }
 
-// Displaced returns first the pods that reach the fewest machines, and of those the largest.
+// Displaced returns every pod on the machines that a controller would start elsewhere if its node were lost. The hardest
+// to place come first: the pods that can use the fewest machines, and among equals the largest.
 func (m *Machines) Displaced() (all []Displaced) {
+	// A pod's size is its share of the whole cluster's room, which makes CPU and memory comparable.
 	var whole placement.Resources
 	for _, node := range m.measured.Everywhere.Nodes {
 		whole = whole.Plus(m.measured.Room(node))
@@ -47,6 +52,7 @@ func (m *Machines) Displaced() (all []Displaced) {
 			if !isBound || m.measured.IsOnVirtualNode(pod) || metav1.GetControllerOfNoCopy(pod) == nil {
 				continue
 			}
+			// Finding a reach takes time, so a pod that is like the one before reuses its entry.
 			if d.Pod == nil || !areAlike(d.Pod, pod) {
 				reach := m.reachOf(pod)
 				d = Displaced{Workload: w, Request: placement.RequestOf(pod), Reach: reach.machines, Zones: reach.zones, owner: workload.Of(pod), isOnePerNode: isOnePerNode(pod)}
@@ -71,11 +77,13 @@ type layout struct {
 	at map[place][]int
 }
 
+// A place is one owner on one machine.
 type place struct {
 	of workload.ID
 	on int
 }
 
+// layout returns where the pods are now, and what each machine has free.
 func (m *Machines) layout() *layout {
 	l := &layout{displaced: m.Displaced(), at: map[place][]int{}}
 	for _, node := range m.Nodes {
@@ -87,12 +95,15 @@ func (m *Machines) layout() *layout {
 	return l
 }
 
+// has reports whether the machine has one of the owner's pods.
 func (l *layout) has(owner workload.ID, machine int) bool {
 	return len(l.at[place{owner, machine}]) > 0
 }
 
-// stranded puts the pods of some lost machines on the first kept ones that have room, and returns the rest.
+// stranded places the pods of the lost machines on the first kept machines that have room, and returns the pods that find
+// none. It does not change the layout.
 func (l *layout) stranded(isLost func(machine int) bool, kept keep.Set) (left []Displaced) {
+	// Pods of one kind fit the same machines.
 	type kind struct {
 		reach   *keep.Group
 		request placement.Resources
@@ -100,8 +111,9 @@ func (l *layout) stranded(isLost func(machine int) bool, kept keep.Set) (left []
 		apart workload.ID
 	}
 	free := slices.Clone(l.free)
-	// A machine that was of no use to one pod is of none to the next of its kind.
-	passed := map[kind]int{}
+	// Free room only shrinks, so a machine that could not take one pod cannot take the next of its kind. skipped counts
+	// such machines from the start of the kind's reach.
+	skipped := map[kind]int{}
 	for _, d := range l.displaced {
 		if !isLost(d.On) {
 			continue
@@ -110,25 +122,30 @@ func (l *layout) stranded(isLost func(machine int) bool, kept keep.Set) (left []
 		if d.isOnePerNode {
 			k.apart = d.owner
 		}
-		rest := d.Reach.Members[passed[k]:]
-		i := slices.IndexFunc(rest, func(m int) bool {
-			return kept[m] && !isLost(m) && free[m].Covers(d.Request) && (!d.isOnePerNode || !l.has(d.owner, m))
+		rest := d.Reach.Members[skipped[k]:]
+		i := slices.IndexFunc(rest, func(machine int) bool {
+			if !kept[machine] || isLost(machine) || !free[machine].Covers(d.Request) {
+				return false
+			}
+			return !d.isOnePerNode || !l.has(d.owner, machine)
 		})
 		if i < 0 {
-			passed[k] += len(rest)
+			skipped[k] += len(rest)
 			left = append(left, d)
 			continue
 		}
 		free[rest[i]] = free[rest[i]].Minus(d.Request)
-		passed[k] += i
+		skipped[k] += i
+		// The machine has a replica now, so the next one must skip it too.
 		if d.isOnePerNode {
-			passed[k]++
+			skipped[k]++
 		}
 	}
 	return left
 }
 
-// strandedBy leaves out the pods that no room would help, such as those that a volume ties to the zone.
+// strandedBy returns the pods that would find no room on the kept machines if the zone were lost. It leaves out the pods
+// that no room would help, such as those that a volume ties to the zone.
 func (m *Machines) strandedBy(zone string, l *layout, kept keep.Set) []Displaced {
 	left := l.stranded(func(machine int) bool { return m.zones.domainOf[machine] == zone }, kept)
 	return slices.DeleteFunc(left, func(d Displaced) bool { return !d.CanLeave(zone) })

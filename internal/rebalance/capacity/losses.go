@@ -15,14 +15,15 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// A loss is a zone or one node.
+// A loss is an outage of a zone or of one node.
 type loss struct {
 	name  string
 	nodes sets.Set[string]
-	// spares is those of the trial that the loss leaves.
+	// spares is the trial's spare nodes, without any that are in the lost zone.
 	spares []*v1.Node
 }
 
+// losses returns the outages that the reserve must cover: one for each zone, one for each node, or none.
 func (p *prover) losses() (losses []loss) {
 	profile := p.machines.profile
 	for _, zone := range p.machines.zonesToLose(p.Reserve) {
@@ -45,7 +46,8 @@ func (p *prover) losses() (losses []loss) {
 	return losses
 }
 
-// loseEach plays each loss of the reserve by itself, and places those of the displaced pods that pass a test.
+// loseEach plays each loss that the reserve must cover, one at a time, and records the displaced pods that find no node.
+// It places only the pods that pass the test isPlayed. The caller must roll the world back.
 func (p *prover) loseEach(ctx context.Context, isPlayed func(*v1.Pod) bool) error {
 	// Terminating pods will have ended by then, as they have in simulate.
 	staying := func(pod *v1.Pod) bool { return !placement.IsReplaced(pod) }
@@ -70,12 +72,14 @@ func (p *prover) loseEach(ctx context.Context, isPlayed func(*v1.Pod) bool) erro
 	return nil
 }
 
-// displacedBy returns the pods to place. It records those that cannot come back, whatever room there is.
+// displacedBy returns the pods that an outage displaces, and that the scheduler is to place again. The pods that no room
+// could bring back are recorded as unmet at once: those without a controller, and those whose volume is lost with a zone.
 func (p *prover) displacedBy(l loss, outage *world.Outage, isPlayed func(*v1.Pod) bool) (displaced []*v1.Pod) {
 	hopeless := outage.Unowned
 	for _, pod := range outage.Displaced {
 		switch {
 		case p.machines.measured.IsOnVirtualNode(pod) || !isPlayed(pod):
+			continue
 		case p.Reserve == keep.ReserveZone && outage.TakesVolumeOf(pod):
 			hopeless = append(hopeless, pod)
 		default:
@@ -88,45 +92,58 @@ func (p *prover) displacedBy(l loss, outage *world.Outage, isPlayed func(*v1.Pod
 	return displaced
 }
 
+// lose takes an outage's nodes down in the world, and has the scheduler place the successors of the displaced pods in the
+// given order. It records the pods that find no node.
 func (p *prover) lose(ctx context.Context, l loss, outage *world.Outage, displaced []*v1.Pod) error {
 	if len(displaced) == 0 {
 		return nil
 	}
-	var waiting []*v1.Pod
+	var successors []*v1.Pod
+	// Only its old node shows which operating system a pod's images are built for.
 	osOf := map[*v1.Pod]v1.OSName{}
 	for _, pod := range displaced {
 		next := p.world.Successor(pod)
-		waiting = append(waiting, next)
+		successors = append(successors, next)
 		osOf[next] = placement.OSOf(world.Get[*v1.Node](p.world, "", pod.Spec.NodeName))
 	}
 	if err := outage.Strike(ctx); err != nil {
 		return err
 	}
-	// A required rule may make a pod wait for one that comes later, so such a pod gets a second try.
-	left, err := p.placeAll(ctx, waiting, osOf)
+	left, err := p.placeWithRetry(ctx, successors, osOf)
 	if err != nil {
 		return err
 	}
-	var again []*v1.Pod
-	left = slices.DeleteFunc(left, func(u Unmet) bool {
-		if !DependsOnOtherPods(u.Pods[0]) {
-			return false
-		}
-		again = append(again, u.Pods...)
-		return true
-	})
-	stillLeft, err := p.placeAll(ctx, again, osOf)
-	if err != nil {
-		return err
-	}
-	left = append(left, stillLeft...)
 	for i := range left {
 		left[i].Loss = l.name
 	}
 	return p.diagnose(ctx, left, l.spares)
 }
 
-// BulkOf orders pods by size.
+// placeWithRetry is placeAll with a second try for the pods that have a required rule about other pods. Such a rule may
+// make a pod wait for one that comes later.
+func (p *prover) placeWithRetry(ctx context.Context, pods []*v1.Pod, osOf map[*v1.Pod]v1.OSName) ([]Unmet, error) {
+	unplaced, err := p.placeAll(ctx, pods, osOf)
+	if err != nil {
+		return nil, err
+	}
+	var left []Unmet
+	var again []*v1.Pod
+	for _, u := range unplaced {
+		if DependsOnOtherPods(u.Pods[0]) {
+			again = append(again, u.Pods...)
+		} else {
+			left = append(left, u)
+		}
+	}
+	stillLeft, err := p.placeAll(ctx, again, osOf)
+	if err != nil {
+		return nil, err
+	}
+	return append(left, stillLeft...), nil
+}
+
+// BulkOf returns a number by which to sort pods by size: the largest share that the pod requests of any resource of the
+// first machine.
 func (m *Machines) BulkOf(pod *v1.Pod) float64 {
 	if len(m.Nodes) == 0 {
 		return 0
@@ -134,6 +151,7 @@ func (m *Machines) BulkOf(pod *v1.Pod) float64 {
 	return placement.RequestOf(pod).ShareOf(m.measured.Room(m.Nodes[0]))
 }
 
+// largestLast returns a copy of the pods, sorted from the smallest to the largest.
 func (m *Machines) largestLast(pods []*v1.Pod) []*v1.Pod {
 	bulk := map[*v1.Pod]float64{}
 	for _, pod := range pods {

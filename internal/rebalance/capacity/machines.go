@@ -26,9 +26,9 @@ type Machines struct {
 	fleet    *keep.Fleet
 	scale    keep.Scale
 	position map[string]int
-	// open is those that are in service. No other is in any group.
+	// open is the machines that are in service. No other machine is in any group.
 	open *keep.Group
-	// sizes is what each has for pods, with its headroom. smallest has the least of each thing in those.
+	// sizes is what each machine has for pods, headroom included. smallest is the least of each resource on any open machine.
 	sizes                   []keep.Amount
 	smallest                keep.Amount
 	zones, pools, platforms *division
@@ -36,7 +36,9 @@ type Machines struct {
 	reaches                 map[string]reach
 }
 
-// NewMachines takes the zones, pools and headroom from a profile. The default is the first that has SpreadPack.
+// NewMachines describes the given nodes by their room and price, and groups them by zone, pool and platform. The zones,
+// pools and headroom are those of the named scheduler's profile. An empty name picks the first profile that has
+// SpreadPack.
 func NewMachines(w *world.World, measured *measure.Cluster, nodes []*v1.Node, prices *price.Prices, schedulerName string) *Machines {
 	m := &Machines{
 		Nodes: nodes, world: w, measured: measured, profile: w.SpreadProfile(schedulerName),
@@ -54,6 +56,7 @@ func NewMachines(w *world.World, measured *measure.Cluster, nodes []*v1.Node, pr
 	}
 	m.fleet = keep.NewFleet(machines)
 	m.open = m.fleet.Where(func(i int) bool { return candidate.IsInService(nodes[i]) })
+	// The sum over all open machines is only the value from which the minimum starts.
 	m.smallest = m.fleet.RoomOf(m.open)
 	for _, i := range m.open.Members {
 		m.smallest = m.smallest.AtMost(m.sizes[i])
@@ -65,7 +68,7 @@ func NewMachines(w *world.World, measured *measure.Cluster, nodes []*v1.Node, pr
 	return m
 }
 
-// MachinesOf is NewMachines for all of them, where prices do not matter.
+// MachinesOf is NewMachines for all of the cluster's nodes and the default profile, for callers that need no prices.
 func MachinesOf(w *world.World, measured *measure.Cluster) *Machines {
 	return NewMachines(w, measured, measured.Everywhere.Nodes, &price.Prices{}, "")
 }
@@ -73,30 +76,35 @@ func MachinesOf(w *world.World, measured *measure.Cluster) *Machines {
 // Position returns a node's place in Nodes.
 func (m *Machines) Position(name string) int { return m.position[name] }
 
-// Zones returns those with a machine in service.
+// Zones returns the sorted names of the zones that have a machine in service.
 func (m *Machines) Zones() []string { return m.zones.names }
 
+// where returns the group of the machines that are in service and pass the test.
 func (m *Machines) where(belongs func(*v1.Node) bool) *keep.Group {
 	return m.fleet.Where(func(i int) bool { return m.open.Has(i) && belongs(m.Nodes[i]) })
 }
 
+// requestOf returns the pod's requests as an amount for the sums.
 func (m *Machines) requestOf(pod *v1.Pod) keep.Amount {
 	return keep.AmountOf(placement.RequestOf(pod), m.scale.OfPod(pod))
 }
 
 // A reach is where some pods could run, on any platform.
 type reach struct {
-	// machines is those that would take one if they were empty.
+	// machines is the machines in service that would take such a pod if they were empty.
 	machines *keep.Group
-	// zones also has those that only taints, a cordon or their size keep it from, since that does not tie a pod to its own.
+	// zones is the zones that the pod's selectors and volumes allow. Taints, cordons and sizes are ignored here, since
+	// they do not tie a pod to its zone.
 	zones sets.Set[string]
 }
 
-// reachOf goes by the nodes as they were read, whatever a trial has done to the world since.
+// reachOf returns the machines and zones that a pod could use, by its node rules, its volumes and its size. It goes by the
+// nodes as they were read, whatever a trial has done to the world since. Pods that ask the same share one cached answer.
 func (m *Machines) reachOf(pod *v1.Pod) reach {
 	claims := m.world.ClaimsOf(pod)
 	request := m.requestOf(pod)
 	key := m.world.ReachKey(pod, claims...)
+	// The size belongs in the key only if some machine is too small for the pod.
 	if !m.smallest.Covers(&request) {
 		key += fmt.Sprint(request)
 	}
@@ -113,9 +121,10 @@ func (m *Machines) reachOf(pod *v1.Pod) reach {
 	}
 	zones := measure.Among(rules.DespiteTaints().Among(slices.Clone(nodes))).Domains(measure.ZonesOf(m.profile))
 	admitted := sets.New(rules.Among(nodes)...)
-	m.reaches[key] = reach{m.where(func(node *v1.Node) bool {
+	machines := m.where(func(node *v1.Node) bool {
 		return admitted.Has(node) && m.sizes[m.position[node.Name]].Covers(&request)
-	}), zones}
+	})
+	m.reaches[key] = reach{machines, zones}
 	return m.reaches[key]
 }
 
@@ -127,6 +136,7 @@ type division struct {
 	inside, outside map[string]*keep.Group
 }
 
+// divide groups the machines in service by the domain, such as the zone, that domainOf gives for each.
 func (m *Machines) divide(domainOf func(*v1.Node) string) *division {
 	d := &division{inside: map[string]*keep.Group{}, outside: map[string]*keep.Group{}}
 	for _, node := range m.Nodes {
@@ -142,8 +152,8 @@ func (m *Machines) divide(domainOf func(*v1.Node) string) *division {
 	return d
 }
 
-// Fewest returns a number of machines that no packing of some workloads can go below, if each keeps its zones. It counts
-// the pods that pass a test, and those machines as kept that stay. That set may be nil.
+// Fewest returns a lower bound on the machines that the workloads need, if each keeps its zones. It counts only the pods
+// that pass the test counts. The machines in stays, which may be nil, are kept in any case.
 func (m *Machines) Fewest(workloads []*measure.Workload, counts func(*v1.Pod) bool, stays keep.Set) int {
 	d := newDemand(m)
 	// The pods of a node that is out of service take no room on the others.

@@ -49,7 +49,8 @@ type Needs struct {
 	demand   *demand
 }
 
-// Find reads the needs of the machines' world, which it leaves as it was.
+// Find works out what the cluster needs of the machines under a policy: room for the running pods and for later ones, and
+// particular nodes. It leaves the world as it was.
 func Find(ctx context.Context, m *Machines, p Policy) (*Needs, error) {
 	n := &Needs{
 		Aside: SetAside(m.world, m.measured, p.RemoteStorage), lasting: slices.Clone(p.Coming),

@@ -25,6 +25,8 @@ type Offer struct {
 	today *keep.Group
 }
 
+// offers returns one Offer for each kind of worker that is in service. Two nodes are of one kind if they agree in zone,
+// pool, platform, instance type, being spot, size and lasting taints.
 func (m *Machines) offers() (offers []*Offer) {
 	kinds := map[string][]*v1.Node{}
 	var inOrder []string
@@ -33,7 +35,8 @@ func (m *Machines) offers() (offers []*Offer) {
 		if candidate.IsOfControlPlane(node) || isReserved(node) {
 			continue
 		}
-		// Where nodes have no instance type, their size must tell them apart. It varies by a few pages.
+		// Where nodes have no instance type, their size must tell them apart. It varies by a few pages, so only two digits
+		// count.
 		size := placement.AllocatableOf(node)
 		kind := fmt.Sprintf("%q %q %q %q %t %.2g %.2g %v", m.zones.domainOf[i], m.pools.domainOf[i], m.platforms.domainOf[i], price.InstanceType(node),
 			placement.IsSpot(node), float64(size.MilliCPU), float64(size.Memory), world.LastingTaints(node))
@@ -48,12 +51,14 @@ func (m *Machines) offers() (offers []*Offer) {
 	return offers
 }
 
-// offerOf counts on no more than all of today's nodes of the kind have.
+// offerOf returns the Offer for some nodes of one kind, whose model node gets the given name. To be safe, the model has
+// only the labels that all the nodes share, the least room of any, and the highest price.
 func (m *Machines) offerOf(nodes []*v1.Node, name string) *Offer {
 	o := &Offer{Model: world.NodeLike(nodes[0], name), Like: nodes[0]}
 	room := m.measured.Room(nodes[0])
 	members := make(keep.Set, len(m.Nodes))
 	for _, node := range nodes {
+		// A label with the model's own name, such as its hostname, is kept.
 		maps.DeleteFunc(o.Model.Labels, func(key, value string) bool { return value != name && node.Labels[key] != value })
 		room = room.Min(m.measured.Room(node))
 		o.Price = max(o.Price, m.fleet.Machines[m.position[node.Name]].Price)
@@ -72,28 +77,35 @@ const (
 	mostNew = 10_000
 )
 
-// newMachines returns enough of an offer to meet any one of the needs and some further pods alone, unless that takes more than ten times today's whole fleet.
+// newMachines returns a new machine of an offer as the sums see it, and how many of them the search may choose from. That
+// is enough to meet any one of the needs, plus the amount further, with this offer alone. offers is the number of all
+// offers, which share the limit mostNew.
 func (m *Machines) newMachines(o *Offer, needs []keep.Need, further keep.Amount, offers int) (_ keep.Machine, count int) {
 	percent := price.Hourly(100 + markUp)
 	if placement.IsSpot(o.Model) {
 		percent = 100 + markUpOnSpot
 	}
+	// The added 1 makes a new machine dearer than today's even where the mark-up rounds to nothing.
 	machine := keep.Machine{Price: o.Price*percent/100 + 1, Room: m.fleet.RoomOf(o.today), Like: o.today}
+	// A new machine is counted on for no more than the smallest of its kind has.
 	for _, i := range o.today.Members {
 		machine.Room = machine.Room.AtMost(m.fleet.Machines[i].Room)
 	}
-	// Pods seldom fill a machine, and one more must be there for a node's loss.
+	// A need counts for at most ten times what today's machines have.
+	var mostWanted keep.Amount
+	mostWanted.Add(new(m.fleet.RoomOf(m.open)), 10)
+	// Pods seldom fill a machine, so 20 CPUs take 1.5 * 20 / 4 = 7.5 machines of 4 CPUs.
 	const slack = 1.5
 	var enough float64
-	var most keep.Amount
-	most.Add(new(m.fleet.RoomOf(m.open)), 10)
 	for _, need := range needs {
 		need.Wanted.Add(&further, 1)
-		for at, wanted := range need.Wanted.AtMost(most) {
-			if machine.Room[at] > 0 {
-				enough = max(enough, slack*float64(wanted)/float64(machine.Room[at]))
+		for resource, wanted := range need.Wanted.AtMost(mostWanted) {
+			if machine.Room[resource] > 0 {
+				enough = max(enough, slack*float64(wanted)/float64(machine.Room[resource]))
 			}
 		}
 	}
-	return machine, min(int(math.Ceil(enough))+1, max(1, mostNew/offers))
+	// One more must be there for the loss of a node.
+	count = int(math.Ceil(enough)) + 1
+	return machine, min(count, max(1, mostNew/offers))
 }

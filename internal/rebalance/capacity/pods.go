@@ -13,34 +13,47 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// DependsOnOtherPods reports whether a node with room may be of no use to the pod, because of where others run.
+// DependsOnOtherPods reports whether a node with room may still reject the pod because of where other pods run. That is so
+// if it has a required pod affinity or anti-affinity, a host port, or a DoNotSchedule spread constraint.
 func DependsOnOtherPods(pod *v1.Pod) bool {
 	isRequired := func(c v1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == v1.DoNotSchedule }
 	terms := len(fwk.GetPodAffinityTerms(pod.Spec.Affinity)) + len(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
 	return terms+len(schedutil.GetHostPorts(pod)) > 0 || slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, isRequired)
 }
 
-// isOnePerNode reports whether no two replicas like the pod may share a node. It is the commonest of those rules, and simple enough for sums.
+// isOnePerNode reports whether no two replicas like the pod may share a node, because of a host port or a required
+// anti-affinity. This is the commonest rule between pods, and simple enough for sums.
 func isOnePerNode(pod *v1.Pod) bool {
-	return len(schedutil.GetHostPorts(pod)) > 0 || slices.ContainsFunc(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), func(term v1.PodAffinityTerm) bool {
+	if len(schedutil.GetHostPorts(pod)) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), func(term v1.PodAffinityTerm) bool {
+		// A term that says nothing of namespaces is about the pod's own.
+		namesNoNamespace := len(term.Namespaces) == 0 && term.NamespaceSelector == nil
+		isOwnNamespace := namesNoNamespace || slices.Contains(term.Namespaces, pod.Namespace)
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		isOwnNamespace := len(term.Namespaces) == 0 && term.NamespaceSelector == nil || slices.Contains(term.Namespaces, pod.Namespace)
 		return err == nil && term.TopologyKey == v1.LabelHostname && isOwnNamespace && selector.Matches(labels.Set(pod.Labels))
 	})
 }
 
-// hasUnseenRule reports whether a rule that a Fit does not know may keep the pod from single nodes. One about
-// zones is left out: where that stops a pod, no room would help.
+// hasUnseenRule reports whether the pod has a required rule about the other pods on a node, which a check by requests does
+// not know. Rules about zones are left out: where such a rule stops a pod, no room would help.
 func hasUnseenRule(pod *v1.Pod) bool {
 	isByNode := func(term v1.PodAffinityTerm) bool { return term.TopologyKey == v1.LabelHostname }
-	return slices.ContainsFunc(fwk.GetPodAffinityTerms(pod.Spec.Affinity), isByNode) ||
-		slices.ContainsFunc(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), isByNode) && !isOnePerNode(pod) ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-			return c.TopologyKey == v1.LabelHostname && c.WhenUnsatisfiable == v1.DoNotSchedule
-		})
+	if slices.ContainsFunc(fwk.GetPodAffinityTerms(pod.Spec.Affinity), isByNode) {
+		return true
+	}
+	// One replica per node is the only such rule that the check knows.
+	if slices.ContainsFunc(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), isByNode) && !isOnePerNode(pod) {
+		return true
+	}
+	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+		return c.TopologyKey == v1.LabelHostname && c.WhenUnsatisfiable == v1.DoNotSchedule
+	})
 }
 
-// areAlike reports whether two pods ask the same of a node, since one template has made them and they have no disks.
+// areAlike reports whether two pods are sure to ask the same of a node: one ReplicaSet has made them, they have no volume
+// claims, and their requests are equal.
 func areAlike(a, b *v1.Pod) bool {
 	first, second := metav1.GetControllerOfNoCopy(a), metav1.GetControllerOfNoCopy(b)
 	hasClaim := func(volume v1.Volume) bool { return world.ClaimName(a, &volume) != "" }
@@ -48,6 +61,7 @@ func areAlike(a, b *v1.Pod) bool {
 		!slices.ContainsFunc(a.Spec.Volumes, hasClaim) && placement.RequestOf(a) == placement.RequestOf(b)
 }
 
+// withoutRequests returns a copy of the pod that requests no resources, so that only its rules decide where it fits.
 func withoutRequests(pod *v1.Pod) *v1.Pod {
 	pod = pod.DeepCopy()
 	pod.Spec.Overhead = nil

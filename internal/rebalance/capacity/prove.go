@@ -32,19 +32,18 @@ type Trial struct {
 	Progress func(string)
 }
 
-// Prove has the real scheduler meet the needs on the nodes that the world has now, and returns what it could not place.
-// First come the pods that do not run yet, then each run and rollout by itself, and then each loss. It changes nothing.
+// Prove has the real scheduler meet the needs on the nodes that the world has now, and returns what it could not place. It
+// first places the lasting pods that do not run yet. Beside those it then tries each run, each rollout and each loss by
+// itself. It leaves the world as it was.
 func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 	p := n.prover(t)
 	err := n.world.Try(ctx, func() error {
 		if _, err := p.placeBatches(ctx, n.lasting); err != nil {
 			return err
 		}
-		isComing := func(pod *v1.Pod) bool {
-			return slices.ContainsFunc(n.policy.Coming, func(b Batch) bool { return workload.Of(b.Like) == workload.Of(pod) })
-		}
+		// So far only lasting pods are unmet. The cluster wants them already, except for those that the policy announces.
 		for i, u := range p.unmet {
-			p.unmet[i].IsDue = !isComing(u.Pods[0])
+			p.unmet[i].IsDue = !n.isComing(u.Pods[0])
 		}
 		for _, b := range n.singles {
 			if err := p.tryBatch(ctx, b); err != nil {
@@ -53,24 +52,34 @@ func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 		}
 		for i, id := range n.rollouts {
 			t.Progress(fmt.Sprintf("Rolling out %d of %d", i+1, len(n.rollouts)))
-			if err := n.world.Try(ctx, func() error {
-				stuck, err := simulate.RollOut(ctx, n.world, id)
-				if len(stuck) == 0 || err != nil {
-					return err
-				}
-				return p.diagnose(ctx, []Unmet{{Purpose: rolloutOf(id), Pods: stuck[:1]}}, t.Spares)
-			}); err != nil {
+			if err := p.tryRollout(ctx, id); err != nil {
 				return fmt.Errorf("%s: %w", id, err)
 			}
 		}
-		// The sums keep room for the coming pods after a loss too. Played first, those would split the last gaps,
-		// and call a cluster short that simulate finds to be safe.
-		return p.loseEach(ctx, func(pod *v1.Pod) bool { return !isComing(pod) })
+		// The coming pods are not placed again after a loss, since the sums keep room for that. If they were, they might
+		// split the last gaps, and a cluster that simulate finds to be safe would be called short.
+		return p.loseEach(ctx, func(pod *v1.Pod) bool { return !n.isComing(pod) })
 	})
 	return p.unmet, err
 }
 
-// Place binds pods that have lost their node, and returns those that find none.
+// isComing reports whether the pod is of a workload that the policy announces in Coming.
+func (n *Needs) isComing(pod *v1.Pod) bool {
+	return slices.ContainsFunc(n.policy.Coming, func(b Batch) bool { return workload.Of(b.Like) == workload.Of(pod) })
+}
+
+// tryRollout plays a Deployment's rollout, and records the first pod that gets stuck. It leaves the world as it was.
+func (p *prover) tryRollout(ctx context.Context, id workload.ID) error {
+	return p.world.Try(ctx, func() error {
+		stuck, err := simulate.RollOut(ctx, p.world, id)
+		if len(stuck) == 0 || err != nil {
+			return err
+		}
+		return p.diagnose(ctx, []Unmet{{Purpose: rolloutOf(id), Pods: stuck[:1]}}, p.Spares)
+	})
+}
+
+// Place has the scheduler bind the given pods in the world, where they stay, and returns the pods that find no node.
 func (n *Needs) Place(ctx context.Context, t Trial, pods []*v1.Pod) ([]Unmet, error) {
 	p := n.prover(t)
 	left, err := p.placeAll(ctx, pods, nil)
@@ -80,7 +89,8 @@ func (n *Needs) Place(ctx context.Context, t Trial, pods []*v1.Pod) ([]Unmet, er
 	return p.unmet, err
 }
 
-// Peak counts the pods that the HorizontalPodAutoscalers would add at maxReplicas, and those that fit the world as it is now.
+// Peak returns how many pods the HorizontalPodAutoscalers would add to reach maxReplicas, and how many of those fit the
+// world as it is now.
 func (n *Needs) Peak(ctx context.Context) (pods, fit int, _ error) {
 	for _, b := range n.peak {
 		pods += b.Pods
@@ -96,7 +106,8 @@ func (n *Needs) prover(t Trial) *prover {
 	return &prover{Trial: t, machines: n.machines, world: n.world}
 }
 
-// tryBatch leaves the room free again.
+// tryBatch checks that all of a batch's pods can be placed at once, and records any that cannot. It leaves the world as it
+// was.
 func (p *prover) tryBatch(ctx context.Context, b Batch) error {
 	if b.Pods == 1 {
 		// The filters alone are much quicker than a whole cycle, and most batches are a surge pod.
@@ -110,25 +121,27 @@ func (p *prover) tryBatch(ctx context.Context, b Batch) error {
 	})
 }
 
-// placeBatches takes one pod of each batch at a time, and leaves a batch at its first that finds no node.
+// placeBatches has the scheduler place the batches' pods in the world, records those that find no node, and returns how
+// many it has placed. Each round places one pod of each batch, so that no batch takes all the room. A batch ends at its
+// first pod that finds no node.
 func (p *prover) placeBatches(ctx context.Context, batches []Batch) (placed int, _ error) {
 	var stuck []Batch
-	for i := 0; len(batches) > 0; i++ {
-		var next []Batch
+	for round := 0; len(batches) > 0; round++ {
+		var unfinished []Batch
 		for _, b := range batches {
-			isPlaced, err := p.place(ctx, b.pod(i), "")
+			isPlaced, err := p.place(ctx, b.pod(round), "")
 			switch {
 			case err != nil:
 				return 0, err
 			case !isPlaced:
-				stuck = append(stuck, Batch{b.pod(i), b.Pods - i, b.Purpose})
+				stuck = append(stuck, Batch{b.pod(round), b.Pods - round, b.Purpose})
 				continue
-			case i+1 < b.Pods:
-				next = append(next, b)
+			case round+1 < b.Pods:
+				unfinished = append(unfinished, b)
 			}
 			placed++
 		}
-		batches = next
+		batches = unfinished
 	}
 	var unmet []Unmet
 	for _, b := range stuck {

@@ -32,7 +32,8 @@ type Unmet struct {
 // IsHopeless reports whether no further machine would help, as when a volume ties the pods to a lost zone.
 func (u Unmet) IsHopeless() bool { return u.among == nil }
 
-// runsOn is needed because the scheduler would rather use a node of another OS than none.
+// runsOn reports whether the node has the operating system that the pods need, or none is known. The scheduler cannot be
+// left to check this, since it would rather use a node of another OS than none.
 func (u Unmet) runsOn(node *v1.Node) bool { return u.os == "" || placement.OSOf(node) == u.os }
 
 // A scene is what the working nodes had free, by name, at a moment when pods found none.
@@ -48,15 +49,21 @@ type prover struct {
 	unmet    []Unmet
 }
 
-// place binds a pod, unless it fits no node of that OS.
+// place has the scheduler bind a pod in the world, and reports whether it has. If the pod lands on a node of another
+// operating system than os, that is undone. An empty os allows any.
 func (p *prover) place(ctx context.Context, pod *v1.Pod, os v1.OSName) (bool, error) {
 	return p.world.Attempt(ctx, func() (bool, error) {
 		bound, err := p.world.Schedule(ctx, pod.Spec.SchedulerName, pod)
-		return bound != nil && Unmet{os: os}.runsOn(world.Get[*v1.Node](p.world, "", bound.Spec.NodeName)), err
+		if bound == nil {
+			return false, err
+		}
+		node := world.Get[*v1.Node](p.world, "", bound.Spec.NodeName)
+		return Unmet{os: os}.runsOn(node), err
 	})
 }
 
-// placeAll returns the pods that find no node, with the equal ones together. osOf may be nil.
+// placeAll has the scheduler bind the pods in their order. It returns those that find no node, with equal pods in one
+// Unmet. osOf, which may be nil, has the operating system that each pod needs.
 func (p *prover) placeAll(ctx context.Context, pods []*v1.Pod, osOf map[*v1.Pod]v1.OSName) (left []Unmet, _ error) {
 	for _, pod := range pods {
 		// A cycle that fails looks at every node, and would fail again for an equal pod.
@@ -75,7 +82,8 @@ func (p *prover) placeAll(ctx context.Context, pods []*v1.Pod, osOf map[*v1.Pod]
 	return left, ctx.Err()
 }
 
-// diagnose records pods that have found no node. It adds the spares for a moment, to see which would take them.
+// diagnose records pods that have found no node, with the room that was free at that moment and the machines that would
+// help. To find those, it adds the spare nodes to the world for a moment.
 func (p *prover) diagnose(ctx context.Context, unmet []Unmet, spares []*v1.Node) error {
 	if len(unmet) == 0 {
 		return nil
@@ -101,9 +109,31 @@ func (p *prover) diagnose(ctx context.Context, unmet []Unmet, spares []*v1.Node)
 	})
 }
 
-// findHelp finds the machines within the pods' reach, in the zones where more room would take them.
+// findHelp sets u.among to the machines of which one more would take u's pods: those within the pods' reach, in the zones
+// where more room would help. It leaves that nil if there are none. The spares must be in the world.
 func (p *prover) findHelp(ctx context.Context, u *Unmet, spares []*v1.Node) error {
 	m := p.machines
+	zones, err := p.zonesWhereSparesFit(ctx, u, spares)
+	// Room may be what is lacking even if no spare fits: an empty node has no pod for an affinity rule to select, and a
+	// cluster may have no kind of worker to add.
+	if zones.Len() == 0 && u.Loss != "" && err == nil {
+		zones, err = p.zonesWhereOnlyRoomLacks(ctx, u)
+		u.isCrowdedOut = zones.Len() > 0
+	}
+	reach := m.reachOf(u.Pods[0]).machines
+	among := m.fleet.Where(func(i int) bool {
+		return reach.Has(i) && zones.Has(m.zones.domainOf[i]) && u.runsOn(m.Nodes[i])
+	})
+	// If no spare has fitted, and the lost node is the only machine that the pods can use, they are tied to it.
+	isTiedToLostNode := u.isCrowdedOut && !slices.ContainsFunc(among.Members, func(i int) bool { return m.Nodes[i].Name != u.Loss })
+	if len(among.Members) > 0 && !isTiedToLostNode {
+		u.among = among
+	}
+	return err
+}
+
+// zonesWhereSparesFit returns the zones of the spare nodes that would take one of u's pods.
+func (p *prover) zonesWhereSparesFit(ctx context.Context, u *Unmet, spares []*v1.Node) (sets.Set[string], error) {
 	pod := u.Pods[0]
 	profile, _ := p.world.Profile(pod.Spec.SchedulerName)
 	var names []string
@@ -114,36 +144,32 @@ func (p *prover) findHelp(ctx context.Context, u *Unmet, spares []*v1.Node) erro
 	zones := sets.New[string]()
 	for i, opinion := range opinions {
 		if opinion.Fits && u.runsOn(spares[i]) {
-			zones.Insert(m.profile.Zone(spares[i]))
+			zones.Insert(p.machines.profile.Zone(spares[i]))
 		}
 	}
-	// An empty node has no pod for an affinity rule to select, and a cluster may have no kind of worker to add. Room can still be what is lacking.
-	if zones.Len() == 0 && u.Loss != "" && err == nil {
-		var evaluation world.Evaluation
-		evaluation, err = p.world.Sample(ctx, profile.Name, withoutRequests(pod), "")
-		for _, node := range evaluation.Fits {
-			if _, isUp := u.scene.free[node.Node().Name]; isUp && u.runsOn(node.Node()) {
-				zones.Insert(m.profile.Zone(node.Node()))
-				u.isCrowdedOut = true
-			}
-		}
-	}
-	reach := m.reachOf(pod).machines
-	among := m.fleet.Where(func(i int) bool {
-		return reach.Has(i) && zones.Has(m.zones.domainOf[i]) && u.runsOn(m.Nodes[i])
-	})
-	// A pod that can use only the lost node is tied to it.
-	if slices.ContainsFunc(among.Members, func(i int) bool { return m.Nodes[i].Name != u.Loss }) || len(among.Members) > 0 && !u.isCrowdedOut {
-		u.among = among
-	}
-	return err
+	return zones, err
 }
 
+// zonesWhereOnlyRoomLacks returns the zones of the working nodes that would take one of u's pods if it requested nothing.
+func (p *prover) zonesWhereOnlyRoomLacks(ctx context.Context, u *Unmet) (sets.Set[string], error) {
+	pod := u.Pods[0]
+	profile, _ := p.world.Profile(pod.Spec.SchedulerName)
+	evaluation, err := p.world.Sample(ctx, profile.Name, withoutRequests(pod), "")
+	zones := sets.New[string]()
+	for _, node := range evaluation.Fits {
+		if _, isUp := u.scene.free[node.Node().Name]; isUp && u.runsOn(node.Node()) {
+			zones.Insert(p.machines.profile.Zone(node.Node()))
+		}
+	}
+	return zones, err
+}
+
+// sceneNow returns what each working node of the world has free at this moment.
 func (p *prover) sceneNow(ctx context.Context) (*scene, error) {
 	nodes, err := p.world.Nodes(ctx)
 	now := &scene{free: map[string]placement.Resources{}}
 	for _, node := range nodes {
-		// An outage leaves a node nothing to allocate.
+		// An outage leaves a node nothing to allocate, so this skips the lost nodes.
 		if size := placement.AllocatableOf(node.Node()); size.Pods > 0 {
 			asked := node.GetRequested()
 			now.free[node.Node().Name] = size.Minus(placement.Resources{MilliCPU: asked.GetMilliCPU(), Memory: asked.GetMemory(), Pods: int64(len(node.GetPods()))})

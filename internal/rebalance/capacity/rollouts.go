@@ -9,7 +9,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
 )
 
-// findRollouts says what each Deployment's next rollout takes.
+// findRollouts notes what each Deployment's next rollout needs. A rollout whose pods have rules about other pods must be
+// played. Any other needs room for one surge pod, unless it can remove an old pod first.
 func (n *Needs) findRollouts() {
 	for id, controller := range n.world.Controllers() {
 		if _, isDeployment := controller.(*appsv1.Deployment); !isDeployment {
@@ -17,6 +18,7 @@ func (n *Needs) findRollouts() {
 		}
 		switch like := another(n.world, id); {
 		case like == nil:
+			// A Deployment without pods has nothing to roll out.
 		case DependsOnOtherPods(like):
 			n.rollouts = append(n.rollouts, id)
 		case NeedsFreeRoom(n.world, id):
@@ -25,10 +27,16 @@ func (n *Needs) findRollouts() {
 	}
 }
 
-// NeedsFreeRoom is false for a workload whose rollout can remove an old pod first, and put the new one in its place.
+// NeedsFreeRoom reports whether the workload is a Deployment whose rollout may need free room. It does not if it may
+// remove an old pod first, and put the new one in its place.
 func NeedsFreeRoom(w *world.World, id workload.ID) bool {
 	d, isDeployment := w.ControllerOf(id).(*appsv1.Deployment)
-	return isDeployment && (workload.BudgetOf(d).Unavailable == 0 || slices.ContainsFunc(w.PodsOf(id), DependsOnOtherPods))
+	if !isDeployment {
+		return false
+	}
+	// A rule about other pods may keep the new pod out of the old one's place.
+	return workload.BudgetOf(d).Unavailable == 0 || slices.ContainsFunc(w.PodsOf(id), DependsOnOtherPods)
 }
 
+// rolloutOf returns the purpose, in words for the user, of the room that a workload's rollout needs.
 func rolloutOf(id workload.ID) string { return "the next rollout of the " + id.String() }

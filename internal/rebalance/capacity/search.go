@@ -31,19 +31,23 @@ type Search struct {
 	purposes map[int]string
 	// failures counts the proposals that have not held. After patience of them, each further one only adds machines.
 	failures, patience int
-	last               keep.Set
-	// wanted is what the last proof has left unmet, and has a purpose.
+	// last is the latest proposal.
+	last keep.Set
+	// wanted is the pods that the last proof has left unmet, if they have a purpose and a further machine would help.
 	wanted []Unmet
 }
 
-// Search starts one. Its removal costs are by today's machines.
+// Search starts a search for the cheapest set of machines that meets the needs with the given reserve. removalCosts has an
+// entry for each of today's machines. buys is whether new machines may be added. After patience failed proposals, the
+// search only adds machines to the last one.
 func (n *Needs) Search(reserve keep.Reserve, removalCosts []keep.RemovalCost, buys bool, patience int) *Search {
 	m := n.machines
 	s := &Search{
 		machines: m, offers: m.offers(), reaches: n.demand.afterLoss, problem: n.Sums(reserve), offerOf: make([]*Offer, len(m.Nodes)),
 		pins: sets.New[int](), purposes: map[int]string{}, patience: patience,
 	}
-	// The sums leave Pending pods to the proof, which may then ask for machines for them.
+	// The sums leave Pending pods to the proof, which may then ask for machines for them. So there must be enough new
+	// machines on offer for those pods too.
 	var pending keep.Amount
 	for _, b := range n.lasting {
 		pending.Add(new(m.requestOf(b.Like)), int64(b.Pods))
@@ -56,10 +60,13 @@ func (n *Needs) Search(reserve keep.Reserve, removalCosts []keep.RemovalCost, bu
 	return s.Under(removalCosts, buys)
 }
 
-// Under returns a search with other removal costs, which knows what this one has learned.
+// Under returns a copy of the search with other removal costs, and another choice of whether to buy. The copy keeps the
+// lessons and pins, but its count of failures starts again.
 func (s *Search) Under(removalCosts []keep.RemovalCost, buys bool) *Search {
 	next := *s
-	next.removalCosts = slices.Concat(removalCosts, slices.Repeat([]keep.RemovalCost{{IsGone: !buys}}, len(s.offerOf)-len(removalCosts)))
+	// The new machines follow today's. They cost nothing to do without, and cannot be had unless the search buys.
+	ofNewMachines := slices.Repeat([]keep.RemovalCost{{IsGone: !buys}}, len(s.offerOf)-len(removalCosts))
+	next.removalCosts = slices.Concat(removalCosts, ofNewMachines)
 	next.pins = s.pins.Clone()
 	next.purposes = maps.Clone(s.purposes)
 	next.failures = 0
@@ -82,15 +89,22 @@ type Proposal struct {
 	Spares []*v1.Node
 }
 
-// Propose returns the next set to prove.
+// Propose returns the next set to prove: the cheapest by sums, given the pins and all that earlier proofs have taught.
 func (s *Search) Propose() *Proposal {
 	removalCosts := slices.Clone(s.removalCosts)
 	for i := range removalCosts {
-		removalCosts[i].Stays = removalCosts[i].Stays || s.pins.Has(i) || s.failures > s.patience && s.last[i]
-		// A pin that had no effect would bring the same proposal for ever.
-		removalCosts[i].IsGone = removalCosts[i].IsGone && !s.pins.Has(i)
+		// Once its patience has run out, the search keeps all machines of the last proposal, so that it must end.
+		if s.failures > s.patience && s.last[i] {
+			removalCosts[i].Stays = true
+		}
+		// A pin overrules IsGone too. If it had no effect, the same proposal would come for ever.
+		if s.pins.Has(i) {
+			removalCosts[i].Stays = true
+			removalCosts[i].IsGone = false
+		}
 	}
 	kept := s.problem.Taught(s.lessons).Choose(removalCosts)
+	// A machine that has been added where unmet pods asked for one is reported as kept for those pods.
 	for _, u := range s.wanted {
 		for _, i := range u.among.Members {
 			if kept[i] && !s.last[i] {
@@ -103,18 +117,20 @@ func (s *Search) Propose() *Proposal {
 	return s.proposalOf(kept)
 }
 
+// proposalOf describes a set of today's and new machines as a Proposal.
 func (s *Search) proposalOf(kept keep.Set) *Proposal {
 	today := s.machines.Nodes
 	p := &Proposal{Kept: kept[:len(today)], Duties: map[string]string{}, Purposes: map[string]string{}}
 	ledger := s.problem.Ledger(kept)
-	sampled := sets.New[int]()
+	classesWithSpare := sets.New[int]()
 	for i, isKept := range kept {
-		switch o := s.offerOf[i]; {
-		case o != nil && isKept:
-			p.New = append(p.New, world.NodeLike(o.Model, s.nameOf(i)))
-			p.Bought = append(p.Bought, o)
-			p.Cost += o.Price
-		case o != nil:
+		switch offer := s.offerOf[i]; {
+		case offer != nil && isKept:
+			p.New = append(p.New, world.NodeLike(offer.Model, s.nameOf(i)))
+			p.Bought = append(p.Bought, offer)
+			p.Cost += offer.Price
+		case offer != nil:
+			// A new machine that is not bought is no part of the proposal.
 		case isKept:
 			p.Cost += s.problem.Machines[i].Price
 			p.Purposes[today[i].Name] = s.purposes[i]
@@ -123,18 +139,20 @@ func (s *Search) proposalOf(kept keep.Set) *Proposal {
 			}
 		default:
 			p.Removable = append(p.Removable, today[i])
-			if s.machines.open.Has(i) && !sampled.Has(ledger.ClassOf(i)) {
-				sampled.Insert(ledger.ClassOf(i))
+			// Machines of one class can stand in for one another, so one spare of each is enough.
+			if s.machines.open.Has(i) && !classesWithSpare.Has(ledger.ClassOf(i)) {
+				classesWithSpare.Insert(ledger.ClassOf(i))
 				p.Spares = append(p.Spares, today[i])
 			}
 		}
 	}
-	for _, o := range s.offers {
-		p.Spares = append(p.Spares, o.Model)
+	for _, offer := range s.offers {
+		p.Spares = append(p.Spares, offer.Model)
 	}
 	return p
 }
 
+// nameOf returns the name of a machine's node. That of a new machine is made from its offer and its position.
 func (s *Search) nameOf(machine int) string {
 	if o := s.offerOf[machine]; o != nil {
 		return fmt.Sprint(o.Model.Name, "-", machine)
@@ -148,17 +166,20 @@ func (s *Search) Pin(node, purpose string) {
 	s.purposes[s.machines.position[node]] = purpose
 }
 
-// Learn takes what the last proposal has left unmet. It reports whether any machine that can be had would help.
+// Learn takes the pods that the proof of the last proposal has left unmet, and raises the sums so that later proposals
+// have more room for them. It reports whether any machine that can be had would help. If none would, nothing changes.
 func (s *Search) Learn(unmet []Unmet) bool {
 	shortages := s.shortagesOf(unmet)
 	if len(shortages) == 0 {
 		return false
 	}
 	for _, shortage := range shortages {
-		// Earlier lessons have asked for too little, so the added machines must give less than the sums expect.
+		// With half of the patience used up, earlier lessons have clearly asked for too little. So the missing resources
+		// are doubled, though not the number of machines.
 		if 2*s.failures >= s.patience {
 			shortage.Missing.Add(new(shortage.Missing.WithMachines(0)), 1)
 		}
+		// Clip makes append copy the list, which searches from Under may share.
 		s.lessons = append(slices.Clip(s.lessons), keep.Lesson{Shortage: shortage, Of: s.last, Margin: s.margin()})
 	}
 	s.wanted = slices.DeleteFunc(slices.Clone(unmet), func(u Unmet) bool { return u.Purpose == "" || u.IsHopeless() })
@@ -171,6 +192,7 @@ func (s *Search) Fail() { s.failures++ }
 // margin is the least share by which a shortage raises the sums. It doubles with each failure,
 // so that a large cluster does not creep up by one machine for each proof.
 func (s *Search) margin() float64 {
-	const atLast = 0.02
-	return min(1, atLast*math.Pow(2, float64(s.failures-s.patience)))
+	// The margin is 2% when the failures reach the patience, 1% one failure earlier, and 4% one later.
+	const atEndOfPatience = 0.02
+	return min(1, atEndOfPatience*math.Pow(2, float64(s.failures-s.patience)))
 }

@@ -20,15 +20,18 @@ func Agents(w *world.World) iter.Seq2[workload.ID, []*v1.Pod] {
 	return workload.GroupBy(pods, workload.Of)
 }
 
-// keepForEntrances keeps, in each of its zones, a node of a DaemonSet that takes traffic from outside the cluster.
+// keepForEntrances keeps nodes for each DaemonSet that takes traffic from outside the cluster, such as an ingress
+// controller. In each zone where it runs, one of its nodes must stay.
 func (n *Needs) keepForEntrances() {
 	entrances := slices.DeleteFunc(world.All[*v1.Service](n.world), func(s *v1.Service) bool {
-		return len(s.Spec.Selector) == 0 || s.Spec.Type != v1.ServiceTypeLoadBalancer && s.Spec.Type != v1.ServiceTypeNodePort
+		isExternal := s.Spec.Type == v1.ServiceTypeLoadBalancer || s.Spec.Type == v1.ServiceTypeNodePort
+		return !isExternal || len(s.Spec.Selector) == 0
 	})
 	for id, pods := range Agents(n.world) {
-		if !slices.ContainsFunc(entrances, func(s *v1.Service) bool {
+		selectsPods := func(s *v1.Service) bool {
 			return s.Namespace == id.Namespace && labels.SelectorFromSet(s.Spec.Selector).Matches(labels.Set(pods[0].Labels))
-		}) {
+		}
+		if !slices.ContainsFunc(entrances, selectsPods) {
 			continue
 		}
 		nodes := measure.NodesOf(n.world, pods)

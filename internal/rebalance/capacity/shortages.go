@@ -8,7 +8,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// shortagesOf turns pods that found no node into amounts. It leaves out those that the search cannot help.
+// shortagesOf turns the pods that have found no node into amounts that groups of machines lack. It leaves out the pods
+// that no machine which can still be had would help.
 func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
 	type key struct {
 		scene *scene
@@ -20,7 +21,9 @@ func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
 			continue
 		}
 		shortage := s.shortageOf(u)
-		if !s.hasMore(shortage.Among) && u.Loss != "" && (len(shortage.Held) > 0 || u.isCrowdedOut) {
+		// If the pods met full machines after a loss, and no more of those can be had, room for other pods may still help.
+		lackedRoom := len(shortage.Held) > 0 || u.isCrowdedOut
+		if u.Loss != "" && lackedRoom && !s.hasMore(shortage.Among) {
 			shortage.Among = s.widened(u)
 		}
 		if !s.hasMore(shortage.Among) {
@@ -47,23 +50,28 @@ func (s *Search) hasMore(g *keep.Group) bool {
 	return false
 }
 
-// widened is for pods that lack room after a loss, though all machines that they can use are kept. Other pods
-// may have taken that room, and would take less of it if there were more elsewhere.
+// widened returns a wider group of machines for pods that lack room after a loss, though all the machines that they can
+// use are kept. Other pods may have taken that room, and would take less of it if they had more elsewhere. So the group
+// has all the machines that those other pods can use, outside the lost zone.
 func (s *Search) widened(u Unmet) *keep.Group {
 	fleet := s.machines.fleet
 	room := fleet.RoomOf(u.among)
-	// Nothing else helps if those machines are too few even for the pods that have no others.
+	// Room elsewhere cannot help if the pods' own machines are too small even for the pods that can use no others.
 	if slices.ContainsFunc(s.problem.Needs, func(need keep.Need) bool { return need.Among == u.among && !room.Covers(&need.Wanted) }) {
 		return u.among
 	}
 	rivals := slices.DeleteFunc(s.reaches.Groups(), func(g *keep.Group) bool { return len(fleet.Both(g, u.among).Members) == 0 })
-	return fleet.Both(fleet.UnionOf(rivals), cmp.Or(s.machines.zones.outside[u.Loss], s.machines.open))
+	// The loss of a single node names no zone, and then all machines in service count.
+	surviving := cmp.Or(s.machines.zones.outside[u.Loss], s.machines.open)
+	return fleet.Both(fleet.UnionOf(rivals), surviving)
 }
 
-// shortageOf finds what kept the pods from the machines that were there: a lack of CPU, of memory or of pod slots, or else a rule.
+// shortageOf works out what the last proposal lacked for some unmet pods, from what its machines had free when the pods
+// failed. That is CPU, memory or pod slots, or one more machine if a rule has kept the pods out.
 func (s *Search) shortageOf(u Unmet) keep.Shortage {
 	request := placement.RequestOf(u.Pods[0])
 	shortage := keep.Shortage{Among: u.among, Held: map[int]keep.Amount{}}
+	// scarce is the pod's request, but only in the resources that some machine had too little of.
 	var scarce placement.Resources
 	var hadRoom bool
 	for i, isKept := range s.last {
@@ -87,11 +95,13 @@ func (s *Search) shortageOf(u Unmet) keep.Shortage {
 		}
 	}
 	shortage.Missing.Add(new(keep.AmountOf(scarce, keep.Specials{})), int64(len(u.Pods)))
-	// A run or a rollout lacks only gaps of its size, and any further machine may bring those.
+	// Pods with a purpose, such as a run or a rollout, lack only gaps of their size, and any further machine may bring
+	// those. So the least amount is asked for.
 	if u.Purpose != "" {
 		shortage.Missing = shortage.Missing.AtMost(keep.AmountOf(placement.Resources{MilliCPU: 1, Memory: 1, Pods: 1}, keep.Specials{}))
 	}
-	// A rule, or a resource that is not counted here, has kept them out. One more machine may be enough.
+	// If a machine had the room, then a rule or a resource that is not counted here has kept the pods out. Then, or if
+	// they had no machine at all, one more machine may be enough.
 	if hadRoom || len(shortage.Held) == 0 {
 		shortage.Missing = shortage.Missing.WithMachines(1)
 		shortage.Held = nil
@@ -99,7 +109,7 @@ func (s *Search) shortageOf(u Unmet) keep.Shortage {
 	return shortage
 }
 
-// roomOf includes the headroom.
+// roomOf returns what one of today's or the new machines has for pods, headroom included.
 func (s *Search) roomOf(machine int) placement.Resources {
 	if o := s.offerOf[machine]; o != nil {
 		return placement.AllocatableOf(o.Model)

@@ -20,8 +20,9 @@ var remoteDrivers = sets.New(
 	"cinder.csi.openstack.org", "csi.vsphere.vmware.com", "nfs.csi.k8s.io", "smb.csi.k8s.io",
 )
 
-// keepStorage keeps every node that may hold a copy of a volume. One copy would be enough to run on, but
-// only the storage system knows which are up to date. One that we do not know may keep them on any node.
+// keepStorage sets aside every node that may hold a copy of a volume. One copy would be enough to run on, but only the
+// storage system knows which are up to date. A driver that is neither in remoteDrivers nor in alsoRemote may keep its data
+// on any node, so it sets all nodes aside.
 func (a Aside) keepStorage(w *world.World, nodes []*v1.Node, alsoRemote []string) {
 	shared := sharedLabels(nodes)
 	unknown := sets.New[string]()
@@ -33,7 +34,8 @@ func (a Aside) keepStorage(w *world.World, nodes []*v1.Node, alsoRemote []string
 	}
 	for _, volume := range volumesInUse(w) {
 		isOnNode := volume.Spec.Local != nil || volume.Spec.HostPath != nil
-		if isOnNode && world.IsTied(volume) || slices.ContainsFunc(termsOf(volume), namesNodes) {
+		isLocalDisk := isOnNode && world.IsTied(volume)
+		if isLocalDisk || slices.ContainsFunc(termsOf(volume), namesNodes) {
 			a.keepAll(nodes, "a local volume", usersOf(volume))
 		} else if driver := driverOf(volume); driver != "" && !remoteDrivers.Has(driver) {
 			unknown.Insert(driver)
@@ -48,7 +50,8 @@ func (a Aside) keepStorage(w *world.World, nodes []*v1.Node, alsoRemote []string
 	}
 }
 
-// driverOf names a source that predates CSI by its field. It returns "" for those that cannot live on the nodes.
+// driverOf returns the name of the volume's storage driver. A source that predates CSI is named by its field, and gives ""
+// if it cannot keep data on the nodes.
 func driverOf(volume *v1.PersistentVolume) string {
 	source := &volume.Spec.PersistentVolumeSource
 	switch {
@@ -68,8 +71,9 @@ func driverOf(volume *v1.PersistentVolume) string {
 	return ""
 }
 
-// sharedLabels returns the keys of the labels that stand for groups of nodes. Any other may name
-// one node, as many storage drivers have their own label in place of the hostname.
+// sharedLabels returns the keys of the labels that stand for groups of nodes: zone, region, and any other but the hostname
+// whose value two nodes share. Any other key may name a single node, as many storage drivers have their own label in place
+// of the hostname.
 func sharedLabels(nodes []*v1.Node) sets.Set[string] {
 	type label struct{ key, value string }
 	seen := sets.New[label]()

@@ -14,7 +14,7 @@ import (
 // stepsToProve bounds what Stranded asks of the real scheduler, since a controller calls it at each reading. A pod takes a step for each node.
 const stepsToProve = 500_000
 
-// A stranding is that of a workload's pods by a zone's loss.
+// A stranding names a workload whose pods find no node after the loss of a zone.
 type stranding struct {
 	zone string
 	of   workload.ID
@@ -24,26 +24,15 @@ type stranding struct {
 // requests, and asks the real scheduler only about the workloads whose rules may change the answer.
 func (m *Machines) Stranded(ctx context.Context) (map[string][]*v1.Pod, error) {
 	l := m.layout()
-	byRequests, doubtful := map[string][]Displaced{}, sets.New[workload.ID]()
+	byRequests := map[string][]Displaced{}
 	for zone := range sets.New(m.zones.domainOf...).Delete("") {
 		byRequests[zone] = m.strandedBy(zone, l, keep.All(len(m.Nodes)))
-		for _, d := range byRequests[zone] {
-			// No further node may help such a pod, as with one on each control-plane node.
-			if d.isOnePerNode {
-				doubtful.Insert(d.owner)
-			}
-		}
 	}
-	played, steps := sets.New[types.UID](), 0
-	for _, d := range l.displaced {
-		if steps < stepsToProve && (doubtful.Has(d.owner) || hasUnseenRule(d.Pod)) {
-			played.Insert(d.Pod.UID)
-			steps += len(m.Nodes)
-		}
-	}
-	unmet, err := m.loseZonesOf(ctx, played)
+	unmet, err := m.loseZonesOf(ctx, m.podsToProve(l, byRequests))
 
-	byZone, judged := map[string][]*v1.Pod{}, sets.New[stranding]()
+	// Where the scheduler has failed to place a workload's pods, its answer takes the place of the one by requests.
+	byZone := map[string][]*v1.Pod{}
+	judged := sets.New[stranding]()
 	for _, u := range unmet {
 		judged.Insert(stranding{u.Loss, workload.Of(u.Pods[0])})
 		if !u.IsHopeless() {
@@ -60,7 +49,34 @@ func (m *Machines) Stranded(ctx context.Context) (map[string][]*v1.Pod, error) {
 	return byZone, err
 }
 
-// loseZonesOf plays each zone's loss for some pods alone.
+// podsToProve returns the pods for which the check by requests may be wrong, as many as stepsToProve allows. byRequests
+// has the pods that this check has found to be stranded, by zone.
+func (m *Machines) podsToProve(l *layout, byRequests map[string][]Displaced) sets.Set[types.UID] {
+	doubtful := sets.New[workload.ID]()
+	for _, stranded := range byRequests {
+		for _, d := range stranded {
+			// It may be that no further node would help such a pod, as when its workload has one on each control-plane node.
+			if d.isOnePerNode {
+				doubtful.Insert(d.owner)
+			}
+		}
+	}
+	pods := sets.New[types.UID]()
+	var steps int
+	for _, d := range l.displaced {
+		if steps >= stepsToProve {
+			break
+		}
+		if doubtful.Has(d.owner) || hasUnseenRule(d.Pod) {
+			pods.Insert(d.Pod.UID)
+			steps += len(m.Nodes)
+		}
+	}
+	return pods
+}
+
+// loseZonesOf plays the loss of each zone, and has the real scheduler place only the given pods again. It returns those
+// that find no node, and leaves the world as it was.
 func (m *Machines) loseZonesOf(ctx context.Context, pods sets.Set[types.UID]) ([]Unmet, error) {
 	if pods.Len() == 0 {
 		return nil, nil

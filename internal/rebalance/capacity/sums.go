@@ -15,13 +15,15 @@ func (n *Needs) Sums(reserve keep.Reserve) *keep.Problem {
 	return &keep.Problem{Machines: n.machines.fleet.Machines, Needs: n.demand.needs(reserve)}
 }
 
-// Bound returns what no set of today's machines can go below, if it has those that stay: their number, and their price.
+// Bound returns lower bounds on the number and on the price of today's machines that meet the needs with the given
+// reserve. The machines in stays, which may be nil, are kept in any case.
 func (n *Needs) Bound(reserve keep.Reserve, stays keep.Set) (int, price.Hourly) {
 	needs := append(n.demand.needs(reserve), n.demand.allZoneLosses(reserve)...)
 	return n.machines.fleet.Fewest(needs, stays), n.machines.fleet.Cheapest(needs, stays)
 }
 
-// needs puts those with a purpose last, so that a machine which running pods need is not said to be kept for anything else.
+// needs returns the demand as a list of needs, with those that the reserve adds. The needs that have a purpose come last,
+// so that a machine which running pods need is not said to be kept for anything else.
 func (d *demand) needs(reserve keep.Reserve) []keep.Need {
 	fleet := d.machines.fleet
 	needs := slices.Concat(fleet.NeedsOf(d.everyPod), d.apart)
@@ -37,7 +39,8 @@ func (d *demand) needs(reserve keep.Reserve) []keep.Need {
 	return append(needs, d.counts...)
 }
 
-// zonesToLose also has a zone whose nodes are all cordoned, since those may still run pods.
+// zonesToLose returns the zones whose loss the reserve must cover. There are none unless the reserve is for a zone, and at
+// least two zones are in service. A zone whose nodes are all cordoned is listed too, since those may still run pods.
 func (m *Machines) zonesToLose(reserve keep.Reserve) []string {
 	if reserve != keep.ReserveZone || len(m.Zones()) < 2 {
 		return nil
@@ -45,6 +48,7 @@ func (m *Machines) zonesToLose(reserve keep.Reserve) []string {
 	return sets.List(sets.New(m.zones.domainOf...).Delete(""))
 }
 
+// nodeLoss returns the needs that must still be met after the loss of any one machine.
 func (d *demand) nodeLoss() (needs []keep.Need) {
 	for _, need := range slices.Concat(d.machines.fleet.NeedsOf(d.afterLoss), d.apart) {
 		// Pods that can use only one machine go down with it, whatever else is kept.
@@ -54,6 +58,7 @@ func (d *demand) nodeLoss() (needs []keep.Need) {
 	return needs
 }
 
+// zoneLoss returns the needs that the machines outside a zone must meet once that zone is lost.
 func (d *demand) zoneLoss(zone string) []keep.Need {
 	fleet := d.machines.fleet
 	outside := d.machines.zones.outside[zone]
@@ -65,7 +70,7 @@ func (d *demand) zoneLoss(zone string) []keep.Need {
 	return needs
 }
 
-// outside counts each pod under the machines that are left to it without a zone.
+// outside returns the pods' requests, each under the machines that the pod can still use once the zone is lost.
 func (d *demand) outside(zone string) keep.Tally {
 	left := keep.Tally{}
 	for _, g := range d.afterLoss.Groups() {
@@ -74,12 +79,16 @@ func (d *demand) outside(zone string) keep.Tally {
 	return left
 }
 
-// allZoneLosses follows from the other needs, but makes the bound tight. Each machine of a zone serves in all
-// losses but one, so three zones must have half of what the three losses take together.
+// allZoneLosses returns one need that adds up the losses of all zones, or none if no zone's loss is covered. It follows
+// from the needs for each loss, but makes the lower bound tighter. Say that there are three zones, and the pods ask for 10
+// CPUs. The three losses take 30 CPUs together, and each machine serves in two of them, so the cluster must have 15.
 func (d *demand) allZoneLosses(reserve keep.Reserve) []keep.Need {
 	m := d.machines
 	zones := m.zonesToLose(reserve)
-	if noZone := m.zones.inside[""]; len(zones) == 0 || noZone != nil && len(noZone.Members) > 0 {
+	// A machine in no zone would serve in every loss, which breaks the arithmetic.
+	noZone := m.zones.inside[""]
+	hasMachineInNoZone := noZone != nil && len(noZone.Members) > 0
+	if len(zones) == 0 || hasMachineInNoZone {
 		return nil
 	}
 	need := keep.Need{Among: m.fleet.UnionOf(d.afterLoss.Groups())}
@@ -88,11 +97,12 @@ func (d *demand) allZoneLosses(reserve keep.Reserve) []keep.Need {
 		for _, request := range d.outside(zone) {
 			asked.Add(request, 1)
 		}
+		// A loss can take no more than all the machines outside its zone have.
 		asked = asked.AtMost(m.fleet.RoomOf(m.fleet.Both(need.Among, m.zones.outside[zone])))
 		need.Wanted.Add(&asked, 1)
 	}
-	for at := range need.Wanted {
-		need.Wanted[at] /= int64(len(zones) - 1)
+	for resource := range need.Wanted {
+		need.Wanted[resource] /= int64(len(zones) - 1)
 	}
 	return []keep.Need{need}
 }

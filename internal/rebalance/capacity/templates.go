@@ -23,7 +23,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// A template is that of a pod which a workload may need a node for.
+// A template describes a pod that a workload may start, and so may need a node for.
 type template struct {
 	of   workload.ID
 	spec *v1.PodTemplateSpec
@@ -31,7 +31,8 @@ type template struct {
 	asleep int
 }
 
-// keepFor keeps a node for one pod of a template, whether or not it has pods today.
+// keepFor adds the needs of a template's next pod, whether or not its workload has pods today: one machine that the pod
+// can use, and room for the pods that are asleep.
 func (n *Needs) keepFor(ctx context.Context, t template) error {
 	purpose := "the next pod of the " + t.of.String()
 	if t.asleep > 1 {
@@ -45,6 +46,7 @@ func (n *Needs) keepFor(ctx context.Context, t template) error {
 	} else if err != nil {
 		return err
 	}
+	// A pod that names its node can use no other.
 	if pod.Spec.NodeName != "" {
 		n.Aside.keepAll(n.machines.Nodes, purpose, func(node *v1.Node) bool { return node.Name == pod.Spec.NodeName })
 		return nil
@@ -77,6 +79,8 @@ func (n *Needs) keepDevices(purpose string, reach *keep.Group) {
 	})
 }
 
+// templates returns the templates of all the pods that may be started later: by Deployments and StatefulSets, by other
+// controllers that are scaled to zero, by CronJobs, and by the owners of Pending pods.
 func (n *Needs) templates() (all []template) {
 	for id, controller := range n.world.Controllers() {
 		var absent []template
@@ -85,10 +89,12 @@ func (n *Needs) templates() (all []template) {
 		}
 		t := template{of: id, spec: workload.TemplateOf(controller)}
 		if !slices.ContainsFunc(n.world.PodsOf(id), workload.IsAtWork) {
-			// The claims that wait for a StatefulSet tell how large it has been.
+			// The workload runs no pod, so room is kept for it to start again: at its autoscaler's minimum, or at the size
+			// that a StatefulSet's waiting claims show.
 			t.asleep = max(1, len(absent), n.minReplicas[id])
 		}
-		all = append(append(all, t), absent...)
+		all = append(all, t)
+		all = append(all, absent...)
 	}
 	all = append(all, n.otherKindsAtZero()...)
 	for _, cron := range world.All[*batchv1.CronJob](n.world) {
@@ -103,7 +109,8 @@ func (n *Needs) templates() (all []template) {
 	return all
 }
 
-// otherKindsAtZero knows a kind such as an Argo Rollout by its newest ReplicaSet.
+// otherKindsAtZero returns the templates of the workloads that are scaled to zero, and that have ReplicaSets but are no
+// Deployment, such as an Argo Rollout. The template is that of the newest ReplicaSet.
 func (n *Needs) otherKindsAtZero() (all []template) {
 	newest := map[workload.ID]*appsv1.ReplicaSet{}
 	for _, set := range world.All[*appsv1.ReplicaSet](n.world) {
@@ -111,9 +118,16 @@ func (n *Needs) otherKindsAtZero() (all []template) {
 		if owner := metav1.GetControllerOfNoCopy(set); owner != nil {
 			id = workload.ID{Kind: owner.Kind, Namespace: set.Namespace, Name: owner.Name}
 		}
-		// A set that wants pods has some, which keep their own room.
-		isAtZero := newest[id] == nil || *newest[id].Spec.Replicas == 0
-		if id.Kind != workload.Deployment && isAtZero && (newest[id] == nil || *set.Spec.Replicas > 0 || set.CreationTimestamp.After(newest[id].CreationTimestamp.Time)) {
+		if id.Kind == workload.Deployment {
+			continue
+		}
+		// A set that wants pods wins over any newer one, since it shows that the workload is not at zero.
+		switch known := newest[id]; {
+		case known == nil:
+			newest[id] = set
+		case *known.Spec.Replicas != 0:
+			continue
+		case *set.Spec.Replicas > 0 || set.CreationTimestamp.After(known.CreationTimestamp.Time):
 			newest[id] = set
 		}
 	}
@@ -125,6 +139,7 @@ func (n *Needs) otherKindsAtZero() (all []template) {
 	return all
 }
 
+// pending yields, by owner, the pods that wait for a node. It leaves out DaemonSet pods and pods that are leaving.
 func (n *Needs) pending() iter.Seq2[workload.ID, []*v1.Pod] {
 	pods := slices.DeleteFunc(world.All[*v1.Pod](n.world), func(pod *v1.Pod) bool {
 		return pod.Spec.NodeName != "" || placement.IsLeaving(pod) || placement.IsNodeAgent(pod)
@@ -133,7 +148,8 @@ func (n *Needs) pending() iter.Seq2[workload.ID, []*v1.Pod] {
 	return workload.GroupBy(pods, workload.Of)
 }
 
-// absentOrdinals returns the pods of a StatefulSet that are gone, but whose claims wait for them.
+// absentOrdinals returns a template for each of a StatefulSet's pods that is gone, but whose claims still exist. The
+// template mounts those claims, since they decide where the pod can come back.
 func (n *Needs) absentOrdinals(id workload.ID, set *appsv1.StatefulSet) (absent []template) {
 	for ordinal := int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start); ; ordinal++ {
 		name := fmt.Sprint(set.Name, "-", ordinal)
@@ -144,6 +160,7 @@ func (n *Needs) absentOrdinals(id workload.ID, set *appsv1.StatefulSet) (absent 
 				volumes = append(volumes, v1.Volume{Name: claim.Name, VolumeSource: v1.VolumeSource{PersistentVolumeClaim: source}})
 			}
 		}
+		// The first ordinal without any claim is taken to be the end of the set.
 		if len(volumes) == 0 {
 			return absent
 		}

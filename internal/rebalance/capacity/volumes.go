@@ -18,7 +18,8 @@ func volumesInUse(w *world.World) []*v1.PersistentVolume {
 	return slices.DeleteFunc(world.All[*v1.PersistentVolume](w), func(volume *v1.PersistentVolume) bool { return volume.Status.Phase == v1.VolumeAvailable })
 }
 
-// keepForVolumes keeps a node for each volume that no pod has mounted, such as a zonal disk.
+// keepForVolumes keeps a node for each volume that only some nodes can use, such as a zonal disk, and that no pod has
+// mounted. Without such a node, the volume's data could not be reached again.
 func (n *Needs) keepForVolumes() {
 	mounted := sets.New[string]()
 	for _, pod := range world.All[*v1.Pod](n.world) {
@@ -34,13 +35,20 @@ func (n *Needs) keepForVolumes() {
 		}
 		purpose := "the PersistentVolume " + volume.Name
 		canUse := usersOf(volume)
-		// Its next pod may tolerate no taint. If no such node is left, any is better than none.
-		if !n.demand.keepSome(purpose, 1, func(node *v1.Node) bool { return canUse(node) && placement.TakesOrdinaryPods(node) }) && !n.demand.keepSome(purpose, 1, canUse) {
+		// The volume's next pod may tolerate no taint, so a node for ordinary pods is best. Any other node in service is
+		// next best.
+		isKept := n.demand.keepSome(purpose, 1, func(node *v1.Node) bool { return canUse(node) && placement.TakesOrdinaryPods(node) })
+		if !isKept {
+			isKept = n.demand.keepSome(purpose, 1, canUse)
+		}
+		// The sums know only the nodes in service, so any others that can use the volume are set aside.
+		if !isKept {
 			n.Aside.keepAll(n.machines.Nodes, purpose, canUse)
 		}
 	}
 }
 
+// termsOf returns the terms of the volume's required node affinity, or nil.
 func termsOf(volume *v1.PersistentVolume) []v1.NodeSelectorTerm {
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 		return affinity.Required.NodeSelectorTerms
