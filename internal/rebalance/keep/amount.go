@@ -35,8 +35,10 @@ func (s Specials) Minus(other Specials) Specials {
 // Any others are left to the scheduler.
 type Scale []v1.ResourceName
 
-// ScaleFor leaves out a resource that no node offers, because a DRA driver or an extender may provide it.
+// ScaleFor picks the special resources to count: those that the most containers request, as many as Specials has room for.
+// It leaves out a resource that no node offers, because a DRA driver or an extender may provide it.
 func ScaleFor(nodes []*v1.Node, pods []*v1.Pod) Scale {
+	// askers has a key for each special resource that a node offers, and counts the containers that request it.
 	askers := map[v1.ResourceName]int{}
 	for _, node := range nodes {
 		for name, quantity := range node.Status.Allocatable {
@@ -59,7 +61,7 @@ func ScaleFor(nodes []*v1.Node, pods []*v1.Pod) Scale {
 	return names[:min(len(names), len(Specials{}))]
 }
 
-// OfPod returns what a pod asks for.
+// OfPod returns what a pod requests of the scale's resources.
 func (s Scale) OfPod(pod *v1.Pod) Specials {
 	if len(s) == 0 {
 		return Specials{}
@@ -67,9 +69,10 @@ func (s Scale) OfPod(pod *v1.Pod) Specials {
 	return s.of(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
 }
 
-// OfNode returns what a node offers.
+// OfNode returns what a node can allocate of the scale's resources.
 func (s Scale) OfNode(node *v1.Node) Specials { return s.of(node.Status.Allocatable) }
 
+// of returns the list's quantities of the scale's resources, in the scale's order.
 func (s Scale) of(list v1.ResourceList) (specials Specials) {
 	for i, name := range s {
 		specials[i] = list.Name(name, "").Value()
@@ -77,9 +80,10 @@ func (s Scale) of(list v1.ResourceList) (specials Specials) {
 	return specials
 }
 
-// An Amount is all that sums are taken of: CPU, memory, pods, machines, and the specials.
+// An Amount has a figure for each resource that is summed: CPU, memory, pods, machines, and the specials.
 type Amount [specialsAt + len(Specials{})]int64
 
+// These are the positions of the resources in an Amount.
 const (
 	cpuAt = iota
 	memoryAt
@@ -91,7 +95,7 @@ const (
 	specialsAt
 )
 
-// AmountOf returns one of no machines.
+// AmountOf returns the given resources as an Amount, in which the number of machines is 0.
 func AmountOf(r placement.Resources, s Specials) Amount {
 	a := Amount{cpuAt: r.MilliCPU, memoryAt: r.Memory, podsAt: r.Pods}
 	copy(a[specialsAt:], s[:])
@@ -104,14 +108,15 @@ func (a Amount) WithMachines(machines int) Amount {
 	return a
 }
 
-// Add takes a pointer and a factor, since the search spends its time here.
+// Add adds other to a, the given number of times. With -1 it subtracts. It takes pointers, since the search spends its
+// time here.
 func (a *Amount) Add(other *Amount, times int64) {
 	for i := range a {
 		a[i] += times * other[i]
 	}
 }
 
-// Covers reports whether a has at least as much of each thing.
+// Covers reports whether a has at least as much of each resource as other.
 func (a *Amount) Covers(other *Amount) bool {
 	for i := range a {
 		if a[i] < other[i] {
@@ -121,7 +126,7 @@ func (a *Amount) Covers(other *Amount) bool {
 	return true
 }
 
-// AtLeast returns the greater amount of each thing.
+// AtLeast returns the greater of the two amounts in each resource.
 func (a Amount) AtLeast(other Amount) Amount {
 	for i := range a {
 		a[i] = max(a[i], other[i])
@@ -129,7 +134,7 @@ func (a Amount) AtLeast(other Amount) Amount {
 	return a
 }
 
-// AtMost returns the lesser amount of each thing.
+// AtMost returns the lesser of the two amounts in each resource.
 func (a Amount) AtMost(other Amount) Amount {
 	for i := range a {
 		a[i] = min(a[i], other[i])
@@ -137,8 +142,8 @@ func (a Amount) AtMost(other Amount) Amount {
 	return a
 }
 
-// rounded keeps the two leading digits of each figure. Machines of one type differ
-// by a few pages, and by what their DaemonSet pods ask for.
+// rounded rounds each figure to its two leading digits, so that 3,920 and 3,890 both give 3,900. Machines of one type then
+// compare as equal, though they differ by a few pages and by what their DaemonSet pods ask for.
 func (a Amount) rounded() Amount {
 	for i, figure := range a {
 		unit := int64(1)

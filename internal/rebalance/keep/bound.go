@@ -9,20 +9,24 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/price"
 )
 
-// Fewest returns a number of machines that no set can go below, if it meets the needs and has those that stay. stays may be nil.
+// Fewest returns a lower bound on the number of machines in any set that meets the needs and has the machines in stays.
+// stays may be nil.
 func (f *Fleet) Fewest(needs []Need, stays Set) int { return int(f.bound(needs, stays, false)) }
 
-// Cheapest is Fewest for the price.
+// Cheapest returns a lower bound on the price of any set that meets the needs and has the machines in stays. stays may be
+// nil.
 func (f *Fleet) Cheapest(needs []Need, stays Set) price.Hourly {
 	return price.Hourly(f.bound(needs, stays, true))
 }
 
 // A ranking orders machines by what a unit of one resource costs: in money, or else in machines.
 type ranking struct {
+	// at is the resource's position in an Amount.
 	at      int
 	byPrice bool
 }
 
+// costOf returns what keeping the machine counts for: its price, or 1 if machines are counted.
 func (r ranking) costOf(m *Machine) float64 {
 	if r.byPrice {
 		return float64(m.Price)
@@ -30,7 +34,9 @@ func (r ranking) costOf(m *Machine) float64 {
 	return 1
 }
 
-// bound meets each need by itself, in one resource at a time, and with parts of machines.
+// bound returns a lower bound on the price of the machines that meet the needs, or on their number if byPrice is false. It
+// solves an easier problem, whose answer cannot be higher: each need is met by itself, in one resource at a time, and
+// fractions of machines may be kept.
 func (f *Fleet) bound(needs []Need, stays Set, byPrice bool) float64 {
 	var staying float64
 	for machine, isStaying := range stays {
@@ -45,26 +51,36 @@ func (f *Fleet) bound(needs []Need, stays Set, byPrice bool) float64 {
 		if _, isKnown := further[need.Among]; !isKnown {
 			groups = append(groups, need.Among)
 		}
-		for at, wanted := range need.Wanted {
-			further[need.Among] = max(further[need.Among], f.leastFor(need.Among, stays, ranking{at, byPrice}, wanted))
+		for resource, wanted := range need.Wanted {
+			further[need.Among] = max(further[need.Among], f.leastFor(need.Among, stays, ranking{resource, byPrice}, wanted))
 		}
 	}
-	// Groups that share no machine add up, as zones do. Those that need most for their size are taken first.
+	return staying + leastForAll(groups, further)
+}
+
+// leastForAll returns a lower bound for all the groups together, given the bound further for each. Groups that share no
+// machine add up, as zones do. Say that two zones need 2 machines each, and the group of all machines needs 3. The bound
+// is then 4. It sorts groups in place.
+func leastForAll(groups []*Group, further map[*Group]float64) float64 {
+	// Of groups that overlap, only one can be in the sum. Those that need most for their size are taken first.
 	density := func(g *Group) float64 { return further[g] / float64(max(1, len(g.Members))) }
 	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(density(b), density(a)) })
 	var most, sum float64
 	taken := new(big.Int)
 	for _, g := range groups {
 		most = max(most, further[g])
-		if new(big.Int).And(taken, g.bits).BitLen() == 0 {
+		overlaps := new(big.Int).And(taken, g.bits).BitLen() != 0
+		if !overlaps {
 			taken.Or(taken, g.bits)
 			sum += further[g]
 		}
 	}
-	return staying + max(most, sum)
+	// A group that the sum has left out may need more by itself.
+	return max(most, sum)
 }
 
-// leastFor returns what a group's further machines must cost, to have so much of one resource with those that stay.
+// leastFor returns the least that must be kept of a group, beside the machines that stay, for it to have the wanted amount
+// of the ranking's resource. The result is a price or a number of machines, as the ranking says.
 func (f *Fleet) leastFor(g *Group, stays Set, r ranking, wanted int64) (cost float64) {
 	if stays != nil && wanted > 0 {
 		for _, machine := range g.Members {
@@ -76,6 +92,7 @@ func (f *Fleet) leastFor(g *Group, stays Set, r ranking, wanted int64) (cost flo
 	if wanted <= 0 {
 		return 0
 	}
+	// The machines are taken best value first, and the last only in part: 10 CPUs take 2.5 machines of 4 CPUs.
 	for _, machine := range f.ranked(g, r) {
 		if wanted <= 0 {
 			break
@@ -85,13 +102,15 @@ func (f *Fleet) leastFor(g *Group, stays Set, r ranking, wanted int64) (cost flo
 			wanted -= m.Room[r.at]
 		}
 	}
+	// A number of machines is whole, so it can be rounded up. A price cannot.
 	if r.byPrice {
 		return cost
 	}
 	return math.Ceil(cost)
 }
 
-// ranked returns the members that have the resource, the best value first.
+// ranked returns the group's machines that have the ranking's resource, sorted by what a unit of it costs, cheapest first.
+// The result is cached in the group.
 func (f *Fleet) ranked(g *Group, r ranking) []int {
 	if _, isKnown := g.ranked[r]; !isKnown {
 		perUnit := func(machine int) float64 {

@@ -7,12 +7,13 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/price"
 )
 
-// A Machine is known by its position in a list.
+// A Machine is a node as the sums see it. It has no name, and is known by its position in a list.
 type Machine struct {
 	Price price.Hourly
 	// Room is what it has for pods, beside its DaemonSet pods and the headroom.
 	Room Amount
-	// Like is nil for a machine that exists. A new one serves wherever all of these do.
+	// Like is nil for a machine that exists. For a new machine it is the existing ones of its kind, and the new one counts
+	// for each group that has all of those.
 	Like *Group
 }
 
@@ -24,7 +25,7 @@ type Fleet struct {
 	overlaps map[[2]*Group]*Group
 }
 
-// NewFleet takes the machines over.
+// NewFleet returns a fleet of the machines. It keeps the slice, which the caller must not change afterwards.
 func NewFleet(machines []Machine) *Fleet {
 	return &Fleet{Machines: machines, byBits: map[string]*Group{}, overlaps: map[[2]*Group]*Group{}}
 }
@@ -42,10 +43,13 @@ type Group struct {
 // Has reports whether a machine is a member.
 func (g *Group) Has(machine int) bool { return g.bits.Bit(machine) == 1 }
 
+// hasAll reports whether every machine of other is also in g.
 func (g *Group) hasAll(other *Group) bool {
 	return !slices.ContainsFunc(other.Members, func(machine int) bool { return !g.Has(machine) })
 }
 
+// groupOf returns the fleet's one Group for a set of machines, given as one bit for each. It makes the group when it is
+// first asked for, and then keeps bits.
 func (f *Fleet) groupOf(bits *big.Int) *Group {
 	key := string(bits.Bytes())
 	if f.byBits[key] == nil {

@@ -23,7 +23,7 @@ const (
 	ReserveZone Reserve = "zone"
 )
 
-// Validate checks the flag.
+// Validate returns an error unless r is a valid value of the flag --reserve.
 func (r Reserve) Validate() error {
 	if r != ReserveNone && r != ReserveNode && r != ReserveZone {
 		return fmt.Errorf("--reserve cannot be %q; choose %s, %s or %s", r, ReserveZone, ReserveNode, ReserveNone)
@@ -31,7 +31,7 @@ func (r Reserve) Validate() error {
 	return nil
 }
 
-// IsKept reports whether any room is kept.
+// IsKept reports whether the reserve asks for any room, for the loss of a node or of a zone.
 func (r Reserve) IsKept() bool { return r == ReserveNode || r == ReserveZone }
 
 // A Problem is some machines, and what is needed of those that are kept.
@@ -54,7 +54,7 @@ type RemovalCost struct {
 // A Set says of each machine whether it is kept.
 type Set []bool
 
-// All returns the set that keeps so many machines.
+// All returns a set of the given number of machines, in which all are kept.
 func All(machines int) Set { return slices.Repeat(Set{true}, machines) }
 
 // Cost returns the price of the kept machines.
@@ -67,7 +67,8 @@ func (p *Problem) Cost(kept Set) (sum price.Hourly) {
 	return sum
 }
 
-// Serves reports whether a machine, which may be new, counts for a group.
+// Serves reports whether a machine counts for a group. An existing machine does if it is a member, and a new one if all
+// existing machines of its kind are.
 func (p *Problem) Serves(machine int, g *Group) bool {
 	if like := p.Machines[machine].Like; like != nil {
 		return g.hasAll(like)

@@ -15,9 +15,10 @@ type Shortage struct {
 	Held map[int]Amount
 }
 
-// Join adds other pods that wait for the same machines.
+// Join adds to s the shortage of other pods that wait for the same machines.
 func (s *Shortage) Join(other Shortage) {
-	// Pods that a rule keeps apart from their own peers can share a machine with others.
+	// Resources add up, but numbers of machines do not. Pods that a rule keeps apart from their own peers can share a
+	// machine with the others.
 	machines := max(s.Missing[machinesAt], other.Missing[machinesAt])
 	s.Missing.Add(&other.Missing, 1)
 	s.Missing[machinesAt] = machines
@@ -33,7 +34,7 @@ type Lesson struct {
 	Margin float64
 }
 
-// Taught returns a problem that none of the lessons' sets solves.
+// Taught returns a copy of the problem with one more need for each lesson, which that lesson's set does not meet.
 //
 // Plain sums let the CPUs of one machine make up for the memory of another, and fill every gap. A scheduler does neither.
 // So a lesson counts each machine with only as much as those of its size have been seen to hold, and
@@ -41,22 +42,25 @@ type Lesson struct {
 func (p *Problem) Taught(lessons []Lesson) *Problem {
 	next := &Problem{Machines: p.withFillings(lessons), Needs: slices.Clip(p.Needs)}
 	for _, lesson := range lessons {
+		// has is what the set that failed had, among the machines that would have helped.
 		var has Amount
 		for machine, isKept := range lesson.Of {
 			if isKept && p.Serves(machine, lesson.Among) {
 				has.Add(&next.Machines[machine].Room, 1)
 			}
 		}
+		// CPU and memory are asked for in terms of what machines can be expected to hold, and not of their nominal room.
 		missing := lesson.Missing
 		missing[filledCPUAt] = missing[cpuAt]
 		missing[filledMemoryAt] = missing[memoryAt]
 		missing[cpuAt] = 0
 		missing[memoryAt] = 0
 		need := Need{Among: lesson.Among}
-		for at := range missing {
-			// What was not short may be traded for what was.
-			if missing[at] > 0 {
-				need.Wanted[at] = has[at] + max(missing[at], int64(lesson.Margin*float64(has[at])))
+		for resource := range missing {
+			// Only the resources that were short are asked for, so the others may be traded for them. With 100 CPUs, 1
+			// missing and a margin of 2%, the need is for 102.
+			if missing[resource] > 0 {
+				need.Wanted[resource] = has[resource] + max(missing[resource], int64(lesson.Margin*float64(has[resource])))
 			}
 		}
 		next.Needs = append(next.Needs, need)
@@ -67,13 +71,15 @@ func (p *Problem) Taught(lessons []Lesson) *Problem {
 // A filling is what some full machines held, and what they had room for.
 type filling struct{ held, room Amount }
 
+// with returns the filling with one more machine added, which held so much of so much room.
 func (f filling) with(held, room Amount) filling {
 	f.held.Add(&held, 1)
 	f.room.Add(&room, 1)
 	return f
 }
 
-// of returns how much of one resource a machine with that room can be expected to hold.
+// of returns how much of the resource at a machine with the given room can be expected to hold. If the full machines held
+// 6 of their 8 CPUs, one of 4 CPUs is expected to hold 3. With nothing to go by, it is expected to hold all of its room.
 func (f filling) of(room Amount, at int) int64 {
 	if f.held[at] <= 0 || f.room[at] <= 0 {
 		return room[at]
@@ -81,7 +87,9 @@ func (f filling) of(room Amount, at int) int64 {
 	return int64(math.Ceil(float64(room[at]) * float64(f.held[at]) / float64(f.room[at])))
 }
 
-// withFillings expects of a size that has never been seen full what all the others have done.
+// withFillings returns a copy of the machines, with the CPU and memory that each can be expected to hold. That goes by how
+// full the lessons have seen machines of its size get. For a size that no lesson has seen, it goes by all the sizes
+// together.
 func (p *Problem) withFillings(lessons []Lesson) []Machine {
 	var overall filling
 	bySize := map[Amount]filling{}

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A Ledger follows the room that the kept machines have to spare.
+// A Ledger follows how much the kept machines have beyond each need, as machines are given up and taken back.
 type Ledger struct {
 	Kept Set
 
@@ -17,12 +17,12 @@ type Ledger struct {
 	classes [][]int
 	classOf []int
 
-	// spare is by need, and keptIn by class.
+	// spare is, by need, what the kept machines have beyond it. keptIn counts the kept machines of each class.
 	spare  []Amount
 	keptIn []int
 }
 
-// Ledger starts one with a copy of the set. What that set lacks is not held against it, since giving up machines cannot cure it.
+// Ledger starts a ledger with a copy of the given set.
 func (p *Problem) Ledger(kept Set) *Ledger {
 	l := &Ledger{Kept: make(Set, len(kept)), machines: p.Machines, needs: withoutImplied(p.Needs)}
 	l.findNeeds()
@@ -34,11 +34,14 @@ func (p *Problem) Ledger(kept Set) *Ledger {
 	}
 	for n := range l.needs {
 		l.spare[n].Add(&l.needs[n].Wanted, -1)
+		// Giving up machines cannot cure what the set already lacks, so a deficit counts as nothing to spare. A machine
+		// that has none of the lacking resource may then still be given up.
 		l.spare[n] = l.spare[n].AtLeast(Amount{})
 	}
 	return l
 }
 
+// findNeeds fills in needsOf: for each machine, the needs that it helps to meet, in rising order.
 func (l *Ledger) findNeeds() {
 	l.needsOf = make([][]int, len(l.machines))
 	for n, need := range l.needs {
@@ -46,18 +49,23 @@ func (l *Ledger) findNeeds() {
 			l.needsOf[machine] = append(l.needsOf[machine], n)
 		}
 	}
+	// A new machine is in no group. It serves the needs that all existing machines of its kind serve, which are worked out
+	// once for each kind.
 	byKind := map[*Group][]int{}
 	for machine, m := range l.machines {
 		if m.Like == nil {
 			continue
 		}
 		if _, isKnown := byKind[m.Like]; !isKnown {
-			byKind[m.Like] = slices.DeleteFunc(slices.Clone(l.needsOf[m.Like.Members[0]]), func(n int) bool { return !l.needs[n].Among.hasAll(m.Like) })
+			ofFirst := slices.Clone(l.needsOf[m.Like.Members[0]])
+			byKind[m.Like] = slices.DeleteFunc(ofFirst, func(n int) bool { return !l.needs[n].Among.hasAll(m.Like) })
 		}
 		l.needsOf[machine] = byKind[m.Like]
 	}
 }
 
+// classify sorts the machines into classes that can stand in for one another. The machines of a class have the same price
+// and nearly the same room, and serve the same needs.
 func (l *Ledger) classify() {
 	type traits struct {
 		Machine
@@ -66,6 +74,7 @@ func (l *Ledger) classify() {
 	classes := map[traits]int{}
 	for machine, m := range l.machines {
 		key := traits{Machine: Machine{Price: m.Price, Room: m.Room.rounded(), Like: m.Like}}
+		// A slice cannot be part of a map key, so the needs are printed. Those of a new machine follow from Like.
 		if m.Like == nil {
 			key.needs = fmt.Sprint(l.needsOf[machine])
 		}
@@ -78,6 +87,7 @@ func (l *Ledger) classify() {
 	}
 }
 
+// clone returns a copy in which machines can be kept and given up without changing l.
 func (l *Ledger) clone() *Ledger {
 	c := *l
 	c.Kept = slices.Clone(l.Kept)
@@ -86,19 +96,19 @@ func (l *Ledger) clone() *Ledger {
 	return &c
 }
 
-// Keep says whether a machine is kept.
+// Keep records whether a machine is kept, and updates what each of its needs has to spare.
 func (l *Ledger) Keep(machine int, isKept bool) {
 	if l.Kept[machine] == isKept {
 		return
 	}
 	l.Kept[machine] = isKept
-	times := -1
+	sign := -1
 	if isKept {
-		times = 1
+		sign = 1
 	}
-	l.keptIn[l.classOf[machine]] += times
+	l.keptIn[l.classOf[machine]] += sign
 	for _, n := range l.needsOf[machine] {
-		l.spare[n].Add(&l.machines[machine].Room, int64(times))
+		l.spare[n].Add(&l.machines[machine].Room, int64(sign))
 	}
 }
 
@@ -108,7 +118,8 @@ func (l *Ledger) ClassOf(machine int) int { return l.classOf[machine] }
 // CanSpare reports whether all needs would be met without a kept machine.
 func (l *Ledger) CanSpare(machine int) bool { return l.needFor(machine) == nil }
 
-// Purpose returns what a kept machine is needed for. It is empty if that is room for running pods, or nothing.
+// Purpose returns the purpose of the first need that would go unmet without a kept machine. It is empty if that need is
+// room for running pods, or if the machine can be spared.
 func (l *Ledger) Purpose(machine int) string {
 	if need := l.needFor(machine); need != nil {
 		return need.Purpose
@@ -119,24 +130,33 @@ func (l *Ledger) Purpose(machine int) string {
 // needFor returns the first need that would go unmet without a kept machine, or nil.
 func (l *Ledger) needFor(machine int) *Need {
 	for _, n := range l.needsOf[machine] {
-		if !l.spare[n].Covers(&l.machines[machine].Room) || l.needs[n].OutlastsOne && !l.outlastsAnother(n, machine) {
+		if !l.spare[n].Covers(&l.machines[machine].Room) {
+			return &l.needs[n]
+		}
+		if l.needs[n].OutlastsOne && !l.outlastsAnother(n, machine) {
 			return &l.needs[n]
 		}
 	}
 	return nil
 }
 
-// outlastsAnother reports whether a need would be met without a machine, and then without any one other.
+// outlastsAnother reports whether need number n would still be met if the machine were given up, and any one other kept
+// machine were then lost.
 func (l *Ledger) outlastsAnother(n, machine int) bool {
 	own := &l.machines[machine].Room
+	// The machines of a class are alike, so the first stands for whichever of them is lost.
 	for class, members := range l.classes {
-		hasOther := l.keptIn[class] > 1 || l.keptIn[class] == 1 && class != l.classOf[machine]
-		if _, serves := slices.BinarySearch(l.needsOf[members[0]], n); !serves || !hasOther {
+		others := l.keptIn[class]
+		if class == l.classOf[machine] {
+			others--
+		}
+		if _, serves := slices.BinarySearch(l.needsOf[members[0]], n); !serves || others <= 0 {
 			continue
 		}
-		for at, lost := range &l.machines[members[0]].Room {
-			// A machine with no GPU is not kept because the GPUs could not outlast a loss.
-			if own[at] > 0 && l.spare[n][at] < own[at]+lost && l.needs[n].Wanted[at] > 0 {
+		for resource, lost := range &l.machines[members[0]].Room {
+			// Only the resources that the machine has, and the need asks for, count. A machine with no GPU is not kept
+			// because the GPUs could not outlast a loss.
+			if own[resource] > 0 && l.spare[n][resource] < own[resource]+lost && l.needs[n].Wanted[resource] > 0 {
 				return false
 			}
 		}

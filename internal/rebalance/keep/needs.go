@@ -19,7 +19,8 @@ type Need struct {
 // A Tally is the requests of some pods, by the machines that those can use.
 type Tally map[*Group]*Amount
 
-// Add leaves out pods that can use no machine, since no choice would help them.
+// Add counts a number of pods with the same request, which can use the machines of g. It leaves out pods that can use no
+// machine, since no choice would help them.
 func (t Tally) Add(g *Group, request Amount, pods int) {
 	if len(g.Members) > 0 {
 		t[g] = cmp.Or(t[g], new(Amount))
@@ -27,13 +28,15 @@ func (t Tally) Add(g *Group, request Amount, pods int) {
 	}
 }
 
-// Groups returns them in the order in which they were made.
+// Groups returns the tally's groups in the order in which the fleet has made them, so that results do not depend on a
+// map's order.
 func (t Tally) Groups() []*Group {
 	return slices.SortedFunc(maps.Keys(t), func(a, b *Group) int { return a.id - b.id })
 }
 
-// NeedsOf returns a need for each group of a tally, and one for all of them together.
-// A group must also hold the pods of the groups within it.
+// NeedsOf returns a need for each group of a tally, and one for all of them together. A group must also hold the pods of
+// the groups within it. If pods ask for 3 CPUs in zone a, and others for 5 CPUs anywhere, then zone a needs 3 and the
+// whole cluster 8.
 func (f *Fleet) NeedsOf(t Tally) (needs []Need) {
 	parts := t.Groups()
 	wholes := parts
@@ -52,11 +55,14 @@ func (f *Fleet) NeedsOf(t Tally) (needs []Need) {
 	return needs
 }
 
-// withoutImplied drops each need that an earlier one of the same group covers.
+// withoutImplied returns the needs without each one that asks no more than an earlier need of the same group.
 func withoutImplied(needs []Need) (rest []Need) {
 	known := map[*Group][]Need{}
 	for _, n := range needs {
-		implies := func(other Need) bool { return other.Wanted.Covers(&n.Wanted) && (other.OutlastsOne || !n.OutlastsOne) }
+		implies := func(earlier Need) bool {
+			isAsStrict := earlier.OutlastsOne || !n.OutlastsOne
+			return isAsStrict && earlier.Wanted.Covers(&n.Wanted)
+		}
 		if !slices.ContainsFunc(known[n.Among], implies) {
 			known[n.Among] = append(known[n.Among], n)
 			rest = append(rest, n)

@@ -23,8 +23,9 @@ const (
 type search struct {
 	ledger       *Ledger
 	removalCosts []RemovalCost
-	// queues is the classes without the machines that stay, the last to go first. kept counts from the front.
+	// queues has, by class, the machines that the search may keep or give up. They are given up from the back.
 	queues [][]int
+	// kept says, by class, how many machines at the front of the queue are kept.
 	kept   []int
 	score  score
 	steps  int
@@ -32,34 +33,44 @@ type search struct {
 	random *rand.Rand
 }
 
+// A score is the price of the kept machines, and what it takes to give the others back. Lower is better.
 type score struct {
 	cost                 price.Hourly
 	interruptions, moves int
 }
 
+// byCost orders scores by cost, then by interruptions, and then by moves.
 func byCost(a, b score) int {
 	return cmp.Or(cmp.Compare(a.cost, b.cost), a.interruptions-b.interruptions, a.moves-b.moves)
 }
 
+// byInterruptions orders scores by interruptions, then by cost, and then by moves.
 func byInterruptions(a, b score) int { return cmp.Or(a.interruptions-b.interruptions, byCost(a, b)) }
 
-// Choose returns the set that interrupts least of those that are nearly the cheapest.
+// Choose returns the machines to keep. It searches for the cheapest set that meets the needs, and then for the set that
+// interrupts least among those that cost at most tolerance percent more. removalCosts has an entry for each machine.
 func (p *Problem) Choose(removalCosts []RemovalCost) Set {
 	s := p.newSearch(removalCosts)
 	s.cheapen(s.rounds)
-	limit := s.score.cost + s.score.cost*tolerance/100
-	// A second search spends the tolerance on fewer restarts. To it, all prices within the limit are equal.
 	if s.score.interruptions > 0 {
-		s.improve(s.rounds, func(taken []int) {
-			s.shed(taken, func(machine int) bool { return s.score.cost > limit || removalCosts[machine].Interruptions == 0 }, true)
-		}, func(a, b score) int {
-			return cmp.Or(cmp.Compare(max(a.cost, limit), max(b.cost, limit)), byInterruptions(a, b))
-		})
+		s.lessenInterruptions(s.score.cost + s.score.cost*tolerance/100)
 	}
 	return s.ledger.Kept
 }
 
-// Worth returns, for each machine that stays, how much cheaper the cheapest set would be if it could go.
+// lessenInterruptions searches on for a set that interrupts fewer pods, and costs no more than limit.
+func (s *search) lessenInterruptions(limit price.Hourly) {
+	// A machine whose removal interrupts pods is given up only to get back within the limit.
+	mayGo := func(machine int) bool { return s.score.cost > limit || s.removalCosts[machine].Interruptions == 0 }
+	// All prices within the limit count as equal, so that the interruptions decide.
+	compare := func(a, b score) int {
+		return cmp.Or(cmp.Compare(max(a.cost, limit), max(b.cost, limit)), byInterruptions(a, b))
+	}
+	s.improve(s.rounds, func(taken []int) { s.shed(taken, mayGo, true) }, compare)
+}
+
+// Worth returns, for each machine that must stay, how much cheaper the cheapest set would be if that machine could go. The
+// entries of all other machines are 0.
 func (p *Problem) Worth(removalCosts []RemovalCost) []price.Hourly {
 	s := p.newSearch(removalCosts)
 	s.cheapen(s.rounds)
@@ -71,13 +82,8 @@ func (p *Problem) Worth(removalCosts []RemovalCost) []price.Hourly {
 			continue
 		}
 		// The search goes on from where it has ended, with one machine of the class free to go.
-		freed := *s
-		freed.ledger = s.ledger.clone()
-		freed.queues = slices.Clone(s.queues)
-		freed.queues[c] = slices.Insert(slices.Clone(s.queues[c]), s.kept[c], staying[0])
-		freed.kept = slices.Clone(s.kept)
-		freed.kept[c]++
-		// All classes together get the steps of one search.
+		freed := s.withFreed(c, staying[0])
+		// All classes together get the steps of one search, so each starts with all but its share used up.
 		freed.steps = stepsAtMost - stepsAtMost/len(s.ledger.classes)
 		freed.cheapen(roundsAtLeast)
 		for _, i := range staying {
@@ -88,7 +94,18 @@ func (p *Problem) Worth(removalCosts []RemovalCost) []price.Hourly {
 	return worth
 }
 
-// newSearch starts from all machines that can be had.
+// withFreed returns a copy of the search in which a machine that had to stay is the next of its class to go.
+func (s *search) withFreed(class, machine int) search {
+	freed := *s
+	freed.ledger = s.ledger.clone()
+	freed.queues = slices.Clone(s.queues)
+	freed.queues[class] = slices.Insert(slices.Clone(s.queues[class]), s.kept[class], machine)
+	freed.kept = slices.Clone(s.kept)
+	freed.kept[class]++
+	return freed
+}
+
+// newSearch returns a search that starts with every machine kept, except those that count as gone.
 func (p *Problem) newSearch(removalCosts []RemovalCost) *search {
 	all := make(Set, len(removalCosts))
 	for i, removalCost := range removalCosts {
@@ -99,48 +116,61 @@ func (p *Problem) newSearch(removalCosts []RemovalCost) *search {
 	s.rounds = roundsAtLeast
 	for _, class := range s.ledger.classes {
 		queue := slices.DeleteFunc(slices.Clone(class), func(i int) bool { return removalCosts[i].Stays || removalCosts[i].IsGone })
+		// The order is reversed, since machines are given up from the back of the queue.
 		slices.SortStableFunc(queue, func(a, b int) int { return s.compareRemovalCosts(b, a) })
 		s.queues = append(s.queues, queue)
 		s.kept = append(s.kept, len(queue))
+		// A larger problem gets more rounds.
 		s.rounds += 2 * len(queue)
 	}
 	return s
 }
 
-// compareRemovalCosts puts the machine first that should go first. Of equal ones, that is
-// the one that the scheduler fills last, and which rollouts would therefore empty too.
+// compareRemovalCosts is negative if machine a should be given up before machine b: it has fewer interruptions, or else
+// fewer moves. Of equal machines, the one that the scheduler fills last goes first, since rollouts would empty that one
+// too.
 func (s *search) compareRemovalCosts(a, b int) int {
 	ofA, ofB := &s.removalCosts[a], &s.removalCosts[b]
 	return cmp.Or(ofA.Interruptions-ofB.Interruptions, ofA.Moves-ofB.Moves, ofB.Order.Compare(ofA.Order), a-b)
 }
 
-// resize keeps so many machines of a class.
+// resize gives up or takes back machines of a class until the first kept of its queue are kept, and updates the ledger and
+// the score.
 func (s *search) resize(class, kept int) {
 	queue := s.queues[class]
-	times := 1
+	// sign is +1 if machines are taken back, which adds their price and saves their moves, and -1 if they are given up.
+	sign := 1
 	if kept < s.kept[class] {
-		times = -1
+		sign = -1
 	}
 	for _, i := range queue[min(kept, s.kept[class]):max(kept, s.kept[class])] {
-		s.ledger.Keep(i, times > 0)
-		s.score.cost += price.Hourly(times) * s.ledger.machines[i].Price
-		s.score.interruptions -= times * s.removalCosts[i].Interruptions
-		s.score.moves -= times * s.removalCosts[i].Moves
+		s.ledger.Keep(i, sign > 0)
+		s.score.cost += price.Hourly(sign) * s.ledger.machines[i].Price
+		s.score.interruptions -= sign * s.removalCosts[i].Interruptions
+		s.score.moves -= sign * s.removalCosts[i].Moves
 	}
 	s.kept[class] = kept
 }
 
+// cheapen searches for the cheapest set. It gives up machines greedily, and then tries to improve on that for up to the
+// given number of rounds.
 func (s *search) cheapen(rounds int) {
 	// A machine that costs nothing is not worth a move.
 	isWorthIt := func(machine int) bool {
 		return s.ledger.machines[machine].Price > 0 || s.removalCosts[machine].Moves == 0
 	}
 	s.shed(nil, isWorthIt, false)
-	s.improve(rounds, func(taken []int) { s.shed(taken, isWorthIt, s.random.IntN(2) == 0) }, byCost)
+	s.improve(rounds, func(taken []int) {
+		// Half of the rounds choose partly by chance, to find sets that the greedy choice never would.
+		byChance := s.random.IntN(2) == 0
+		s.shed(taken, isWorthIt, byChance)
+	}, byCost)
 }
 
-// improve takes a few machines back, has shed give up others, and keeps the result unless it is worse.
+// improve is a local search, of up to the given number of rounds. Each round takes a few random machines back, and calls
+// shed with their classes to give up others. The round is undone if compare finds the new score to be worse.
 func (s *search) improve(rounds int, shed func(taken []int), compare func(a, b score) int) {
+	// The next call gets a full allowance of steps.
 	defer func() { s.steps = 0 }()
 	for ; rounds > 0 && s.steps < stepsAtMost; rounds-- {
 		before := slices.Clone(s.kept)
@@ -152,6 +182,7 @@ func (s *search) improve(rounds int, shed func(taken []int), compare func(a, b s
 				taken = append(taken, class)
 			}
 		}
+		// Every machine is kept, so there is nothing to trade.
 		if len(taken) == 0 {
 			return
 		}
@@ -164,12 +195,13 @@ func (s *search) improve(rounds int, shed func(taken []int), compare func(a, b s
 	}
 }
 
-// anyClassWithMore draws a class that has a machine to take back.
+// anyClassWithMore picks a random class among those that have a machine to take back. found is false if no class has one.
 func (s *search) anyClassWithMore() (class int, found bool) {
 	var seen int
 	for c, queue := range s.queues {
 		if s.kept[c] < len(queue) {
-			// Each of those seen so far is equally likely to be the one.
+			// This is reservoir sampling: the nth such class replaces the choice with a chance of 1 in n, so all are
+			// equally likely.
 			seen++
 			if s.random.IntN(seen) == 0 {
 				class = c
@@ -179,48 +211,60 @@ func (s *search) anyClassWithMore() (class int, found bool) {
 	return class, seen > 0
 }
 
-// shed gives up machines while any can be spared. Those of the classes that were just taken come last,
-// or it would only undo that.
+// shed gives up one machine after another, the one with the highest valueOfGoing first, until none that passes mayGo can
+// be spared. The classes in taken have just had a machine taken back. They come last, or shed would only undo that. If
+// byChance is set, each value is scaled by a random factor.
 func (s *search) shed(taken []int, mayGo func(machine int) bool, byChance bool) {
+	nextToGo := func(class int) int { return s.queues[class][s.kept[class]-1] }
 	for {
-		best, bestValue := -1, 0.0
-		last := func(class int) int { return s.queues[class][s.kept[class]-1] }
+		bestClass := -1
+		var bestValue float64
 		for class := range s.queues {
 			s.steps++
-			if s.kept[class] == 0 || !mayGo(last(class)) || !s.ledger.CanSpare(last(class)) {
+			if s.kept[class] == 0 {
 				continue
 			}
-			value := s.valueOfGoing(last(class))
+			machine := nextToGo(class)
+			if !mayGo(machine) || !s.ledger.CanSpare(machine) {
+				continue
+			}
+			value := s.valueOfGoing(machine)
 			if byChance {
 				value *= s.random.Float64()
 			}
 			if slices.Contains(taken, class) {
-				// This is below every other class's value, and keeps the order among the taken ones.
+				// A negative value is below every other class's. The order among the taken classes is kept: 1 becomes
+				// -0.5, and 3 becomes -0.25.
 				value = -1 / (1 + value)
 			}
-			if best < 0 || cmp.Or(cmp.Compare(bestValue, value), s.compareRemovalCosts(last(class), last(best))) < 0 {
-				best, bestValue = class, value
+			// The higher value wins, and then the machine that is easier to give back.
+			isBest := bestClass < 0 || cmp.Or(cmp.Compare(bestValue, value), s.compareRemovalCosts(machine, nextToGo(bestClass))) < 0
+			if isBest {
+				bestClass = class
+				bestValue = value
 			}
 		}
-		if best < 0 {
+		if bestClass < 0 {
 			return
 		}
-		s.resize(best, s.kept[best]-1)
+		s.resize(bestClass, s.kept[bestClass]-1)
 	}
 }
 
-// valueOfGoing is a machine's price for the share of the spare room that would go with it. What is
-// scarce weighs most, so a cluster that is short of memory keeps the machines whose memory is cheap.
+// valueOfGoing rates the giving up of a machine that can be spared: its price, divided by the largest share of any spare
+// resource that would go with it. A machine that costs 6, and has a quarter of the spare CPU and half of the spare memory,
+// rates 12. So what is scarce weighs most, and a cluster that is short of memory keeps the machines whose memory is cheap.
 func (s *search) valueOfGoing(machine int) float64 {
 	l := s.ledger
 	var tightest float64
 	for _, n := range l.needsOf[machine] {
-		for at, has := range &l.machines[machine].Room {
-			if has > 0 && l.needs[n].Wanted[at] > 0 {
-				tightest = max(tightest, float64(has)/float64(l.spare[n][at]))
+		for resource, has := range &l.machines[machine].Room {
+			if has > 0 && l.needs[n].Wanted[resource] > 0 {
+				tightest = max(tightest, float64(has)/float64(l.spare[n][resource]))
 			}
 		}
 	}
+	// A machine that has nothing that is needed gets a very high value, and not a division by zero.
 	const leastShare = 1e-12
 	return float64(l.machines[machine].Price) / max(tightest, leastShare)
 }
