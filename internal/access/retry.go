@@ -34,7 +34,8 @@ func (r Retrier) Do(ctx context.Context, request func() error) error {
 
 // Repeat calls step until it is done. The pause is shortest after a step that has changed something.
 func (r Retrier) Repeat(ctx context.Context, step func() (changed, done bool, _ error)) error {
-	pause, lastSuccess := shortestPause, time.Now()
+	pause := shortestPause
+	lastSuccess := time.Now()
 	for ctx.Err() == nil {
 		changed, done, err := step()
 		switch {

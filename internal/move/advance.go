@@ -15,44 +15,6 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Result is what has become of a move. The values are metric labels, and so part of the API.
-type Result string
-
-// The values of Result.
-const (
-	Begun Result = "begun"
-	// Resumed is a move that another process, or an earlier run, began.
-	Resumed Result = "resumed"
-	// Waiting is an open move that has a new cause to wait for.
-	Waiting  Result = "waiting"
-	Finished Result = "finished"
-	Undone   Result = "undone"
-	// EndedElsewhere is a move whose pod someone else has evicted, deleted or handed back.
-	EndedElsewhere Result = "ended_elsewhere"
-	// LeftOpen is a move that can be neither finished nor undone for now. The next run, or the scheduler, ends it.
-	LeftOpen Result = "left_open"
-	// Denied is a move that a policy or a webhook has not let begin.
-	Denied Result = "refused"
-	// Failed is a restart whose new pod has not proved itself. The old one is gone by then.
-	Failed Result = "failed"
-	// Unwatched is a restart that was stopped after its eviction. Its controller carries on.
-	Unwatched Result = "unwatched"
-)
-
-// Progress is how far a move has come.
-type Progress struct {
-	// Result is empty while the move is open.
-	Result Result
-	// IsPlaced is whether the new pod has its node.
-	IsPlaced bool
-	// Why is set for Undone and Failed, and for an open move that waits for something known. For Denied, it is the error.
-	Why string
-	// The rest is set for Finished. Ready and Wanted count the workload's pods just before
-	// the eviction, the old one included.
-	Evicted, Replacement *v1.Pod
-	Ready, Wanted        int
-}
-
 // A Guard holds the settings and the checks that the caller of Advance provides.
 type Guard struct {
 	*Memory
@@ -80,6 +42,7 @@ const (
 func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Guard) (Progress, error) {
 	s, err := c.look(ctx, pod, guard.Memory)
 	if s == nil || err != nil {
+		// The move is over, or the API server is down. Neither counts as a failing step.
 		guard.failingSince = time.Time{}
 		// If the answer to our last write was lost, that write may be what has ended the move.
 		progress := guard.unanswered
@@ -88,47 +51,59 @@ func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Gua
 	}
 	progress, err := c.step(ctx, s, guard)
 	guard.unanswered = Progress{}
-	// A write that was turned down as stale has certainly not been made. After any other error it may have been.
-	if err != nil && !access.IsStale(err) {
-		guard.unanswered = progress
-	}
 	if err == nil {
 		guard.failingSince = time.Time{}
 		return progress, nil
 	}
+	// A write that was turned down as stale has certainly not been made. After any other error it may have been.
+	if !access.IsStale(err) {
+		guard.unanswered = progress
+	}
+	return c.afterFailedStep(ctx, s, err, guard), nil
+}
+
+// afterFailedStep decides what becomes of a move, by how long its steps have been failing.
+func (c Client) afterFailedStep(ctx context.Context, s *status, err error, guard Guard) Progress {
 	guard.failingSince = cmp.Or(guard.failingSince, time.Now())
+	// The text follows the word "because".
 	why := "of an error in " + err.Error()
 	if guard.hasFailedFor(undoAfter) {
-		if progress, err := c.undo(ctx, s, why, &Failure{}); err == nil {
-			return progress, nil
+		progress, undoErr := c.undo(ctx, s, why, &Failure{})
+		if undoErr == nil {
+			return progress
 		}
 	}
 	switch {
 	case guard.hasFailedFor(leaveOpenAfter):
-		return Progress{Result: LeftOpen, Why: why}, nil
+		return Progress{Result: LeftOpen, Why: why}
 	case access.IsStale(err) && !guard.hasFailedFor(skipSlotsAfter):
 		// Most likely the pod has just changed, and the next look shows how.
-		return Progress{}, nil
+		return Progress{}
 	}
-	return Progress{IsPlaced: true, Why: err.Error()}, nil
+	// IsPlaced lets the caller begin its next move meanwhile.
+	return Progress{IsPlaced: true, Why: err.Error()}
 }
 
 func (m *Memory) hasFailedFor(limit time.Duration) bool {
 	return !m.failingSince.IsZero() && time.Since(m.failingSince) > limit
 }
 
-// step returns what it has done. With an error, that is what it has tried to do.
+// step takes the step that the cluster's state calls for, unless the guard or the watch of the new pod speaks
+// against it. With an error, the Progress is what the step would have achieved.
 func (c Client) step(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	now := time.Now()
 	next, why := s.next(now)
 	isSteady := guard.watch(s.replacement(), now)
-	isOnTrial := !guard.seenReady.IsZero() && now.Sub(guard.seenReady) < guard.MinReady && !s.isOvertaken() && !s.wasAiling()
+	wasSeenReady := !guard.seenReady.IsZero()
+	// After a rollout has begun, or if the old pod serves nobody, the new pod has nothing to prove.
+	needsProof := !s.isOvertaken() && !s.wasAiling()
+	isOnTrial := needsProof && wasSeenReady && now.Sub(guard.seenReady) < guard.MinReady
 	switch {
 	case guard.CallOff != "" && s.canBeUndone():
 		return c.undo(ctx, s, guard.CallOff, nil)
 	case next == undo || next == undoForTarget:
-		neverReady := next == undoForTarget && guard.seenReady.IsZero() && s.isStandingBy()
-		// The node is not to blame for a pod that runs there.
+		// A pod that runs well but never turns ready probably waits for a lease. Its node is not to blame.
+		neverReady := next == undoForTarget && !wasSeenReady && s.isStandingBy()
 		return c.undo(ctx, s, why, &Failure{OnTarget: next == undoForTarget && !neverReady, NeverReady: neverReady})
 	case !isSteady && s.canBeUndone() && !s.wasAiling():
 		return c.undo(ctx, s, "the new pod did not stay ready", &Failure{OnTarget: true})
@@ -152,18 +127,20 @@ func (c Client) Abort(ctx context.Context, pod types.NamespacedName, why string)
 	return c.undo(ctx, s, why, nil)
 }
 
+// finish makes the last checks of a move whose new pod is available, and then evicts the old pod.
 func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	// A pod still looks ready for a while after its node has died, so the node must show life before a serving pod goes.
 	if replacement := s.replacement(); replacement != nil && podutil.IsPodReady(s.pod) {
 		node := replacement.Spec.NodeName
-		switch heard, err := c.pulseOf(ctx, node, guard.Memory); {
+		heard, err := c.pulseOf(ctx, node, guard.Memory)
+		switch {
 		case err != nil:
 			return Progress{}, err
 		case heard == silent && time.Now().After(s.Deadline):
 			return c.undo(ctx, s, wordSilence(node), &Failure{OnTarget: true})
 		case heard == silent:
 			return Progress{IsPlaced: true, Why: wordSilence(node)}, nil
-		case heard == recent && s.restsOn(node):
+		case heard == recent && s.isReadyOnlyOn(node):
 			// It may have died since its last renewal, so the eviction follows the next.
 			return Progress{IsPlaced: true, Why: "no other node has a ready pod, so " + node + " must renew its lease first"}, nil
 		}
@@ -179,31 +156,41 @@ func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, e
 		}
 	}
 	// A missing note on another pod is no reason to give up a move that has come this far.
-	if err := c.annotate(ctx, s, guard.SlotsOf); err != nil && !access.IsDenied(err) && !guard.hasFailedFor(skipSlotsAfter) {
+	err := c.annotate(ctx, s, guard.SlotsOf)
+	if err != nil && !access.IsDenied(err) && !guard.hasFailedFor(skipSlotsAfter) {
 		return Progress{}, err
 	}
+	return c.evictOrUndo(ctx, s)
+}
+
+// evictOrUndo evicts the old pod. It waits for a disruption budget until the deadline, and undoes the move if the eviction is denied.
+func (c Client) evictOrUndo(ctx context.Context, s *status) (Progress, error) {
 	err := c.evictReplaced(ctx, s)
 	isOverBudget := apierrors.IsTooManyRequests(err)
+	isBlocked := isOverBudget || access.IsDenied(err)
 	switch {
-	case (isOverBudget || access.IsDenied(err)) && s.isSurplus():
+	case isBlocked && s.isSurplus():
 		// The budget may never allow it again. A ReplicaSet drops its surplus without asking.
 		const why = "its Deployment has changed, and may now remove the pod itself"
 		return Progress{Result: Undone, Why: why}, c.handBack(ctx, s, why, nil)
-	case access.IsDenied(err) || isOverBudget && time.Now().After(s.Deadline):
-		return c.undo(ctx, s, "of an error in "+err.Error(), &Failure{})
-	case isOverBudget:
+	case isOverBudget && !time.Now().After(s.Deadline):
 		return Progress{IsPlaced: true, Why: err.Error()}, nil
+	case isBlocked:
+		return c.undo(ctx, s, "of an error in "+err.Error(), &Failure{})
 	}
 	ready, wanted := s.ready()
 	return Progress{Result: Finished, Evicted: s.pod, Replacement: s.replacement(), Ready: ready, Wanted: wanted}, err
 }
 
-// undo leaves the move open if it cannot be undone. failure is nil if nothing has gone wrong.
+// undo hands the old pod back to its ReplicaSet. It leaves the move open if that is unsafe, or is denied.
+// failure is nil if the move is called off although nothing has gone wrong.
 func (c Client) undo(ctx context.Context, s *status, why string, failure *Failure) (Progress, error) {
-	if s.canBeUndone() {
-		if err := c.handBack(ctx, s, why, failure); !access.IsDenied(err) {
-			return Progress{Result: Undone, Why: why}, err
-		}
+	if !s.canBeUndone() {
+		return Progress{Result: LeftOpen, Why: why}, nil
 	}
-	return Progress{Result: LeftOpen, Why: why}, nil
+	err := c.handBack(ctx, s, why, failure)
+	if access.IsDenied(err) {
+		return Progress{Result: LeftOpen, Why: why}, nil
+	}
+	return Progress{Result: Undone, Why: why}, err
 }

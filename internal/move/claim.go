@@ -37,12 +37,13 @@ func IsRestarting(pod *v1.Pod, now time.Time) bool {
 	if pod.DeletionTimestamp == nil {
 		return IsClaimed(pod, now)
 	}
+	// A pod that is stuck in termination must not hold other restarts back for ever.
 	return metav1.HasAnnotation(pod.ObjectMeta, ClaimAnnotation) && now.Sub(pod.DeletionTimestamp.Time) < StartLimit
 }
 
 // Claim begins a restart, unless the pod has changed since it was read.
 func (c Client) Claim(ctx context.Context, pod *v1.Pod, to string) error {
-	// The answer to the last try may have been lost.
+	// The answer to the last try may have been lost. That claim will do, if enough of its time is left.
 	if IsClaimed(pod, time.Now().Add(2*claimMargin)) && pod.Annotations[RoomAnnotation] == to {
 		return nil
 	}

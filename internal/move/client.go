@@ -70,7 +70,7 @@ func (c Client) Begin(ctx context.Context, pod *v1.Pod, d *appsv1.Deployment, si
 	return nil
 }
 
-// look reads all that bears on a pod's move. It returns nil if the move is over.
+// look reads a marked pod, its Deployment, its ReplicaSet and their other pods. It returns nil if the move is over.
 func (c Client) look(ctx context.Context, name types.NamespacedName, memory *Memory) (*status, error) {
 	pod, err := orNil(c.CoreV1().Pods(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{}))
 	if pod == nil || !placement.IsMarked(pod) || pod.DeletionTimestamp != nil {
@@ -105,10 +105,11 @@ var ErrEdited = errors.New("someone has edited the mark")
 // Read is placement.ReadMark, with an error that says what to do.
 func Read(pod *v1.Pod) (placement.Mark, error) {
 	m, err := placement.ReadMark(pod)
-	switch owner := metav1.GetControllerOfNoCopy(pod); {
-	case err == nil:
+	if err == nil {
 		return m, nil
-	case owner != nil && owner.Kind != "Deployment":
+	}
+	// A move hands its pod to the Deployment. A pod with another owner only has a stray mark.
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind != "Deployment" {
 		return m, fmt.Errorf("%w of the pod %s/%s: %w; it is not being moved, so remove the mark: kubectl patch pod %[3]s -n %[2]s -p '%[5]s'",
 			ErrEdited, pod.Namespace, pod.Name, err, Erasure)
 	}
@@ -116,13 +117,14 @@ func Read(pod *v1.Pod) (placement.Mark, error) {
 		ErrEdited, pod.Namespace, pod.Name, err)
 }
 
-// annotate writes the slots from slotsOf to the ReplicaSet's pods, and names the old pod on a new one
-// that another scheduler has placed. It must run before the eviction: once the marked pod is
-// gone, nothing would tell a restarted process that this is still to do.
+// annotate renumbers the deletion costs of the ReplicaSet's pods, so that a scale-down keeps their zones. It also
+// notes on the new pod which pod it replaces, since only SpreadPack's scheduler does that by itself. It must run
+// before the eviction: once the marked pod is gone, nothing would tell a restarted process that this is still to do.
 func (c Client) annotate(ctx context.Context, s *status, slotsOf func([]*v1.Pod) map[*v1.Pod]placement.Slot) error {
 	if s.isOvertaken() {
 		return nil
 	}
+	// A cost in the template is the user's own choice, and stays.
 	var slots map[*v1.Pod]placement.Slot
 	if !metav1.HasAnnotation(s.replicaSet.Spec.Template.ObjectMeta, v1.PodDeletionCost) {
 		slots = slotsOf(s.siblings())
@@ -156,8 +158,12 @@ func (c Client) evictReplaced(ctx context.Context, s *status) error {
 // failed, that is noted on the pod, which keeps it from being tried again soon.
 func (c Client) handBack(ctx context.Context, s *status, why string, failure *Failure) error {
 	// Give the new pod the lowest cost, or the ReplicaSet might delete another ready pod and lose a zone.
-	if spare := s.replacement(); spare != nil && !slices.ContainsFunc(s.siblings(), func(pod *v1.Pod) bool { return pod != spare && !podutil.IsPodReady(pod) }) {
-		if err := c.setAnnotations(ctx, spare, map[string]string{v1.PodDeletionCost: strconv.Itoa(math.MinInt32)}); err != nil && !access.IsDenied(err) {
+	// While another pod is not ready, the ReplicaSet deletes that one whatever the costs are.
+	spare := s.replacement()
+	isAnotherUnready := slices.ContainsFunc(s.siblings(), func(pod *v1.Pod) bool { return pod != spare && !podutil.IsPodReady(pod) })
+	if spare != nil && !isAnotherUnready {
+		err := c.setAnnotations(ctx, spare, map[string]string{v1.PodDeletionCost: strconv.Itoa(math.MinInt32)})
+		if err != nil && !access.IsDenied(err) {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ type Debt struct {
 	IsBuiltIn bool `json:"builtIn,omitempty"`
 }
 
-// DebtsOf returns a node's. Whoever opens the node again has ended its drain, and with it the debts.
+// DebtsOf returns the debts that are noted on a node. A node that has been uncordoned has none, since that ends its drain.
 func DebtsOf(node *v1.Node) (debts []Debt, _ error) {
 	text, found := node.Annotations[DebtsAnnotation]
 	if !found || !node.Spec.Unschedulable {
@@ -47,6 +47,7 @@ func (c Client) SetDebts(ctx context.Context, node string, debts []Debt) error {
 	return c.patchNode(ctx, node, debts, nil, nil)
 }
 
+// patchNode sets some fields of a node's spec, and its debts. With no debts, it removes their annotation.
 func (c Client) patchNode(ctx context.Context, node string, debts []Debt, spec map[string]bool, dryRun []string) error {
 	var patch struct {
 		Metadata struct {

@@ -47,7 +47,9 @@ func HandOver(pod *v1.Pod, d *appsv1.Deployment, siblings []*v1.Pod, spec Spec, 
 	if spec.AnyNodeWillDo {
 		m.Drain = drainMarkOf(m, siblings)
 	}
+	// Failed pods of earlier moves stay around, and must not count against this move.
 	m.Failed = len(failedReplacements(m, pod, siblings))
+	// The deadline allows for the new pod to turn ready, and then to stay ready for long enough.
 	toStart := StartLimit
 	if deploymentutil.HasProgressDeadline(d) {
 		toStart = time.Duration(*d.Spec.ProgressDeadlineSeconds) * time.Second
@@ -58,12 +60,15 @@ func HandOver(pod *v1.Pod, d *appsv1.Deployment, siblings []*v1.Pod, spec Spec, 
 	m.Count = countOnTarget(m, siblings)
 
 	marked := withController(pod, "Deployment", d.Name, d.UID)
+	// Without this label the ReplicaSet's selector no longer matches, but those of Services still do.
 	delete(marked.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	metav1.SetMetaDataLabel(&marked.ObjectMeta, placement.MarkLabel, "true")
 	metav1.SetMetaDataAnnotation(&marked.ObjectMeta, placement.MarkAnnotation, encode(m))
 	return marked
 }
 
+// drainMarkOf records what a drain needs to recognise the new pod under any scheduler: the newest creation time
+// so far, and the pods that have that time, since it is exact only to a second. It also counts the unready pods.
 func drainMarkOf(m placement.Mark, pods []*v1.Pod) *placement.DrainMark {
 	d := &placement.DrainMark{}
 	for _, pod := range pods {
@@ -106,7 +111,8 @@ func countOnTarget(m placement.Mark, pods []*v1.Pod) (count int) {
 	return count
 }
 
-// replaces reports whether a pod was started in place of old, which has the mark.
+// replaces reports whether a pod was started in place of old, which has the mark. SpreadPack's scheduler says so
+// in an annotation. A drain works under any scheduler, so there it is any pod that the ReplicaSet has created since.
 func replaces(m placement.Mark, pod, old *v1.Pod) bool {
 	if m.Drain == nil {
 		return pod.Annotations[placement.ReplacesAnnotation] == old.Name

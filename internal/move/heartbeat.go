@@ -17,16 +17,23 @@ import (
 type pulse int
 
 const (
-	// silent has missed a renewal, and recent has not.
+	// A silent node has missed a renewal.
 	silent pulse = iota
+	// A recent node has renewed in time, but may have died since.
 	recent
-	// justRenewed has done so since the last look, or has no lease to go by.
+	// A node that has justRenewed has done so since the last look, or has no lease to go by.
 	justRenewed
 )
 
-// A heartbeat is a lease's last renewal by the node's clock. By ours, it has when we read that, and when we last saw it change.
-type heartbeat struct{ at, read, changed time.Time }
+// A heartbeat is what is known of a node's lease.
+type heartbeat struct {
+	// at is the last renewal, by the node's clock.
+	at time.Time
+	// read is when we read the lease, and changed is when we last saw it change. Both go by our clock.
+	read, changed time.Time
+}
 
+// pulseOf reads a node's lease, and compares it with the last reading.
 func (c Client) pulseOf(ctx context.Context, node string, memory *Memory) (pulse, error) {
 	// Whoever plans moves may list leases, but perhaps not get them.
 	leases, err := c.CoordinationV1().Leases(v1.NamespaceNodeLease).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", node).String()})
@@ -42,22 +49,28 @@ func (c Client) pulseOf(ctx context.Context, node string, memory *Memory) (pulse
 	return memory.hear(node, heartbeat{at: lease.RenewTime.Time, read: time.Now()}, limit), nil
 }
 
-// hear goes by the renewals that it has seen happen, so a node whose clock is off only takes longer to be heard.
+// hear records a reading of a node's lease, and judges the node. limit is the longest time between two renewals.
+// A renewal that we have seen happen always counts, so a node whose clock is off only takes longer to be heard.
 func (m *Memory) hear(node string, beat heartbeat, limit time.Duration) pulse {
 	last, isKnown := m.heartbeats[node]
 	if m.heartbeats == nil {
 		m.heartbeats = map[string]heartbeat{}
 	}
+	// If the last reading is old, the change may be old too, and shows nothing.
 	hasChanged := isKnown && !beat.at.Equal(last.at) && beat.read.Sub(last.read) < limit
 	beat.changed = last.changed
 	if hasChanged {
 		beat.changed = beat.read
 	}
 	m.heartbeats[node] = beat
-	switch age := beat.read.Sub(beat.at); {
+	// A renewal that lies in the future shows only that the node's clock is ahead.
+	age := beat.read.Sub(beat.at)
+	isStampedLately := -time.Second < age && age < limit
+	wasSeenLately := beat.read.Sub(beat.changed) < limit
+	switch {
 	case hasChanged:
 		return justRenewed
-	case -time.Second < age && age < limit, beat.read.Sub(beat.changed) < limit:
+	case isStampedLately || wasSeenLately:
 		return recent
 	}
 	return silent
@@ -67,7 +80,7 @@ func wordSilence(node string) string {
 	return "the node " + node + " has not renewed its lease in time"
 }
 
-// silenceAmong says so if a ready pod's node is silent, and else returns "".
+// silenceAmong returns a message if one of the ready pods is on a silent node, and otherwise "".
 func (c Client) silenceAmong(ctx context.Context, pods []*v1.Pod, memory *Memory) (string, error) {
 	nodes := sets.New[string]()
 	for _, pod := range pods {

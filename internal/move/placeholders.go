@@ -13,7 +13,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Placeholders lists those of a namespace, or of all.
+// Placeholders lists the placeholder pods of a namespace, or of all namespaces.
 func (c Client) Placeholders(ctx context.Context, namespace string) ([]*v1.Pod, error) {
 	pods, err := c.ListPods(ctx, namespace, metav1.ListOptions{LabelSelector: placement.PlaceholderLabel})
 	return slices.DeleteFunc(pods, func(pod *v1.Pod) bool { return !placement.IsPlaceholder(pod) }), err
@@ -37,7 +37,7 @@ func (c Client) ClearFor(ctx context.Context, target *v1.Node) error {
 	if err != nil {
 		return err
 	}
-	// Those that wait go first, or they would take the room that the others leave.
+	// Pending placeholders that fit the target go first, or they would take the room that the others leave.
 	waiting := slices.DeleteFunc(slices.Clone(all), func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" || !placement.ReachOf(pod).Admits(target) })
 	there := slices.DeleteFunc(all, func(pod *v1.Pod) bool { return pod.Spec.NodeName != target.Name })
 	return c.Dismiss(ctx, slices.Concat(waiting, there)...)

@@ -17,13 +17,13 @@ import (
 type Memory struct {
 	// readySince is when the new pod turned ready by its kubelet's clock, and seenReady by ours.
 	readySince, seenReady time.Time
-	// onTrial is the pod that those are about. It stays the move's new pod, whatever other pods its workload gets.
+	// onTrial is the pod that those two times belong to. It stays the move's new pod, whatever other pods its workload gets.
 	onTrial types.UID
 	// heartbeats is by node.
 	heartbeats map[string]heartbeat
 	// failingSince is when the move's next step began to fail. It is zero after a success.
 	failingSince time.Time
-	// unanswered is how the move ends if the last of those tries has reached the server after all.
+	// unanswered is how the move ends if the last failed write has reached the server after all.
 	unanswered Progress
 	// restart is nil until a restart's eviction has been tried.
 	restart *restart
@@ -39,11 +39,13 @@ func (m *Memory) watch(pod *v1.Pod, now time.Time) (isSteady bool) {
 	if isReady {
 		since = podutil.GetPodReadyCondition(pod.Status).LastTransitionTime.Time
 	}
+	// Another pod starts its proof from the beginning.
 	if pod == nil || pod.UID != m.onTrial {
 		m.seenReady = time.Time{}
 	}
 	switch {
 	case !m.seenReady.IsZero():
+		// A pod that was unready between two looks has a later transition time.
 		return isReady && since.Equal(m.readySince)
 	case isReady:
 		m.onTrial = pod.UID
@@ -101,8 +103,8 @@ func whyUnschedulable(pod *v1.Pod) string {
 	return ""
 }
 
-// likeliest returns the one of some new pods that a move is about: the one on trial, else one that is
-// ready, else one that has a node. A scale-up at the same time makes pods that cannot be told from it.
+// likeliest picks a move's new pod, where a scale-up at the same time has made several that look alike.
+// It prefers the pod that is already being watched, then a ready pod, and then a pod that has a node.
 func likeliest(pods []*v1.Pod, onTrial types.UID) *v1.Pod {
 	for _, is := range []func(*v1.Pod) bool{
 		func(pod *v1.Pod) bool { return pod.UID == onTrial },

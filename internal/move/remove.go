@@ -19,10 +19,12 @@ func (c Client) TryEvict(ctx context.Context, pod *v1.Pod) error {
 	if current == nil {
 		return err
 	}
-	if err := c.evict(ctx, current, metav1.DryRunAll); !apierrors.IsTooManyRequests(err) && !apierrors.IsConflict(err) {
-		return err
+	err = c.evict(ctx, current, metav1.DryRunAll)
+	// A conflict means only that the pod has changed since the line above read it.
+	if apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // DeleteDead deletes a pod whose node is down, as Kubernetes would after five minutes. An eviction

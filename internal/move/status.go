@@ -26,7 +26,7 @@ type status struct {
 	replicaSet *appsv1.ReplicaSet
 	// pods is the pods that the Deployment's selector matches.
 	pods []*v1.Pod
-	// onTrial is the new pod that has been watched so far, if any.
+	// onTrial is the UID of the new pod that has been watched so far, if any.
 	onTrial types.UID
 }
 
@@ -62,10 +62,12 @@ func (s *status) next(now time.Time) (_ step, why string) {
 	isPlaced := len(siblings) >= wanted && !slices.ContainsFunc(s.awaited(), func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
 	hasArrived := s.hasArrived(isPlaced)
 	crash := s.crash()
+	// If the old pod serves nobody, a new pod that crashes is no worse.
+	isGoodEnough := crash == "" || s.wasAiling()
 	trouble := s.trouble(len(siblings) < wanted)
 	switch {
 	// Success comes first, so that a move which is complete is not undone merely for being late.
-	case (crash == "" || s.wasAiling()) && hasArrived && s.isAvailableWithout(now):
+	case isGoodEnough && hasArrived && s.isAvailableWithout(now):
 		return finish, ""
 	// Every failure below ends in an undo, which would now cost the Deployment another pod.
 	case !s.canBeUndone():
@@ -89,20 +91,23 @@ func (s *status) next(now time.Time) (_ step, why string) {
 	return awaitNode, ""
 }
 
-// awaited returns the pods that must have a node before the move can end.
+// awaited returns the pods that must have a node before the move can end. For a drain that is only the
+// new pod, and otherwise it is all pods of the ReplicaSet.
 func (s *status) awaited() []*v1.Pod {
 	replacement := s.replacement()
 	return slices.DeleteFunc(s.siblings(), func(pod *v1.Pod) bool { return s.Drain != nil && pod != replacement })
 }
 
-// hasArrived reports whether the new pod is where the move wants it. A drain has no use for a
-// new pod once the ReplicaSet has enough without one.
+// hasArrived reports whether the new pod is where the move wants it: on the target, or for a drain on any
+// other node. isPlaced is whether the ReplicaSet has all its pods, and the awaited ones have nodes.
 func (s *status) hasArrived(isPlaced bool) bool {
 	if s.Drain == nil {
+		// Count is how many pods the ReplicaSet had on the target when the move began.
 		return countOnTarget(s.Mark, s.siblings()) > s.Count
 	}
 	replacement := s.replacement()
 	if replacement == nil {
+		// After a scale-down, the ReplicaSet may have enough pods without a new one.
 		return isPlaced
 	}
 	return replacement.Spec.NodeName != "" && replacement.Spec.NodeName != s.pod.Spec.NodeName
@@ -126,6 +131,7 @@ func (s *status) crash() string {
 	return ""
 }
 
+// snag returns what keeps the new pod from starting, in its kubelet's words, or "".
 func (s *status) snag() string {
 	if replacement := s.replacement(); replacement != nil {
 		return snag(replacement)
@@ -133,9 +139,12 @@ func (s *status) snag() string {
 	return ""
 }
 
-// isOvertaken reports whether the pod's ReplicaSet is gone, or no longer current.
+// isOvertaken reports whether the pod's ReplicaSet is gone, or a rollout has replaced its template.
 func (s *status) isOvertaken() bool {
-	return s.replicaSet == nil || s.deployment != nil && !deploymentutil.EqualIgnoreHash(&s.replicaSet.Spec.Template, &s.deployment.Spec.Template)
+	if s.replicaSet == nil {
+		return true
+	}
+	return s.deployment != nil && !deploymentutil.EqualIgnoreHash(&s.replicaSet.Spec.Template, &s.deployment.Spec.Template)
 }
 
 // canBeUndone is false once a rollout has begun. It is also false while the new pod is
@@ -162,6 +171,7 @@ func (s *status) ready() (ready, wanted int) {
 	return ready, wanted
 }
 
+// wanted returns what the Deployment asks for, or what the ReplicaSet does if the Deployment is gone.
 func (s *status) wanted() (replicas int, minReadySeconds int32) {
 	switch {
 	case s.deployment != nil:
@@ -184,14 +194,16 @@ func (s *status) isAvailableWithout(now time.Time) bool {
 			missing--
 		}
 	}
-	// A drain need not leave the Deployment better off than it found it.
-	if replacement := s.replacement(); s.Drain != nil && replacement != nil && (s.wasAiling() || isAvailable(replacement)) {
-		// So pods that were unready at the start, and replicas that were added since, are not waited for.
-		missing -= s.Drain.Unready + max(0, wanted-int(s.Replicas))
-		// A pod that serves nobody, as when its node has died, is missed by nobody.
-		return missing <= 0 || !podutil.IsPodReady(s.pod)
+	replacement := s.replacement()
+	isReplaced := replacement != nil && (s.wasAiling() || isAvailable(replacement))
+	if s.Drain == nil || !isReplaced {
+		return missing <= 0
 	}
-	return missing <= 0
+	// A drain need not leave the Deployment better off than it found it. So it does not wait
+	// for pods that were unready at the start, or for replicas that were added since.
+	missing -= s.Drain.Unready + max(0, wanted-int(s.Replicas))
+	// An old pod that is not ready, as when its node has died, can go in any case.
+	return missing <= 0 || !podutil.IsPodReady(s.pod)
 }
 
 // isReplica reports whether a pod belongs to any ReplicaSet of the Deployment. It checks the
@@ -201,7 +213,8 @@ func (s *status) isReplica(pod *v1.Pod) bool {
 	return kind == "Deployment" && name == s.Deployment() && metav1.GetControllerOfNoCopy(pod).Kind == "ReplicaSet" && !placement.IsLeaving(pod)
 }
 
-// trouble returns why the ReplicaSet will not get its pods, or "".
+// trouble returns why a new pod cannot be scheduled or created, or "". The ReplicaSet's failure to
+// create a pod counts only while it lacks pods, since the condition may be an old one.
 func (s *status) trouble(lacksPods bool) string {
 	for _, pod := range s.awaited() {
 		if why := whyUnschedulable(pod); why != "" && !awaitsItsClaim(pod, why) {
@@ -228,7 +241,7 @@ func (s *status) isRecreated() bool {
 	return s.isOvertaken() && s.deployment != nil && s.deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 }
 
-// isSurplus reports whether the Deployment no longer wants the pod, whatever becomes of the move.
+// isSurplus reports whether a rollout or a scale-down would remove the old pod, whatever becomes of the move.
 func (s *status) isSurplus() bool {
 	wanted, _ := s.wanted()
 	return s.isOvertaken() || wanted < int(s.Replicas)
@@ -239,13 +252,13 @@ func (s *status) replacement() *v1.Pod {
 	return likeliest(slices.DeleteFunc(s.siblings(), func(pod *v1.Pod) bool { return !replaces(s.Mark, pod, s.pod) }), s.onTrial)
 }
 
-// isStandingBy reports whether the new pod runs with no fault, and yet is not ready.
+// isStandingBy reports whether the new pod runs with no fault. The caller knows that the pod is not ready.
 func (s *status) isStandingBy() bool {
 	pod := s.replacement()
 	return pod != nil && pod.Status.Phase == v1.PodRunning && s.crash() == "" && snag(pod) == ""
 }
 
-// restsOn reports whether all ready pods but the marked one are on a node.
-func (s *status) restsOn(node string) bool {
+// isReadyOnlyOn reports whether all of the ReplicaSet's ready pods are on one node. The marked pod does not count.
+func (s *status) isReadyOnlyOn(node string) bool {
 	return !slices.ContainsFunc(s.siblings(), func(pod *v1.Pod) bool { return podutil.IsPodReady(pod) && pod.Spec.NodeName != node })
 }

@@ -16,15 +16,19 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// watchSuccessor reports on a restart whose pod has been evicted. wanted is how many pods the controller wants.
 func (c Client) watchSuccessor(ctx context.Context, siblings []*v1.Pod, wanted int, guard Guard) (Progress, error) {
 	r := guard.restart
 	progress := r.judge(siblings, wanted, guard, time.Now())
+	// A successor still looks ready for a while after its node has died, so the node must show life too.
 	if progress.Result == Finished && progress.Replacement != nil {
 		silence, err := c.silenceAmong(ctx, []*v1.Pod{progress.Replacement}, guard.Memory)
-		if err != nil || silence != "" && time.Now().Before(r.deadline) {
+		switch {
+		case err != nil:
 			return Progress{IsPlaced: true, Why: silence}, err
-		}
-		if silence != "" {
+		case silence != "" && time.Now().Before(r.deadline):
+			return Progress{IsPlaced: true, Why: silence}, nil
+		case silence != "":
 			progress.Result = Failed
 			progress.Why = silence
 		}
@@ -39,22 +43,24 @@ func (c Client) watchSuccessor(ctx context.Context, siblings []*v1.Pod, wanted i
 func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Time) Progress {
 	successor := likeliest(r.successorsAmong(siblings), guard.onTrial)
 	isSteady := guard.watch(successor, now)
-	old := slices.IndexFunc(siblings, func(pod *v1.Pod) bool { return pod.UID == r.old.UID })
-	isOldStaying := old >= 0 && !placement.IsLeaving(siblings[old])
+	isOld := func(pod *v1.Pod) bool { return pod.UID == r.old.UID }
 	staying := slices.DeleteFunc(slices.Clone(siblings), placement.IsLeaving)
+	isOldStaying := slices.ContainsFunc(staying, isOld)
+	isOldGone := !slices.ContainsFunc(siblings, isOld)
 	progress := Progress{Evicted: r.old, Replacement: successor, IsPlaced: successor != nil && successor.Spec.NodeName != ""}
 	end := func(result Result, why string) Progress {
 		progress.Result = result
 		progress.Why = why
 		return progress
 	}
+	// A case that only sets Why is a wait, which the deadline below may end.
 	switch {
 	case isOldStaying && r.isMigrating(siblings) && Crash(successor) == "":
 		progress.Why = "its operator is moving it to the new pod"
 	case isOldStaying && !r.isMigrating(siblings):
 		// The eviction did not get through, and someone has taken the claim off.
 		return Progress{Result: EndedElsewhere}
-	case successor == nil && old < 0 && len(staying) >= wanted:
+	case successor == nil && isOldGone && len(staying) >= wanted:
 		// The workload has all the pods that it wants, as after a scale-down, so no successor will come.
 		return end(Finished, "")
 	case successor == nil:
@@ -86,9 +92,13 @@ func (r *restart) successorsAmong(siblings []*v1.Pod) []*v1.Pod {
 	keepsName := owner.APIVersion == "apps/v1" && owner.Kind == "StatefulSet"
 	return slices.DeleteFunc(slices.Clone(siblings), func(pod *v1.Pod) bool {
 		if r.standbys.Has(pod.UID) {
+			// A standby has taken over once it turns ready.
 			return !podutil.IsPodReady(pod)
 		}
-		return r.known.Has(pod.UID) || pod.DeletionTimestamp != nil || keepsName && pod.Name != r.old.Name || !placement.RunTheSame(pod, r.old)
+		isNew := !r.known.Has(pod.UID) && pod.DeletionTimestamp == nil
+		hasRightName := !keepsName || pod.Name == r.old.Name
+		// An operator may own pods of several kinds, so the successor must also run what the old pod ran.
+		return !isNew || !hasRightName || !placement.RunTheSame(pod, r.old)
 	})
 }
 
@@ -97,7 +107,7 @@ func (r *restart) isMigrating(siblings []*v1.Pod) bool {
 	return metav1.GetControllerOfNoCopy(r.old).APIVersion != "apps/v1" && len(r.successorsAmong(siblings)) > 0
 }
 
-// siblingsOf returns the pods of a pod's controller, and how many that wants. Only Kubernetes' own
+// siblingsOf returns the pods of a pod's controller, and how many pods the controller wants. Only Kubernetes' own
 // controllers say so; any other is taken to want every pod back.
 func (c Client) siblingsOf(ctx context.Context, pod *v1.Pod) (_ []*v1.Pod, wanted int, _ error) {
 	owner := metav1.GetControllerOfNoCopy(pod)

@@ -34,6 +34,7 @@ func (c Client) Sweep(ctx context.Context) {
 	}, sweepInterval)
 }
 
+// sweep evicts one marked pod, if its move is past the deadline and its Deployment can spare it.
 func (c Client) sweep(ctx context.Context, pod *v1.Pod) error {
 	// A mark that cannot be read has no deadline. The audit reports it.
 	if m, err := placement.ReadMark(pod); err != nil || time.Now().Before(m.Deadline) {
@@ -58,10 +59,12 @@ func (c Client) sweep(ctx context.Context, pod *v1.Pod) error {
 // mayBeSwept reports whether the old pod of a move that nobody tends can be evicted. The
 // scheduler cannot undo a move, so in doubt the pod stays, and the audit reports it.
 func (s *status) mayBeSwept(now time.Time) bool {
-	if !s.isSurplus() && (s.deployment == nil || placement.AskedToStay(s.pod) != "") {
+	// A pod stays if its Deployment is gone or if it has asked to stay, unless its ReplicaSet would remove it anyway.
+	hasCauseToStay := s.deployment == nil || placement.AskedToStay(s.pod) != ""
+	if hasCauseToStay && !s.isSurplus() {
 		return false
 	}
-	// A pod that crashes again and again is ready now and then.
+	// A pod in a crash loop is ready now and then. So once it has crashed, it must stay ready for much longer.
 	if replacement := s.replacement(); replacement != nil && Crash(replacement) != "" {
 		s.MinReadySeconds = max(s.MinReadySeconds, int32(StartLimit.Seconds()))
 	}

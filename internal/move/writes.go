@@ -37,7 +37,7 @@ func (c Client) evict(ctx context.Context, pod *v1.Pod, dryRun ...string) error 
 	return nil
 }
 
-// setAnnotations writes only if the pod lacks one of them.
+// setAnnotations adds annotations to a pod. It sends no request if the pod has them already.
 func (c Client) setAnnotations(ctx context.Context, pod *v1.Pod, annotations map[string]string) error {
 	merged := labels.Merge(pod.Annotations, annotations)
 	if maps.Equal(merged, pod.Annotations) {

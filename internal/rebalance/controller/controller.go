@@ -48,8 +48,9 @@ type controller struct {
 	gauges *gauges
 	// early asks for a reading before the interval is over.
 	early chan struct{}
-	// drained does so even in the middle of a plan. closed has the names of the nodes for which it has.
-	drained  chan struct{}
+	// drained asks for a reading even in the middle of a plan, because a node has been cordoned.
+	drained chan struct{}
+	// closed has the names of the cordoned nodes that have been seen.
 	closed   sync.Map
 	lastRead time.Time
 
@@ -62,6 +63,8 @@ type controller struct {
 	self v1.ObjectReference
 }
 
+// run rebalances until ctx ends. A pause undoes the open moves, and the executor starts again at once, so that
+// the gauges stay current. After an error, it starts again when the interval is over.
 func (c *controller) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		acting, stop := c.pause.until(ctx)
@@ -77,6 +80,7 @@ func (c *controller) run(ctx context.Context) {
 	}
 }
 
+// fail counts and logs an error. It ignores nil, and the errors of a shutdown.
 func (c *controller) fail(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		c.gauges.errors.Inc()
@@ -104,7 +108,10 @@ func (c *controller) noteChange(object manifest.Object, isGone bool) {
 	var isUrgent bool
 	switch object := object.(type) {
 	case *appsv1.Deployment:
-		isUrgent = object.Namespace == c.lease.Namespace && object.Name == c.lease.Name && c.pause.follow(object)
+		// The controller's own Deployment is named like its lease, and may have the pause annotation.
+		if object.Namespace == c.lease.Namespace && object.Name == c.lease.Name {
+			isUrgent = c.pause.follow(object)
+		}
 	case *v1.Node:
 		if isGone || !candidate.IsClosed(object) {
 			c.closed.Delete(object.Name)
@@ -117,7 +124,8 @@ func (c *controller) noteChange(object manifest.Object, isGone bool) {
 			isUrgent = true
 		}
 	case *v1.Pod:
-		// An autoscaler that evicts a placeholder has room for it elsewhere, which it would take away too.
+		// An autoscaler evicts a placeholder when it sees room for it elsewhere. Unless the placeholder
+		// is made again at once, the autoscaler would remove that room too.
 		_, disruption := podutil.GetPodCondition(&object.Status, v1.DisruptionTarget)
 		isUrgent = isGone && placement.IsPlaceholder(object) && disruption != nil && disruption.Reason != v1.PodReasonPreemptionByScheduler
 	}
@@ -126,13 +134,14 @@ func (c *controller) noteChange(object manifest.Object, isGone bool) {
 	}
 }
 
-// tell logs by itself, since its context may be a silenced one.
+// tell logs a message, and records it as an Event. It uses the global logger, since that of ctx may be silenced.
 func (c *controller) tell(ctx context.Context, kind, reason, message string) {
 	logger := klog.Background()
 	logger.Info(message, "reason", reason)
 	c.executor.Record(klog.NewContext(ctx, logger), &c.self, kind, reason, message)
 }
 
+// hear counts and logs the news of a move.
 func (c *controller) hear(ctx context.Context, n execute.Notice) {
 	if n.Result == move.Begun {
 		c.restraint.noteMove(n.Controller, time.Now())

@@ -88,12 +88,14 @@ func (g *gauges) CollectWithStability(to chan<- metrics.Metric) {
 	}
 }
 
+// countMove counts a move once, when it ends.
 func (g *gauges) countMove(result move.Result) {
 	if result != move.Begun && result != move.Resumed && result != move.Waiting {
 		g.moves.WithLabelValues(string(result)).Inc()
 	}
 }
 
+// observe replaces all gauges at once, so that a scrape never mixes two readings.
 func (g *gauges) observe(r placeholder.Reading, held holds) {
 	w := r.World
 	measured := r.Measured
@@ -103,6 +105,7 @@ func (g *gauges) observe(r placeholder.Reading, held holds) {
 	set := func(desc *metrics.Desc, value int, labels ...string) {
 		reading = append(reading, metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...))
 	}
+	// The key is whether a workload has opted in.
 	shortfalls := map[bool]*plan.Shortfall{true: {}, false: {}}
 	for _, measuredWorkload := range measured.Workloads {
 		profile, known := w.Profile(measuredWorkload.Scheduler)
@@ -134,7 +137,11 @@ func (g *gauges) observe(r placeholder.Reading, held holds) {
 		}
 	}
 	for _, why := range causes {
-		set(heldBack, min(1, len(held[why])), string(why))
+		value := 0
+		if held[why] != "" {
+			value = 1
+		}
+		set(heldBack, value, string(why))
 	}
 	for _, purpose := range []placeholder.Purpose{placeholder.Grow, placeholder.Reserve, placeholder.Trade} {
 		byHasNode := map[bool]int{true: 0, false: 0}
@@ -152,7 +159,7 @@ func (g *gauges) observe(r placeholder.Reading, held holds) {
 	g.reading.Store(&reading)
 }
 
-// removable leaves out the nodes that a placeholder keeps.
+// removable returns the plan's spare nodes, except those that a placeholder keeps.
 func removable(r placeholder.Reading) []*v1.Node {
 	held := sets.New[string]()
 	for _, pod := range r.Placeholders {
@@ -161,6 +168,7 @@ func removable(r placeholder.Reading) []*v1.Node {
 	return slices.DeleteFunc(slices.Clone(r.Plan.Spare), func(node *v1.Node) bool { return held.Has(node.Name) })
 }
 
+// countOverdue counts the open moves that are past their deadline, or whose mark cannot be read.
 func countOverdue(w *world.World, now time.Time) (count int) {
 	for _, pod := range world.All[*v1.Pod](w) {
 		if !placement.IsBeingMoved(pod) {

@@ -17,7 +17,7 @@ const longestStep = 10 * time.Minute
 // A pulse shows that the loop is going round. The zero value is healthy, as a standby is.
 type pulse struct{ due atomic.Pointer[time.Time] }
 
-// beat promises the next one for after a rest and one more step.
+// beat shows that the loop is alive. The next beat is due after the given rest and one more step.
 func (p *pulse) beat(rest time.Duration) { p.due.Store(new(time.Now().Add(rest + longestStep))) }
 
 func (p *pulse) ServeHTTP(w http.ResponseWriter, _ *http.Request) {

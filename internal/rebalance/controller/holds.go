@@ -39,7 +39,7 @@ func (h holds) stopAll() bool { return h[paused]+h[staleWatch] != "" }
 
 func (h holds) stopPacking() bool { return h[zoneDown]+h[podPending]+h[outsideWindow] != "" }
 
-// findStrain notes why the cluster needs its room.
+// findStrain adds a hold if the cluster needs its spare room: because a zone is down, or a pod waits for room.
 func (h holds) findStrain(ctx context.Context, w *world.World, measured *measure.Cluster) error {
 	if down := measured.ZonesDown(); len(down) > 0 {
 		h[zoneDown] = "No node is emptied, because no node works in " + phrase.Named("zone", down)
@@ -49,7 +49,7 @@ func (h holds) findStrain(ctx context.Context, w *world.World, measured *measure
 		if !workload.IsUnschedulable(pod) || asked[workload.Of(pod)] {
 			continue
 		}
-		// Replicas differ only in their volumes.
+		// One pod answers for its whole workload, unless it has volumes, in which replicas may differ.
 		asked[workload.Of(pod)] = len(w.ClaimsOf(pod)) == 0
 		if lacksRoom, err := wouldRoomHelp(ctx, w, pod); lacksRoom || err != nil {
 			h[podPending] = fmt.Sprintf("No node is emptied, because the pod %s/%s waits for room", pod.Namespace, pod.Name)
@@ -72,6 +72,7 @@ func wouldRoomHelp(ctx context.Context, w *world.World, pod *v1.Pod) (bool, erro
 		profile = v1.DefaultSchedulerName
 	}
 	e, err := w.Evaluate(ctx, profile, pod)
+	// Unschedulable, unlike UnschedulableAndUnresolvable, means that removing pods could help.
 	return len(e.Fits) > 0 || slices.ContainsFunc(e.Rejected, func(r world.Rejection) bool {
 		return r.Status.Code() == fwk.Unschedulable && candidate.IsInService(r.Node.Node())
 	}), err

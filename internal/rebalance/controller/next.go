@@ -28,13 +28,14 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// next reads the cluster, reports on it, makes the placeholders that are due, and returns the moves that are.
-// Only what it writes goes by acting.
+// next is the executor's Planner. It reads the cluster, updates the gauges and the placeholders, and returns the
+// moves that are due. Moves and placeholders use the context acting, which a pause cancels. All else uses ctx.
 func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ *execute.Plan, err error) {
 	if s := last.Surprise; s != nil {
 		klog.FromContext(ctx).Info("Ended the plan early", "deployment", klog.KRef(s.Owner.Namespace, s.Owner.Name), "why", cmp.Or(string(s.Reason), s.Why), "detail", s.Detail)
 	}
 	c.pulse.beat(c.interval)
+	// A burst of changes must not cause one reading after another with no pause.
 	restFor(acting, min(shortRest, c.interval)-time.Since(c.lastRead), nil)
 	defer func() { c.lastRead = time.Now() }()
 	// This reading answers whatever has asked for one so far.
@@ -49,6 +50,7 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 	// Silence the simulated scheduler, which would log about pods that do not exist.
 	quiet := klog.NewContext(ctx, klog.Logger{})
 	simulating, endWorld := context.WithCancel(quiet)
+	// On success the plan owns the world, and the executor closes it.
 	defer func() {
 		if err != nil {
 			endWorld()
@@ -58,7 +60,7 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 	if err != nil {
 		return nil, err
 	}
-	// A node whose row is faulty has been given a guessed price.
+	// A faulty row of the price list is only reported, since its node has been given a guessed price.
 	c.fail(ctx, c.prices.Check(r.Measured.Everywhere.Nodes))
 	held := holds{}
 	if err := held.findStrain(quiet, r.World, r.Measured); err != nil {
@@ -68,7 +70,7 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 		held[outsideWindow] = "No node is emptied and no pod restarted, because no window is open"
 	}
 	round := c.readPlaceholders(ctx, r, held)
-	c.see(ctx, r, round)
+	c.noteGains(ctx, r, round)
 
 	next := &execute.Plan{World: r.World, Close: endWorld, Report: &plan.Report{}, Options: r.Options, Rest: c.interval, Wake: c.early}
 	if c.mode == modeApply && c.pause.isOn() {
@@ -86,7 +88,8 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 	return next, nil
 }
 
-// readPlaceholders returns nil if there are none to keep, or they cannot be read. Moves go on when they fail.
+// readPlaceholders returns nil if the controller keeps no placeholders, or cannot read them. A watch that lags
+// holds everything back. Any other error is only logged, so that moves go on.
 func (c *controller) readPlaceholders(ctx context.Context, r placeholder.Reading, held holds) *placeholder.Round {
 	if c.keeper == nil {
 		return nil
@@ -100,8 +103,8 @@ func (c *controller) readPlaceholders(ctx context.Context, r placeholder.Reading
 	return round
 }
 
-// see starts the wait of each new gain.
-func (c *controller) see(ctx context.Context, r placeholder.Reading, round *placeholder.Round) {
+// noteGains starts the --settle wait for each gain that is new in this reading, and logs a plan that has changed.
+func (c *controller) noteGains(ctx context.Context, r placeholder.Reading, round *placeholder.Round) {
 	gains := r.Plan.Gains
 	if round != nil {
 		gains = slices.Concat(gains, round.Gains())
@@ -122,20 +125,27 @@ func (c *controller) choose(ctx context.Context, next *execute.Plan, r placehold
 	quiet := klog.NewContext(ctx, klog.Logger{})
 	now := r.Options.Now
 	wanted := &next.Options
-	// A plan made amid moves would count pods that are about to go. So only drains do not wait for those, or for a slow one any longer than replanInterval.
-	isStirred := c.executor.HasStirredSince(now.Add(-replanInterval))
+	// A plan made amid moves would count pods that are about to go. A slow move is waited for only until replanInterval is over.
+	isInFlux := c.executor.HasPodsInFluxSince(now.Add(-replanInterval))
 	wanted.Wants = func(g plan.Gain) bool {
-		return g.IsDrain || !isStirred && c.restraint.hasSeenFor(g, c.settle, now) && (g.IsUrgent || !held.stopPacking())
+		if g.IsDrain {
+			// Someone waits for that node, so a drain waits for nothing.
+			return true
+		}
+		isAllowed := g.IsUrgent || !held.stopPacking()
+		return isAllowed && !isInFlux && c.restraint.hasSeenFor(g, c.settle, now)
 	}
 	wanted.MaxMoves = max(0, c.maxMovesPerHour-c.restraint.movesSince(now.Add(-time.Hour)))
 	isInWindow := held[outsideWindow] == ""
 	if !isInWindow {
-		// A pod's label takes the place of --allow, but not of this.
+		// Outside a window nothing is restarted, not even a pod whose label consents.
 		wanted.MayInterrupt = func(workload.ID) bool { return false }
 	}
+	// The reading's plan has every move. If some must wait, the rest are planned again, since they may depend on those.
 	due := r.Plan
 	restartsWait := !isInWindow && slices.ContainsFunc(due.Moves, func(m plan.Move) bool { return m.IsRestart })
-	if restartsWait || len(due.Moves) > wanted.MaxMoves || slices.ContainsFunc(due.Gains, func(g plan.Gain) bool { return !wanted.Wants(g) }) {
+	gainsWait := slices.ContainsFunc(due.Gains, func(g plan.Gain) bool { return !wanted.Wants(g) })
+	if restartsWait || gainsWait || len(due.Moves) > wanted.MaxMoves {
 		if due, err = plan.Plan(quiet, r.World, *wanted); err != nil {
 			return err
 		}
@@ -143,24 +153,30 @@ func (c *controller) choose(ctx context.Context, next *execute.Plan, r placehold
 	if due.CutShort {
 		held[movesSpent] = fmt.Sprintf("Some moves wait, because at most %d may begin in an hour", c.maxMovesPerHour)
 	}
-	if round != nil && !isStirred {
+	if round != nil && !isInFlux {
 		c.fail(ctx, tend(quiet, round, held, func(g plan.Gain) bool { return wanted.Wants(g) && len(due.Moves) < wanted.MaxMoves }))
 	}
 	c.fail(ctx, execute.EditedMarks(r.World, due))
+	c.schedule(next, due, isInWindow)
+	return nil
+}
 
+// schedule gives a plan its moves, and says what ends it.
+func (c *controller) schedule(next *execute.Plan, due *plan.Report, isInWindow bool) {
+	now := next.Options.Now
 	next.Until = time.Now().Add(replanInterval)
 	if isInWindow {
 		// No move of a plan begins after the window in which it was made has closed.
 		next.Until = now.Add(c.windows.openFor(now, next.Until.Sub(now)))
 	}
+	// The window may have closed while the plan was made.
 	if time.Now().Before(next.Until) {
 		next.Report = due
 	}
 	if len(next.Report.Moves) > 0 || c.executor.HasOpenMoves() {
-		// A move itself evicts placeholders, and that must not end its plan.
+		// While moves run, only a cordon ends the plan early. A move itself evicts placeholders, which would wake it too.
 		next.Wake = c.drained
 	}
-	return nil
 }
 
 // read plans for all goals, due or not, so that a gain's wait goes on while the controller holds back.
@@ -195,6 +211,7 @@ func complete(ctx context.Context, r *placeholder.Reading) (err error) {
 	return err
 }
 
+// wanted turns the flags into the planner's options, with no limit on the moves.
 func (c *controller) wanted(w *world.World, now time.Time) plan.Options {
 	return plan.Options{
 		Goals: c.goals, MaxMoves: plan.Unlimited, Prices: c.prices, Reserve: c.reserve, RemoteStorage: c.remoteStorage,
@@ -209,6 +226,7 @@ func (c *controller) wanted(w *world.World, now time.Time) plan.Options {
 	}
 }
 
+// tend creates and removes the placeholders that are due, and notes in held why any others were not created.
 func tend(ctx context.Context, round *placeholder.Round, held holds, isDue func(plan.Gain) bool) error {
 	err := round.Tend(ctx, isDue)
 	if round.Limited > 0 {

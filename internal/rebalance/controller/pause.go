@@ -18,7 +18,7 @@ type pause struct {
 	interrupt context.CancelFunc
 }
 
-// follow reports whether the pause has begun or ended.
+// follow reads the annotation from the controller's Deployment, and reports whether a pause has just begun or ended.
 func (p *pause) follow(own *appsv1.Deployment) (changed bool) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

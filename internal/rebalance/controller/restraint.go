@@ -23,7 +23,7 @@ type restraint struct {
 	moves map[types.UID][]time.Time
 }
 
-// see takes the gains of a plan, and reports whether they differ from the last.
+// see records when each gain of a plan first appeared, and reports whether the gains differ from those of the last plan.
 func (r *restraint) see(gains []plan.Gain, now time.Time) (changed bool) {
 	seen := map[plan.Gain]time.Time{}
 	for _, gain := range gains {
@@ -39,6 +39,7 @@ func (r *restraint) hasSeenFor(gain plan.Gain, settle time.Duration, now time.Ti
 	return seen && now.Sub(first) >= settle
 }
 
+// noteMove records that a move of a ReplicaSet has begun, and forgets the moves that are over a day old.
 func (r *restraint) noteMove(set types.UID, now time.Time) {
 	if r.moves == nil {
 		r.moves = map[types.UID][]time.Time{}

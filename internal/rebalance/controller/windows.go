@@ -33,6 +33,7 @@ func parseWindows(texts []string) (all windows, _ error) {
 	return all, nil
 }
 
+// parseWindow reads text like "Mon-Fri,Sun 22:00-06:00 Europe/Berlin". Its errors continue the words "the window".
 func parseWindow(text string) (w window, err error) {
 	fields := strings.Fields(text)
 	if len(fields) != 3 {
@@ -47,18 +48,19 @@ func parseWindow(text string) (w window, err error) {
 		if day < 0 || end < 0 {
 			return w, fmt.Errorf("has the unknown days %q", span)
 		}
-		for w.days[end] = true; day != end; day = (day + 1) % len(weekdays) {
+		// A span may run over the weekend, as Fri-Mon does.
+		w.days[end] = true
+		for ; day != end; day = (day + 1) % len(weekdays) {
 			w.days[day] = true
 		}
 	}
 	from, to, _ := strings.Cut(fields[1], "-")
-	for minutes, clock := range map[*int]string{&w.from: from, &w.to: strings.Replace(to, "24:00", "00:00", 1)} {
-		at, err := time.Parse("15:04", clock)
-		if err != nil {
-			return w, fmt.Errorf("has the unknown hours %q", fields[1])
-		}
-		*minutes = minuteOf(at)
+	start, startErr := time.Parse("15:04", from)
+	end, endErr := time.Parse("15:04", strings.Replace(to, "24:00", "00:00", 1))
+	if startErr != nil || endErr != nil {
+		return w, fmt.Errorf("has the unknown hours %q", fields[1])
 	}
+	w.from, w.to = minuteOf(start), minuteOf(end)
 	if w.location, err = time.LoadLocation(fields[2]); err != nil {
 		return w, fmt.Errorf("has the unknown time zone %q", fields[2])
 	}
@@ -67,6 +69,7 @@ func parseWindow(text string) (w window, err error) {
 
 func minuteOf(t time.Time) int { return t.Hour()*60 + t.Minute() }
 
+// has reports whether the window is open at a given time.
 func (w window) has(now time.Time) bool {
 	now = now.In(w.location)
 	today := w.days[now.Weekday()]
@@ -75,14 +78,15 @@ func (w window) has(now time.Time) bool {
 	if w.from < w.to {
 		return today && w.from <= minute && minute < w.to
 	}
-	return today && w.from <= minute || yesterday && minute < w.to
+	// The window runs past midnight, so it may have opened today or yesterday.
+	return (today && w.from <= minute) || (yesterday && minute < w.to)
 }
 
 func (all windows) areOpen(now time.Time) bool {
 	return len(all) == 0 || slices.ContainsFunc(all, func(w window) bool { return w.has(now) })
 }
 
-// openFor returns how long they stay open, up to a limit.
+// openFor returns how long the windows stay open from now, up to a limit. It tries each minute, since windows may overlap.
 func (all windows) openFor(now time.Time, limit time.Duration) time.Duration {
 	for at := now.Truncate(time.Minute); at.Before(now.Add(limit)); at = at.Add(time.Minute) {
 		if !all.areOpen(at) {

@@ -31,19 +31,21 @@ type try struct {
 	err   error
 }
 
-// beginNext takes up the moves that others have begun, or else begins one of its own.
-func (r *round) beginNext(ctx context.Context) (began bool, _ error) {
+// beginNext resumes the moves that other processes have left open, or else checks and begins the next move of the plan.
+// changed is also true if a failed check has ended the plan.
+func (r *round) beginNext(ctx context.Context) (changed bool, _ error) {
 	next := r.nextInQueue()
-	if next == nil && r.hasLooked {
+	if next == nil && r.hasListedMarks {
 		return false, nil
 	}
 	marked, err := r.openMarks(ctx)
 	if err != nil {
 		return false, err
 	}
-	r.hasLooked = true
+	r.hasListedMarks = true
+	hasResumed := r.resume(marked)
 	switch {
-	case r.resume(marked):
+	case hasResumed:
 		return true, nil
 	case next == nil:
 		return false, nil
@@ -58,9 +60,13 @@ func (r *round) beginNext(ctx context.Context) (began bool, _ error) {
 	if checked != nil {
 		return r.begin(ctx, next, checked)
 	}
-	// Our own moves may be what is in the way, with their room or their quota. A plan that is soon made again can wait for others too.
-	mayPass := len(r.open)+len(r.leaving) > 0 || !r.Until.IsZero() && obstacle.IsLikelyToEnd()
-	if !mayPass || obstacle.isStranger {
+	// The check has failed. The move waits if the obstacle may pass, and otherwise the plan ends.
+	// Our own moves may be the obstacle, with the room or the quota that they hold.
+	areWeInTheWay := len(r.open)+len(r.leaving) > 0
+	// A plan with a time limit cannot get stuck, so it may wait for other obstacles too.
+	isWorthWaiting := !r.Until.IsZero() && obstacle.IsLikelyToEnd()
+	mayPass := areWeInTheWay || isWorthWaiting
+	if !mayPass || obstacle.needsNewPlan {
 		r.surprise(Surprise{next.Owner, obstacle.Obstacle})
 		return true, nil
 	}
@@ -76,7 +82,8 @@ func (e *Executor) limitFor(planned plan.Move) int {
 	return e.Parallel
 }
 
-// turnsOf returns what a move has to itself while it is open. One that only takes a pod away is over at once.
+// turnsOf returns the locks that a move holds while it is open. Each workload has one move at a time, and each
+// namespace one restart, for which an ID with only a namespace stands. A plain eviction is over at once, and holds none.
 func turnsOf(planned plan.Move) []workload.ID {
 	switch planned.Method {
 	case candidate.Evict:
@@ -97,9 +104,10 @@ func (r *round) nextInQueue() *queuedMove {
 		beingLeft.Insert(o.From)
 	}
 	for _, m := range r.queue {
-		// A drain's pod can go elsewhere.
+		// A drain's pod need not wait for room on its target, since any other node will do.
 		lacksRoom := beingLeft.Has(m.To) && !m.Gain.IsDrain
-		if !taken.HasAny(turnsOf(m.Move)...) && !lacksRoom && time.Now().After(m.notBefore) && len(r.open) < r.limitFor(m.Move) {
+		mustWait := taken.HasAny(turnsOf(m.Move)...) || lacksRoom || !time.Now().After(m.notBefore)
+		if !mustWait && len(r.open) < r.limitFor(m.Move) {
 			return m
 		}
 		// A move that waits keeps its turn, so that later ones which depend on it cannot overtake it.
@@ -131,12 +139,14 @@ func (r *round) resume(marked []*v1.Pod) (found bool) {
 		found = true
 		m, _ := placement.ReadMark(pod)
 		notice := Notice{Pod: name, Owner: owner, Controller: m.UID, From: pod.Spec.NodeName, To: m.To, Way: candidate.NewPodFirst.Way()}
-		if i := slices.IndexFunc(r.queue, func(queued *queuedMove) bool { return queued.Owner == owner }); i >= 0 && r.tries[owner].pod == name {
+		i := slices.IndexFunc(r.queue, func(queued *queuedMove) bool { return queued.Owner == owner })
+		if i >= 0 && r.tries[owner].pod == name {
 			// It is our own move, of which only the answer was lost.
 			r.opened(r.queue[i], notice, pod, r.Options.MinReady)
 			continue
 		}
-		// A move that is long overdue would otherwise end every plan before its first move.
+		// The plan has not counted on this move, and so ends. Overdue and abandoned moves are
+		// exceptions, since they may never go away and would then end every plan.
 		if time.Now().Before(m.Deadline) && !slices.Contains(r.givenUp, name) {
 			r.endPlan("the move of " + name.String() + " was already open")
 		}
@@ -147,7 +157,8 @@ func (r *round) resume(marked []*v1.Pod) (found bool) {
 	return found
 }
 
-// checkStuck returns an error if the limit is used up by moves that nobody will end soon.
+// checkStuck is called when the marked pods use up the limit of open moves. It returns an error if all
+// of those moves are long past their deadline, and otherwise reports the wait.
 func (r *round) checkStuck(marked []*v1.Pod) error {
 	var names []string
 	isStuck := true
@@ -158,6 +169,7 @@ func (r *round) checkStuck(marked []*v1.Pod) error {
 	}
 	switch {
 	case len(r.open) > 0:
+		// One of our own moves will end, and free a place.
 	case isStuck:
 		return Final(fmt.Errorf("no move can begin, because all that may be open at once are stuck: %s; kubectl spreadpack audit -A says what to do", phrase.List(names)))
 	default:
@@ -166,7 +178,8 @@ func (r *round) checkStuck(marked []*v1.Pod) error {
 	return nil
 }
 
-func (r *round) begin(ctx context.Context, next *queuedMove, checked *plan.Checked) (began bool, _ error) {
+// begin makes the first write of a checked move. It gives the move up if that write has been denied, or keeps failing.
+func (r *round) begin(ctx context.Context, next *queuedMove, checked *plan.Checked) (changed bool, _ error) {
 	planned := next.Move
 	pod := checked.Pod
 	controller := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{}).UID
@@ -193,7 +206,7 @@ func (r *round) begin(ctx context.Context, next *queuedMove, checked *plan.Check
 	return true, err
 }
 
-// opened takes a move that has begun out of the queue.
+// opened takes a move that has begun out of the queue, tracks it as open, and reports it.
 func (r *round) opened(queued *queuedMove, notice Notice, old *v1.Pod, minReady time.Duration) *openMove {
 	o := &openMove{planned: queued.Move, Notice: notice, old: old, minReady: minReady, begun: time.Now()}
 	o.planned.To = notice.To

@@ -15,14 +15,15 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// An obstacle is why a planned move cannot begin now.
 type obstacle struct {
 	plan.Obstacle
-	// isStranger is whether it is a pod that the plan knows nothing of.
-	isStranger bool
+	// needsNewPlan is whether no wait would help, as when there is a pod that the plan knows nothing of.
+	needsNewPlan bool
 }
 
-// check returns the move with its pod as the API server has it, version included. If a drain's move
-// finds another target, that must be read afresh too before it can be relied on.
+// check tests a move against the live cluster. It returns either the checked move, with its pod as the API server has
+// it, or an obstacle. A drain's move may switch to another target, which must then be read and checked in its turn.
 func (r *round) check(ctx context.Context, planned plan.Move) (*plan.Checked, obstacle, error) {
 	for range maxTries {
 		checked, why, err := r.checkTarget(ctx, planned)
@@ -52,11 +53,15 @@ func (r *round) checkTarget(ctx context.Context, planned plan.Move) (*plan.Check
 		if err != nil {
 			return nil, obstacle{}, err
 		}
-		// On other nodes, and in a drain, a stranger matters only if the move no longer fits.
+		// A pod that the plan does not know may spoil the gain: it changes its workload's spread, or keeps a node in use.
+		// On other nodes, and in a drain, such a pod matters only if the move no longer fits.
 		isBeingEmptied := planned.Gain.EmptiesNode && s.node == planned.Gain.Node
-		if len(strangers) > 0 && !planned.Gain.IsDrain && (s.node == "" || isBeingEmptied) {
+		isOfWorkload := s.node == ""
+		wouldStrangerMatter := !planned.Gain.IsDrain && (isOfWorkload || isBeingEmptied)
+		if len(strangers) > 0 && wouldStrangerMatter {
 			return nil, obstacle{plan.Obstacle{Why: "the pod " + nameOf(strangers[0]).String() + " is new"}, true}, nil
 		}
+		// The first scope is the owner's own pods.
 		if i == 0 {
 			siblings = pods
 		}
@@ -66,6 +71,7 @@ func (r *round) checkTarget(ctx context.Context, planned plan.Move) (*plan.Check
 	if checked == nil {
 		return nil, obstacle{Obstacle: why}, err
 	}
+	// The write needs the pod's resourceVersion as the API server has it, which the world's copy lacks.
 	i := slices.IndexFunc(siblings, func(pod *v1.Pod) bool { return pod.UID == checked.Pod.UID })
 	if i < 0 {
 		return nil, obstacle{Obstacle: plan.Obstacle{Why: "its pods have just changed"}}, nil
@@ -74,7 +80,8 @@ func (r *round) checkTarget(ctx context.Context, planned plan.Move) (*plan.Check
 	return checked, obstacle{}, nil
 }
 
-// refreshClaims reads the restarts of other processes, and for a restart all that it takes turns with.
+// refreshClaims reads the pods that any process has claimed for a restart, since their successors need room.
+// For a restart it also reads the whole namespace, in which only one restart may run at a time.
 func (r *round) refreshClaims(ctx context.Context, planned plan.Move) error {
 	_, _, err := r.refreshPods(ctx, scope{labels: labels.SelectorFromSet(labels.Set{move.ClaimLabel: "true"})})
 	if planned.IsRestart && err == nil {
@@ -83,15 +90,16 @@ func (r *round) refreshClaims(ctx context.Context, planned plan.Move) error {
 	return err
 }
 
-// roomsAgainst returns those that a move must leave alone, though no pod shows them: of our new pods
-// that have no node yet, and of the restarts to come that fit fewer nodes than it does.
+// roomsAgainst returns the room that a move must not take, although no pod occupies it yet.
 func (r *round) roomsAgainst(planned plan.Move) (rooms []plan.Room) {
+	// A restart that is still to come keeps its room if its pod fits fewer nodes than this move's pod does.
 	for _, room := range r.Report.Rooms {
 		pod := world.Get[*v1.Pod](r.World, room.Of.Namespace, room.Of.Name)
 		if room.Choices < planned.Choices && pod != nil && pod.UID == room.Of.UID && pod.DeletionTimestamp == nil {
 			rooms = append(rooms, room)
 		}
 	}
+	// An open move keeps the room on its target until its new pod has a node.
 	for _, o := range r.open {
 		if !o.IsPlaced && o.old != nil {
 			rooms = append(rooms, plan.Room{Of: o.old, Node: o.To})
@@ -100,7 +108,7 @@ func (r *round) roomsAgainst(planned plan.Move) (rooms []plan.Room) {
 	return rooms
 }
 
-// limits returns the plan's, as they apply now.
+// limits returns the plan's limits, with the current time.
 func (r *round) limits() candidate.Limits {
 	limits := r.Options.Limits
 	limits.Now = time.Now()

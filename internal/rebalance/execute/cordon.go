@@ -43,7 +43,7 @@ func (e *Executor) Cordon(ctx context.Context, d *plan.Drainage) (closed []strin
 	return closed, nil
 }
 
-// RecordDebts makes the nodes of a world say what they owe.
+// RecordDebts writes each node's debts into its annotation, unless the world shows that they are there already.
 func (e *Executor) RecordDebts(ctx context.Context, w *world.World, debts map[string][]move.Debt) error {
 	for node, owed := range debts {
 		if recorded, _ := move.DebtsOf(world.Get[*v1.Node](w, "", node)); slices.Equal(recorded, owed) {
@@ -57,6 +57,7 @@ func (e *Executor) RecordDebts(ctx context.Context, w *world.World, debts map[st
 	return nil
 }
 
+// insist repeats a request through an outage of the API server, but not after a denial.
 func insist(ctx context.Context, request func() error) error {
 	return access.Retrier{Patience: access.Patience, IsFinal: isHopeless}.Do(ctx, request)
 }

@@ -56,16 +56,17 @@ type Executor struct {
 	givenUp []types.NamespacedName
 }
 
-// HasOpenMoves reports whether any is under way.
+// HasOpenMoves reports whether any move is under way.
 func (e *Executor) HasOpenMoves() bool { return len(e.open) > 0 }
 
-// HasStirredSince reports whether a move that began after some time is still open, or a pod that was evicted after it has yet to end.
-func (e *Executor) HasStirredSince(at time.Time) bool {
+// HasPodsInFluxSince reports whether a move that began after the given time is still open, or a pod
+// that was evicted after that time is still terminating.
+func (e *Executor) HasPodsInFluxSince(at time.Time) bool {
 	return slices.ContainsFunc(e.open, func(o *openMove) bool { return o.begun.After(at) }) ||
 		slices.ContainsFunc(e.leaving, func(l leavingPod) bool { return l.evicted.After(at) })
 }
 
-// LastSetback returns an owner's last. Plans must be given it, or each would begin with the same move.
+// LastSetback returns an owner's last denied move or failed restart. Without it, each plan would try that move again.
 func (e *Executor) LastSetback(owner workload.ID) (candidate.Setback, bool) {
 	setback, found := e.setbacks[owner]
 	return setback, found

@@ -15,7 +15,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// guard answers, from the round's world, what a move asks before it evicts the old pod.
+// guard returns the settings and the checks with which the package move advances an open move.
 func (r *round) guard(ctx context.Context, o *openMove, objection func(old, replacement *v1.Pod, mustLeave bool) (string, error)) move.Guard {
 	guard := move.Guard{
 		Memory: &o.memory, MinReady: o.minReady, Objection: objection,
@@ -27,8 +27,8 @@ func (r *round) guard(ctx context.Context, o *openMove, objection func(old, repl
 	return guard
 }
 
-// objectionToRestart repeats the check that let the restart begin. Now that its pod is claimed, this
-// finds any other process's claim, or is found by that process.
+// objectionToRestart repeats the check that let a restart begin, and returns why it must not go on, or "". Each
+// process claims its pod before this check. So of two processes that race, at least one sees the other's claim.
 func (r *round) objectionToRestart(ctx context.Context, o *openMove) (string, error) {
 	checked, obstacle, err := r.check(ctx, o.planned)
 	if checked != nil && checked.To != o.planned.To {
@@ -37,7 +37,7 @@ func (r *round) objectionToRestart(ctx context.Context, o *openMove) (string, er
 	return wordObjection(obstacle.Obstacle), err
 }
 
-// objection reads the cluster around a move again, and asks every rule once more.
+// objection reads the cluster around a move again, and returns why the old pod must stay after all, or "".
 func (r *round) objection(ctx context.Context, old, replacement *v1.Pod, mustLeave bool) (string, error) {
 	// If the old pod's node is gone, the replacement is all the more needed.
 	if err := r.refreshNode(ctx, old.Spec.NodeName); err != nil && !apierrors.IsNotFound(err) {
@@ -47,13 +47,13 @@ func (r *round) objection(ctx context.Context, old, replacement *v1.Pod, mustLea
 	if apierrors.IsNotFound(err) {
 		return err.Error(), nil
 	}
-	for _, s := range append(scopes, scope{node: old.Spec.NodeName}) {
-		if err == nil {
-			_, _, err = r.refreshPods(ctx, s)
-		}
-	}
 	if err != nil {
 		return "", err
+	}
+	for _, s := range append(scopes, scope{node: old.Spec.NodeName}) {
+		if _, _, err := r.refreshPods(ctx, s); err != nil {
+			return "", err
+		}
 	}
 	// The rules are those of the mark, since a drain and the controller may each take up the other's move.
 	limits := r.limits()
@@ -71,8 +71,10 @@ func wordObjection(obstacle plan.Obstacle) string {
 	return obstacle.Why
 }
 
-// slotsOf asks the scheduler's own code, which knows where nodes stand in for zones.
+// slotsOf returns the slots, and so the deletion costs, that a ReplicaSet's pods should have. It asks the
+// scheduler's own code, so that both agree. It returns nil, and so changes no cost, if that cannot answer.
 func (r *round) slotsOf(ctx context.Context, pods []*v1.Pod) map[*v1.Pod]placement.Slot {
+	// Nodes brings the scheduler's view of the world up to date.
 	if _, err := r.World.Nodes(ctx); err != nil || len(pods) == 0 {
 		return nil
 	}

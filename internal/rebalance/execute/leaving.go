@@ -21,8 +21,8 @@ type leavingPod struct {
 	evicted time.Time
 }
 
-// forgetGone drops the evicted pods that have exited, or that are taking too long to. It
-// stops at the first that has not, and gives the others their turn next time.
+// forgetGone stops tracking the evicted pods that have exited, or that are taking too long to. To save requests,
+// it returns at the first pod that is still terminating, and puts that pod at the end of the list.
 func (e *Executor) forgetGone(ctx context.Context) error {
 	for len(e.leaving) > 0 {
 		first := e.leaving[0]
@@ -39,6 +39,7 @@ func (e *Executor) forgetGone(ctx context.Context) error {
 	return nil
 }
 
+// isExitingSoon reports whether a pod is worth waiting for: its grace period is not very long, and not long over.
 func isExitingSoon(pod *v1.Pod) bool {
 	if pod.DeletionTimestamp == nil {
 		return false
@@ -47,11 +48,13 @@ func isExitingSoon(pod *v1.Pod) bool {
 	return left < move.StartLimit && left > -access.Patience
 }
 
-// noteLeaving says so if a pod that is waited for may take unusually long.
+// noteLeaving tells the user if an evicted pod has a grace period above the default. Of several such pods it
+// names the first by name, so that the message does not change from one look to the next.
 func (r *round) noteLeaving() {
 	var slow *v1.Pod
 	for _, pod := range r.leaving {
-		if ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > v1.DefaultTerminationGracePeriodSeconds && (slow == nil || pod.Name < slow.Name) {
+		isSlow := ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > v1.DefaultTerminationGracePeriodSeconds
+		if isSlow && (slow == nil || pod.Name < slow.Name) {
 			slow = pod.Pod
 		}
 	}

@@ -61,7 +61,8 @@ func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 	if progress.Result == move.Finished && progress.Replacement != nil {
 		r.noteLanding(ctx, o, progress)
 	}
-	changed = progress.Result != "" || progress.IsPlaced && !o.IsPlaced
+	hasGotItsNode := progress.IsPlaced && !o.IsPlaced
+	changed = progress.Result != "" || hasGotItsNode
 	// A look that fails may not report the node, but a pod that was placed stays so.
 	progress.IsPlaced = progress.IsPlaced || o.IsPlaced
 	o.IsPlaced = progress.IsPlaced
@@ -79,15 +80,18 @@ func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 	return changed, nil
 }
 
-// noteLanding looks at where a new pod is, since not every one can be steered.
+// noteLanding puts a finished move into the world, and notes whether it has cost its workload a zone.
+// The new pod need not be on the planned target, since only SpreadPack's scheduler steers pods.
 func (r *round) noteLanding(ctx context.Context, o *openMove, progress move.Progress) {
 	w := r.World
 	pod := progress.Replacement
 	r.known.Insert(pod.UID)
-	aim := world.Get[*v1.Node](w, "", o.To)
+	target := world.Get[*v1.Node](w, "", o.To)
 	o.To = pod.Spec.NodeName
 	from, to := world.Get[*v1.Node](w, "", o.From), world.Get[*v1.Node](w, "", o.To)
-	if err := errors.Join(w.Evict(ctx, progress.Evicted), w.Restore(ctx, pod.DeepCopy())); err != nil || from == nil || to == nil {
+	err := errors.Join(w.Evict(ctx, progress.Evicted), w.Restore(ctx, pod.DeepCopy()))
+	if err != nil || from == nil || to == nil {
+		// The move itself has succeeded. Only the remark on zones is lost.
 		return
 	}
 	profile := w.SpreadProfile(placement.SchedulerOf(pod))
@@ -95,13 +99,13 @@ func (r *round) noteLanding(ctx context.Context, o *openMove, progress move.Prog
 		o.LostZone = profile.Zone(from)
 	}
 	// A restart that was to win a zone has missed it, and another try would most likely end the same way.
-	if o.planned.IsRestart && !o.planned.Gain.IsDrain && aim != nil && profile.Zone(to) != profile.Zone(aim) {
+	if o.planned.IsRestart && !o.planned.Gain.IsDrain && target != nil && profile.Zone(to) != profile.Zone(target) {
 		r.noteSetback(o.planned.Owner, candidate.RestartFailed, "the new pod went to "+to.Name)
 		r.endPlan("the new pod of " + o.Pod.String() + " went to " + to.Name)
 	}
 }
 
-// abort undoes the open moves.
+// abort tries once to undo each open move. Its results are those that Retrier.Repeat wants.
 func (e *Executor) abort(ctx context.Context, why string) (changed, done bool, err error) {
 	for _, o := range slices.Clone(e.open) {
 		progress, abortErr := movers[o.planned.Method].abort(ctx, e.Client, o, why)
@@ -132,6 +136,7 @@ func (e *Executor) close(o *openMove, progress move.Progress) {
 	}
 }
 
+// end closes a move and reports it. If a planned move has not finished, the plan ends too, since later moves may depend on it.
 func (r *round) end(o *openMove, progress move.Progress) {
 	r.close(o, progress)
 	if progress.Result == move.LeftOpen {
@@ -140,6 +145,7 @@ func (r *round) end(o *openMove, progress move.Progress) {
 	if progress.Result != move.Finished && o.planned.Owner != (workload.ID{}) {
 		r.endPlan("the move of " + o.Pod.String() + " did not go as planned")
 	}
+	// This move may have been what the others were waiting for.
 	for _, queued := range r.queue {
 		queued.notBefore = time.Time{}
 	}

@@ -47,6 +47,7 @@ func (e *Executor) Preflight(ctx context.Context, w *world.World, report *plan.R
 	}
 
 	needs := needs{}
+	// profiles has the schedulers that must run. steering has those that must also send a new pod to its target.
 	profiles := sets.New[string]()
 	steering := sets.New[string]()
 	for _, open := range report.Open {
@@ -67,7 +68,7 @@ func (e *Executor) Preflight(ctx context.Context, w *world.World, report *plan.R
 	schedulers := diagnose.FindSchedulers(w)
 	for _, profile := range sets.List(profiles) {
 		for _, cause := range schedulers.Unserved(profile) {
-			// A scheduler that elects no leader has no lease, and is told by its steering lease.
+			// A missing lease proves nothing, since a scheduler that elects no leader has none.
 			if down, isDown := cause.Fact.(diagnose.SchedulerDown); isDown && !down.Missing {
 				return fmt.Errorf("the scheduler %q is down, so new pods would stay Pending; kubectl spreadpack audit -A says more", profile)
 			}
@@ -88,6 +89,7 @@ func (n needs) add(method candidate.Method, namespace string) {
 	}
 }
 
+// checkRights returns one error that lists every permission that the user lacks.
 func (e *Executor) checkRights(ctx context.Context, needs needs, more ...access.Right) error {
 	var missing []string
 	ask := func(rights []access.Right, namespaces []string) error {
@@ -112,7 +114,7 @@ func (e *Executor) checkRights(ctx context.Context, needs needs, more ...access.
 	return err
 }
 
-// lacks says what the user lacks of a right, and where, or returns "". It asks about each
+// lacks describes the verbs of a right that the user may not use, and where, or returns "". It asks about each
 // namespace only if the right is not there for all of them.
 func (e *Executor) lacks(ctx context.Context, right access.Right, namespaces []string) (string, error) {
 	right, err := right.Lacking(ctx, e)

@@ -70,6 +70,7 @@ func (r *round) refreshObjects(ctx context.Context, owner workload.ID, nodes ...
 		}
 		scopes = append(scopes, scope{node: name})
 	}
+	// A workload label makes peers of other owners' pods too.
 	if pods := r.World.PodsOf(owner); len(pods) > 0 {
 		newest := workload.Newest(pods)
 		profile := r.World.SpreadProfile(placement.SchedulerOf(newest))
@@ -101,15 +102,16 @@ func (s scope) options() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: s.labels.String()}
 }
 
-// refreshPods returns the scope's pods, and of those the strangers: pods that the plan
-// did not know of, and that no move has started.
+// refreshPods replaces the world's pods in a scope with those that the API server has now, and returns them.
+// strangers is those of them that the plan did not know, except the new pods of moves, and DaemonSet pods.
 func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1.Pod, _ error) {
 	pods, err := r.ListPods(ctx, s.namespace, s.options())
 	if err != nil {
 		return nil, nil, err
 	}
 	pods = slices.DeleteFunc(pods, placement.IsPlaceholder)
-	if err := r.World.Evict(ctx, slices.DeleteFunc(world.All[*v1.Pod](r.World), func(pod *v1.Pod) bool { return !s.has(pod) })...); err != nil {
+	outdated := slices.DeleteFunc(world.All[*v1.Pod](r.World), func(pod *v1.Pod) bool { return !s.has(pod) })
+	if err := r.World.Evict(ctx, outdated...); err != nil {
 		return nil, nil, err
 	}
 	for _, pod := range pods {
@@ -123,8 +125,8 @@ func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1
 	return pods, strangers, nil
 }
 
-// readOwner returns a controller that is one of Kubernetes' own with its ReplicaSets, and the selector of its pods.
-// The pods of any other may have any labels.
+// readOwner reads a Deployment with its ReplicaSets, or a StatefulSet, and returns the selector of its pods too. For
+// any other kind of owner, it returns all ReplicaSets of the namespace, and a selector that matches every pod.
 func readOwner(ctx context.Context, client move.Client, owner workload.ID) ([]manifest.Object, labels.Selector, error) {
 	apps := client.AppsV1()
 	switch owner.Kind {

@@ -31,11 +31,12 @@ type round struct {
 	tries map[workload.ID]try
 	// waitsFor is the last reported reason why no move begins. It keeps that from being reported twice.
 	waitsFor string
-	// hasLooked is whether the marks have been listed, or need not be.
-	hasLooked bool
-	// restsUntil is zero until the queue is empty. isOver is whether the next plan is due at once.
+	// hasListedMarks is whether this round has looked for open moves to resume, or has no need to.
+	hasListedMarks bool
+	// restsUntil is when the next plan is due. It is zero until the queue is empty.
 	restsUntil time.Time
-	isOver     bool
+	// isOver is whether the next plan is due at once.
+	isOver bool
 }
 
 type queuedMove struct {
@@ -54,18 +55,19 @@ func newRound(e *Executor, p *Plan) *round {
 	for _, pod := range world.All[*v1.Pod](p.World) {
 		r.known.Insert(pod.UID)
 	}
-	r.hasLooked = !r.hasNews()
+	r.hasListedMarks = !r.hasWork()
 	return r
 }
 
-// hasNews reports whether the plan has a move to begin or to take up.
-func (r *round) hasNews() bool {
+// hasWork reports whether the plan has a move to begin, or an open move of another process to resume.
+func (r *round) hasWork() bool {
 	return len(r.queue) > 0 || slices.ContainsFunc(r.Report.Open, func(open plan.OpenMove) bool {
 		return open.To != "" && !r.isOpen(types.NamespacedName{Namespace: open.Owner.Namespace, Name: open.Pod})
 	})
 }
 
-// advance takes every step that is due.
+// advance tends the open moves, and begins at most one more. changed tells the caller to come back soon,
+// and done that the plan has ended.
 func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	if r.OnStep != nil {
 		r.OnStep()
@@ -85,21 +87,25 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	default:
 	}
 	// Even a plan that is late has its first look, or a slow machine would never begin a move.
-	if r.isOver || r.hasLooked && !r.Until.IsZero() && time.Now().After(r.Until) && len(r.queue) > 0 {
+	isLate := !r.Until.IsZero() && time.Now().After(r.Until) && len(r.queue) > 0
+	isExpired := isLate && r.hasListedMarks
+	if r.isOver || isExpired {
 		r.isOver = true
 		return changed, true, nil
 	}
 	// New pods are placed one at a time, so that each check sees where the last has landed.
-	if !r.hasLooked || len(r.queue) > 0 && !slices.ContainsFunc(r.open, (*openMove).isBeingPlaced) {
+	mayBegin := len(r.queue) > 0 && !slices.ContainsFunc(r.open, (*openMove).isBeingPlaced)
+	if mayBegin || !r.hasListedMarks {
 		began, err := r.beginNext(ctx)
 		if began || err != nil {
 			return began, false, err
 		}
 	}
-	return changed, r.isDone(), nil
+	return changed, r.windDown(), nil
 }
 
-func (r *round) isDone() bool {
+// windDown starts the plan's rest once its last move has begun, and reports whether the open moves need this round no longer.
+func (r *round) windDown() (isDone bool) {
 	switch {
 	case len(r.queue) > 0:
 		return false
@@ -110,7 +116,7 @@ func (r *round) isDone() bool {
 	case r.restsUntil.IsZero():
 		r.restsUntil = time.Now().Add(r.Rest)
 	}
-	// What has waited for a move is planned for as soon as the last has ended.
+	// Once the last move has finished, the rest is skipped, since other moves may have waited for its room or its turn.
 	r.isOver = r.Results[move.Finished] > 0 && len(r.open) == 0
 	return len(r.open) == 0 || time.Now().After(r.restsUntil)
 }
@@ -135,7 +141,7 @@ func (r *round) wait(why string) {
 	}
 }
 
-// surprise lets the open moves go on, and begins no more.
+// surprise drops the moves that have not begun, and records why. The open moves go on.
 func (r *round) surprise(s Surprise) {
 	if len(r.queue) > 0 {
 		r.Surprise = &s

@@ -22,11 +22,13 @@ type Plan struct {
 	// IsChecked is whether it has passed Preflight.
 	IsChecked bool
 
-	// Without a Rest, a plan lasts until its last move has ended and the evicted pods are gone. With one, the next plan
-	// is made while moves are open: Rest after the last has begun, at Until, or when Wake has a value.
-	Rest  time.Duration
+	// Rest is the pause between the start of the plan's last move and the next plan. Moves may still be open then.
+	// If it is zero, the plan lasts until its last move has ended and the evicted pods are gone.
+	Rest time.Duration
+	// Until, if it is set, is when the plan ends even though some of its moves have not begun.
 	Until time.Time
-	Wake  <-chan struct{}
+	// Wake ends the plan at once.
+	Wake <-chan struct{}
 }
 
 // A Planner is told how the last plan has ended, and returns the next, or ErrDone. It is called again after any other error.
@@ -46,8 +48,10 @@ func (e *Executor) Run(ctx context.Context, next Planner) error {
 	if err != nil && ctx.Err() == nil {
 		why = "the run met an error"
 	}
+	// The moves must be undone even though ctx has ended.
 	uncut := context.WithoutCancel(ctx)
-	if undoErr := retrier.Repeat(uncut, func() (bool, bool, error) { return e.abort(uncut, why) }); undoErr != nil {
+	undoErr := retrier.Repeat(uncut, func() (bool, bool, error) { return e.abort(uncut, why) })
+	if undoErr != nil {
 		// The failed undo matters more than the first error, even if that was an interrupt.
 		return fmt.Errorf("%s, and could not undo %s, which the next run resumes or else SpreadPack's scheduler ends: %w",
 			why, phrase.Count(len(e.open), "open move"), undoErr)
@@ -55,6 +59,7 @@ func (e *Executor) Run(ctx context.Context, next Planner) error {
 	return err
 }
 
+// follow asks for a plan and carries it out, again and again, until the Planner is done or an error lasts.
 func (e *Executor) follow(ctx context.Context, next Planner) error {
 	var last Outcome
 	for {
@@ -64,6 +69,7 @@ func (e *Executor) follow(ctx context.Context, next Planner) error {
 				return err
 			}
 			p, err = next(ctx, last)
+			// If this try fails, the next must not report the same outcome again.
 			last = Outcome{}
 			return err
 		})
@@ -88,6 +94,7 @@ func (f finalError) Unwrap() error { return f.error }
 // Final marks an error that no further try would mend.
 func Final(err error) error { return finalError{err} }
 
+// patiently repeats do while it fails, for as long as Patience allows.
 func (e *Executor) patiently(ctx context.Context, do func() error) error {
 	err := access.Retrier{Patience: e.Patience, IsFinal: retrier.IsFinal}.Do(ctx, do)
 	if err != nil && ctx.Err() != nil {
@@ -96,14 +103,15 @@ func (e *Executor) patiently(ctx context.Context, do func() error) error {
 	return err
 }
 
+// carry carries out one plan, and then waits until the next is due.
 func (e *Executor) carry(ctx context.Context, p *Plan) (Outcome, error) {
 	r := newRound(e, p)
-	if !p.IsChecked && r.hasNews() {
+	if !p.IsChecked && r.hasWork() {
 		if err := e.patiently(ctx, func() error { return e.Preflight(ctx, p.World, p.Report) }); err != nil {
 			return r.Outcome, err
 		}
 	}
-	// A write that is cut off leaves it unknown whether it was made.
+	// An interrupt takes effect between two steps. If it cut a write off, nobody would know whether that was made.
 	uncut := context.WithoutCancel(ctx)
 	if err := retrier.Repeat(ctx, func() (bool, bool, error) { return r.advance(uncut) }); err != nil {
 		return r.Outcome, err
