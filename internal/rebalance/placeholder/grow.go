@@ -11,7 +11,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// Gains returns what would be gained if the nodes came. They equal those of the moves that would follow.
+// Gains returns what the cluster would gain if the requested nodes came: a zone for each wish, and an empty
+// node for each trade, whether new or under way. Each gain equals that of the moves that would follow.
 func (r *Round) Gains() (gains []plan.Gain) {
 	for _, w := range r.wishes {
 		gains = append(gains, w.gain)
@@ -27,62 +28,75 @@ func (r *Round) Gains() (gains []plan.Gain) {
 	return gains
 }
 
-// isResting is false again as soon as the pool that took the workload's zone has been told not to.
+// isResting reports whether no node may be requested for the workload at present.
 func (r *Round) isResting(s *shortfall) bool {
-	_, rests := r.memory.Rests[s.name]
+	if _, hasRestEntry := r.memory.Rests[s.name]; hasRestEntry {
+		// The reason is checked again, so that the rest ends early once the NodePool stops consolidating.
+		return r.hasLostTooOften(s)
+	}
+	// A first request needs a new entry in the memory, and so must wait while that is full.
 	_, hasAsked := r.memory.Asks[s.name]
-	return rests && r.hasLostEnough(s) || !rests && !hasAsked && r.memory.isFull()
+	return !hasAsked && r.memory.isFull()
 }
 
-func (r *Round) hasLostEnough(s *shortfall) bool {
+// hasLostTooOften reports whether the workload has won a zone and lost it again so often that another request
+// would be in vain. One loss is enough if its NodePool consolidates, since Karpenter would remove the next node too.
+func (r *Round) hasLostTooOften(s *shortfall) bool {
 	losses := r.memory.losses(s.name, s.Zones.Covered)
-	return losses >= mostLosses || losses >= 1 && r.pools[s.pool()].removesNodesInUse()
+	if losses >= mostLosses {
+		return true
+	}
+	return losses >= 1 && r.pools[s.pool()].removesNodesInUse()
 }
 
-// isWaitedFor does not go by the wishes, which lapse whenever a workload rolls out or a pod is unready.
+// isWaitedFor reports whether any workload that a placeholder was created for still lacks the placeholder's zone.
+// It looks at shortfalls and not at wishes, because a wish lapses whenever a workload rolls out or a pod is unready.
 func (r *Round) isWaitedFor(placeholder *v1.Pod) bool {
 	return slices.ContainsFunc(waitersOf(placeholder), func(name string) bool {
 		return r.shortfalls[name] != nil && r.shortfalls[name].lacks.Has(placeOf(placeholder).zone)
 	})
 }
 
-// grow returns the placeholders to make, beside those that stay, for the wishes that are due.
+// grow returns the new placeholders to create for the wishes that are due. staying has the existing
+// placeholders for Grow. Wishes that MaxCount or MaxMilliCPU rules out are counted in Limited.
 func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gain) bool) (rooms []*room) {
 	// The limits are on all of these placeholders together, so those that stay count too.
 	count := len(staying)
 	milliCPU := int64(0)
-	// awaited counts, by workload, the zones that it waits for.
-	awaited := map[string]int{}
+	zonesAwaited := map[string]int{}
 	for _, pod := range staying {
 		milliCPU += placement.RequestOf(pod).MilliCPU
 		for _, name := range waitersOf(pod) {
-			awaited[name]++
+			zonesAwaited[name]++
 		}
 	}
 	for _, w := range r.wishes {
-		at := place{w.zone, w.rules.kind}
-		request := placement.RequestOf(w.pod)
-		// A second placeholder would count on room that the first one's node may bring.
-		isAsked := slices.ContainsFunc(staying, func(pod *v1.Pod) bool { return placeOf(pod) == at })
-		// Each further zone takes a replica that shares its zone with another.
-		awaitsEnough := awaited[w.name] >= w.Up()-w.Zones.Covered
-		if isAsked || awaitsEnough || !isDue(w.gain) || r.memory.isPaused(at) {
+		target := place{w.zone, w.rules.kind}
+		// The node that comes for an existing placeholder may have room for this pod too.
+		isAsked := slices.ContainsFunc(staying, func(pod *v1.Pod) bool { return placeOf(pod) == target })
+		// Each further zone needs a replica to spare: 3 replicas in 2 zones can use only 1 more zone.
+		awaitsEnough := zonesAwaited[w.name] >= w.Up()-w.Zones.Covered
+		if isAsked || awaitsEnough || !isDue(w.gain) || r.memory.isPaused(target) {
 			continue
 		}
-		if r.hasLostEnough(w.shortfall) {
+		if r.hasLostTooOften(w.shortfall) {
 			r.giveUp(ctx, w)
 			continue
 		}
+		request := placement.RequestOf(w.pod)
 		// The autoscaler is known to have nodes as large as the one that the pod is on.
 		largest := r.Measured.Room(w.node)
-		largest.Pods = min(largest.Pods, w.rules.mostPods())
+		largest.Pods = min(largest.Pods, w.rules.maxPods())
 		// Wishes for the same zone and kind of node share a placeholder while one node could hold it.
-		i := slices.IndexFunc(rooms, func(other *room) bool { return other.place() == at && largest.Covers(other.size.Plus(request)) })
-		if milliCPU+request.MilliCPU > r.MaxMilliCPU || i < 0 && count >= r.MaxCount {
+		i := slices.IndexFunc(rooms, func(other *room) bool { return other.place() == target && largest.Covers(other.size.Plus(request)) })
+		needsNew := i < 0
+		exceedsCount := needsNew && count >= r.MaxCount
+		exceedsCPU := milliCPU+request.MilliCPU > r.MaxMilliCPU
+		if exceedsCount || exceedsCPU {
 			r.Limited++
 			continue
 		}
-		if i < 0 {
+		if needsNew {
 			i = len(rooms)
 			rooms = append(rooms, &room{rules: w.rules, purpose: Grow, zone: w.zone})
 			count++
@@ -96,9 +110,10 @@ func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gai
 	return rooms
 }
 
-// giveUp lets a workload rest whose zone has been asked for, and lost again.
+// giveUp stops requesting nodes for a workload that keeps losing the zone it has won. The workload rests
+// for a week, and one Event tells the operator how to stop the autoscaler from removing such nodes.
 func (r *Round) giveUp(ctx context.Context, w wish) {
-	if _, isSaid := r.memory.Rests[w.name]; isSaid {
+	if _, hasGivenUp := r.memory.Rests[w.name]; hasGivenUp {
 		return
 	}
 	r.memory.rest(w.name, r.memory.losses(w.name, w.Zones.Covered))

@@ -149,7 +149,7 @@ func TestAZoneThatGivesNoNodeIsLeftForAnother(t *testing.T) {
 	r.Placeholders = []*v1.Pod{pod}
 	var pauses []time.Duration
 	for range 6 {
-		if _, going := r.sort(r.ctx); len(going) != 1 {
+		if _, going := r.splitPlaceholders(r.ctx); len(going) != 1 {
 			t.Fatal("it stays past its time")
 		}
 		pauses = append(pauses, r.memory.pauseAt(first.place()))
@@ -207,7 +207,7 @@ func TestANodeThatNoMoveFollowsIsNotAskedForWithoutEnd(t *testing.T) {
 	r := newTrial(t, stacked())
 	r.Placeholders = []*v1.Pod{world.Running(r.asks()[0].pod(r.template), "elsewhere")}
 	for range mostLosses {
-		r.sort(r.ctx)
+		r.splitPlaceholders(r.ctx)
 	}
 	r.memory = readMemory(r.memory.String(), scenery.Noon.Add(rest-time.Hour))
 	if r.expectAsks("days later"); !strings.Contains(r.told[mostLosses-1], "The next try is in 168h") {

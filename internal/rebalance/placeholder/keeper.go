@@ -23,10 +23,11 @@ import (
 
 // Config says which placeholders to keep.
 type Config struct {
-	// Template names the PodTemplate that they are made from. They live in its namespace.
-	Template        types.NamespacedName
+	// Template names the PodTemplate that placeholders are made from. They live in its namespace.
+	Template types.NamespacedName
+	// Grows turns on the placeholders for Grow and Trade, and Reserves turns on those for Reserve.
 	Grows, Reserves bool
-	// Zones may have no node today.
+	// Zones names further zones in which to ask for nodes, even if they have no node today.
 	Zones []string
 	// MaxCount and MaxMilliCPU bound the placeholders for Grow. The load bounds those of the reserve.
 	MaxCount    int
@@ -43,15 +44,16 @@ type Keeper struct {
 	Config
 	client    move.Client
 	poolWatch poolWatch
-	// hasWritten is whether a watch may not show all placeholders yet.
+	// hasWritten is true from when the keeper creates or evicts placeholders until a reading shows the change.
 	hasWritten bool
-	// lacksSince is when the reserve began to need a new node.
-	lacksSince time.Time
-	// These are the nodes that were last tried for a trade, and for the reserve to leave.
+	// shortSince is when the reserve began to need a new node.
+	shortSince time.Time
+	// lastTried is the node that findTrade last tried, and lastVacated the node that vacate last
+	// tried. Each search goes on from there at the next reading.
 	lastTried, lastVacated string
 }
 
-// NewKeeper sends no request yet.
+// NewKeeper returns a Keeper that reads Karpenter's NodePools through the dynamic client. It sends no request yet.
 func NewKeeper(config Config, client move.Client, pools dynamic.Interface) *Keeper {
 	return &Keeper{Config: config, client: client, poolWatch: poolWatch{client: pools}}
 }
@@ -65,11 +67,11 @@ type Reading struct {
 	Placeholders []*v1.Pod
 	Plan         *plan.Report
 	Options      plan.Options
-	// Stranded is that of the Machines.
+	// Stranded has, by zone, the pods that would find no room if that zone were lost.
 	Stranded map[string][]*v1.Pod
 }
 
-// A Round is what a Keeper makes of one reading.
+// A Round is a Keeper's work on one reading: Read works out which nodes to ask for, and Tend acts on that.
 type Round struct {
 	*Keeper
 	Reading
@@ -79,33 +81,40 @@ type Round struct {
 
 	template *v1.PodTemplate
 	memory   *memory
-	// remembered is the memory as it was read.
+	// remembered is the memory's text as it was read, so that Tend writes it only if it has changed.
 	remembered string
-	pools      map[string]nodePool
-	// shortfalls is by name.
+	// pools has Karpenter's NodePools by name.
+	pools map[string]nodePool
+	// shortfalls has the workloads that could gain a zone, keyed by nameOf.
 	shortfalls map[string]*shortfall
 	wishes     []wish
-	trade      *trade
+	// trade is nil if no node was found that a smaller node could replace.
+	trade *trade
 }
 
-// Read changes nothing. A watch that it starts lives as long as ctx.
-func (k *Keeper) Read(ctx context.Context, reading Reading) (_ *Round, err error) {
-	r := &Round{Keeper: k, Reading: reading}
-	if r.template, err = k.client.CoreV1().PodTemplates(k.Template.Namespace).Get(ctx, k.Template.Name, metav1.GetOptions{}); err != nil {
+// Read starts a round. It loads the template and the back-off memory and, if Grows is set, works out
+// which new nodes would be of use. It changes nothing in the cluster, and returns ErrStale if the reading
+// lags behind the keeper's own writes. The watch on NodePools that it may start lives as long as ctx.
+func (k *Keeper) Read(ctx context.Context, reading Reading) (*Round, error) {
+	template, err := k.client.CoreV1().PodTemplates(k.Template.Namespace).Get(ctx, k.Template.Name, metav1.GetOptions{})
+	if err != nil {
 		return nil, fmt.Errorf("reading the template for placeholders, which the chart makes: %w", err)
 	}
+	r := &Round{Keeper: k, Reading: reading, template: template}
 	r.memory = readMemory(r.template.Annotations[memoryAnnotation], reading.Options.Now)
 	r.remembered = r.memory.String()
 	if err := k.checkCurrent(ctx, reading); err != nil {
 		return nil, err
 	}
+	// Another release's placeholders are not ours to tend, and terminating ones need no tending.
 	r.Placeholders = slices.DeleteFunc(slices.Clone(r.Placeholders), func(pod *v1.Pod) bool {
 		return !metav1.IsControlledBy(pod, r.template) || pod.DeletionTimestamp != nil
 	})
 	if !k.Grows {
 		return r, nil
 	}
-	if r.pools, err = k.poolWatch.byName(ctx); err != nil {
+	r.pools, err = k.poolWatch.byName(ctx)
+	if err != nil {
 		return nil, err
 	}
 	r.findShortfalls()
@@ -122,7 +131,9 @@ func (k *Keeper) Read(ctx context.Context, reading Reading) (_ *Round, err error
 // ErrStale is for a reading that does not show the placeholders that the cluster has.
 var ErrStale = errors.New("the reading is out of date")
 
-// checkCurrent lists the placeholders until a reading has shown what the keeper last wrote.
+// checkCurrent returns ErrStale if the reading has other placeholders than the API server has. A reading
+// comes from a watch, which may lag, and acting on it could create the same placeholder twice. The check
+// costs a list request, so it is made only after a write, and only until a reading has caught up.
 func (k *Keeper) checkCurrent(ctx context.Context, reading Reading) error {
 	if !k.hasWritten {
 		return nil
@@ -147,7 +158,8 @@ func (k *Keeper) checkCurrent(ctx context.Context, reading Reading) error {
 	return nil
 }
 
-// BackedOff counts the workloads that lack a zone for which no node is asked at present, because of an earlier try.
+// BackedOff counts the workloads that lack a zone, but for which no node is requested at present: either
+// the workload is resting, or a zone that it lacks is paused after a failed request.
 func (r *Round) BackedOff() (count int) {
 	for _, s := range r.shortfalls {
 		isPaused := func(zone string) bool { return r.memory.isPaused(place{zone, s.rules.kind}) }

@@ -21,7 +21,7 @@ import (
 
 var nodePoolResource = schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"}
 
-// nodePool is the little that is read of one of Karpenter's.
+// nodePool has the few fields of a Karpenter NodePool that this package reads.
 type nodePool struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
@@ -37,7 +37,7 @@ type nodePool struct {
 	} `json:"spec"`
 }
 
-// zones returns those that the pool names under any of the labels.
+// zones returns the zones that the pool's requirements list under any of the given zone labels.
 func (p nodePool) zones(labels []string) (zones []string) {
 	for _, r := range p.Spec.Template.Spec.Requirements {
 		if r.Operator == v1.NodeSelectorOpIn && slices.Contains(labels, r.Key) {
@@ -47,20 +47,24 @@ func (p nodePool) zones(labels []string) (zones []string) {
 	return zones
 }
 
-// removesNodesInUse is false for the zero value, which stands for no pool.
+// removesNodesInUse reports whether Karpenter consolidates nodes of this pool that still run pods.
+// It is false for the zero value, which stands for a node that is in no NodePool.
 func (p nodePool) removesNodesInUse() bool {
-	d := p.Spec.Disruption
-	return p.Name != "" && d.ConsolidationPolicy != "WhenEmpty" && d.ConsolidateAfter != "Never"
+	disruption := p.Spec.Disruption
+	return p.Name != "" && disruption.ConsolidationPolicy != "WhenEmpty" && disruption.ConsolidateAfter != "Never"
 }
 
-// poolWatch follows the NodePools, from when it is first asked for them.
+// poolWatch keeps a cache of Karpenter's NodePools. Its informer starts on first use.
 type poolWatch struct {
-	client    dynamic.Interface
-	store     cache.Store
+	client dynamic.Interface
+	// store is nil until the informer has synced.
+	store cache.Store
+	// notServed is when the API server last said that it has no such resource.
 	notServed time.Time
 }
 
-// byName returns none where Karpenter is not installed. The watch lives as long as ctx.
+// byName returns the NodePools by name, or nil if Karpenter is not installed. It starts the informer
+// if need be, which then lives as long as ctx.
 func (w *poolWatch) byName(ctx context.Context) (map[string]nodePool, error) {
 	if err := w.start(ctx); err != nil || w.store == nil {
 		return nil, err
@@ -76,11 +80,15 @@ func (w *poolWatch) byName(ctx context.Context) (map[string]nodePool, error) {
 	return pools, nil
 }
 
+// start runs the informer and waits for it to sync, unless it runs already. If Karpenter is not installed,
+// start leaves the store nil, and does not look again until snapshot.AskAgainAfter has passed.
 func (w *poolWatch) start(ctx context.Context) error {
 	if w.store != nil || time.Since(w.notServed) < snapshot.AskAgainAfter {
 		return nil
 	}
-	switch _, err := w.client.Resource(nodePoolResource).List(ctx, metav1.ListOptions{Limit: 1}); {
+	// An informer would retry for ever on a missing CRD, so one small request checks for that first.
+	_, err := w.client.Resource(nodePoolResource).List(ctx, metav1.ListOptions{Limit: 1})
+	switch {
 	case apierrors.IsNotFound(err):
 		w.notServed = time.Now()
 		return nil

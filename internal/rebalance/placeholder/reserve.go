@@ -15,101 +15,120 @@ import (
 
 // A reserve is the placeholders that hold room for the loss of a zone, at one reading.
 type reserve struct {
-	round     *Round
+	round *Round
+	// displaced has the pods that the reserve must hold room for.
 	displaced []*displaced
-	// own is its placeholders, and others those for other purposes.
+	// own has the reserve's existing placeholders, and others has those for Grow and Trade.
 	own, others []*v1.Pod
 }
 
-// tendReserve returns the placeholders to make and to remove, so that the reserve matches the load.
-func (r *Round) tendReserve(ctx context.Context, staying map[Purpose][]*v1.Pod) (coming, going []*v1.Pod, err error) {
+// tendReserve returns the placeholders to create and to evict, so that the reserve has just enough
+// room for the pods of any one zone. staying has the existing placeholders, by purpose.
+func (r *Round) tendReserve(ctx context.Context, staying map[Purpose][]*v1.Pod) (toCreate, toEvict []*v1.Pod, err error) {
 	res := &reserve{round: r, displaced: findDisplaced(&r.Reading), own: staying[Reserve], others: slices.Concat(staying[Grow], staying[Trade])}
-	more, going := res.share(res.own)
+	newRooms, toEvict := res.share(res.own)
 	// A reserve that has the right size may still lie on more nodes than it must.
-	if len(more)+len(going) == 0 {
-		if more, going, err = res.vacate(ctx); err != nil {
+	if len(newRooms) == 0 && len(toEvict) == 0 {
+		newRooms, toEvict, err = res.vacate(ctx)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	left := slices.DeleteFunc(slices.Concat(res.others, res.own), sets.New(going...).Has)
-	f, err := r.fit(ctx, left, more)
-	// Room that there is can be taken at once. A placeholder that fits nowhere makes an autoscaler add a node.
-	for _, room := range append(f.fitting, res.due(f.lacking)...) {
-		coming = append(coming, room.pod(r.template))
+	remaining := slices.DeleteFunc(slices.Concat(res.others, res.own), sets.New(toEvict...).Has)
+	fit, err := r.fit(ctx, remaining, newRooms)
+	// A placeholder that fits an existing node costs nothing, and is created at once. One that fits
+	// nowhere makes an autoscaler add a node, and so waits until it is due.
+	for _, room := range append(fit.schedulable, res.due(fit.unschedulable)...) {
+		toCreate = append(toCreate, room.pod(r.template))
 	}
-	return coming, going, err
+	return toCreate, toEvict, err
 }
 
-// due returns the placeholders that may ask for a node now. Room must have been lacking for a
-// while, since a rollout's surge pods would otherwise cost a node.
-func (r *reserve) due(lacking []*room) []*room {
+// due takes the new placeholders that fit no node, and returns those that may be created now. It returns
+// none until the reserve has been short of room for Settle, since a rollout's surge pods would otherwise
+// cost a node. It also keeps that timer, and counts in Paused the placeholders whose place is paused.
+func (r *reserve) due(unschedulable []*room) []*room {
 	keeper := r.round.Keeper
 	now := r.round.Options.Now
-	open := slices.DeleteFunc(slices.Clone(lacking), func(room *room) bool { return r.round.memory.isPaused(room.place()) })
-	r.round.Paused += len(lacking) - len(open)
-	switch {
-	case len(open) == 0:
-		keeper.lacksSince = time.Time{}
-	case keeper.lacksSince.IsZero():
-		keeper.lacksSince = now
-	}
-	if now.Sub(keeper.lacksSince) < keeper.Settle {
+	unpaused := slices.DeleteFunc(slices.Clone(unschedulable), func(room *room) bool { return r.round.memory.isPaused(room.place()) })
+	r.round.Paused += len(unschedulable) - len(unpaused)
+	if len(unpaused) == 0 {
+		// There is nothing to wait for, so the next shortage starts the timer afresh.
+		keeper.shortSince = time.Time{}
 		return nil
 	}
-	return open
+	if keeper.shortSince.IsZero() {
+		keeper.shortSince = now
+	}
+	if now.Sub(keeper.shortSince) < keeper.Settle {
+		return nil
+	}
+	return unpaused
 }
 
-// vacate looks for a node that only the reserve keeps, and that the nodes in use could stand in for.
-// It tries a few at each reading, in turn.
-func (r *reserve) vacate(ctx context.Context) (more []*room, going []*v1.Pod, _ error) {
-	alone := r.nodesToThemselves(r.own)
+// vacate looks for a node that runs only the reserve's placeholders, and whose part of the reserve would
+// fit on other occupied nodes, so that an autoscaler could remove it. It returns the placeholders to create
+// elsewhere and those to evict from that node, or none. Each call tries at most nodesTried nodes, in turn.
+func (r *reserve) vacate(ctx context.Context) (newRooms []*room, toEvict []*v1.Pod, _ error) {
+	reserveOnly := r.byOtherwiseEmptyNode(r.own)
 	measured := r.round.Measured
-	names := slices.Sorted(maps.Keys(alone))
+	isEmpty := func(name string) bool {
+		return reserveOnly[name] == nil && measured.Free(name) == measured.Room(world.Get[*v1.Node](r.round.World, "", name))
+	}
+	names := slices.Sorted(maps.Keys(reserveOnly))
 	first, _ := slices.BinarySearch(names, r.round.lastVacated)
 	for i := range min(nodesTried, len(names)) {
 		node := names[(first+i)%len(names)]
 		r.round.lastVacated = node
 		// The reserve is worked out again as if this node's placeholders were gone.
-		rest := slices.DeleteFunc(slices.Clone(r.own), func(pod *v1.Pod) bool { return pod.Spec.NodeName == node })
-		more, _ = r.share(rest)
-		f, err := r.round.fit(ctx, slices.Concat(r.others, rest), more)
-		// Nothing is gained if a new placeholder lands on the same node, or on one that was empty.
-		opensANode := func(name string) bool {
-			return name == node || alone[name] == nil && measured.Free(name) == measured.Room(world.Get[*v1.Node](r.round.World, "", name))
+		elsewhere := slices.DeleteFunc(slices.Clone(r.own), func(pod *v1.Pod) bool { return pod.Spec.NodeName == node })
+		newRooms, _ = r.share(elsewhere)
+		fit, err := r.round.fit(ctx, slices.Concat(r.others, elsewhere), newRooms)
+		if err != nil {
+			return nil, nil, err
 		}
-		if err != nil || len(f.lacking) == 0 && !slices.ContainsFunc(f.nodes.UnsortedList(), opensANode) {
-			return more, alone[node], err
+		// No node is freed if a new placeholder needs a new node, lands on this same node, or lands on an empty node.
+		if len(fit.unschedulable) > 0 || fit.nodes.Has(node) || slices.ContainsFunc(fit.nodes.UnsortedList(), isEmpty) {
+			continue
 		}
+		return newRooms, reserveOnly[node], nil
 	}
 	return nil, nil, nil
 }
 
-// cheapestFirst puts last the placeholders that have a node to themselves, and then those that ask for one.
-// So these are the first to be needless.
+// cheapestFirst sorts placeholders by what it costs to keep them, and then by age. Displaced pods are
+// assigned in this order, so the costliest placeholders are the first to be left unused and evicted.
 func (r *reserve) cheapestFirst(placeholders []*v1.Pod) []*v1.Pod {
-	alone := r.nodesToThemselves(placeholders)
+	const (
+		usesSpareRoom = iota
+		keepsANode
+		asksForANode
+	)
+	reserveOnly := r.byOtherwiseEmptyNode(placeholders)
 	cost := func(pod *v1.Pod) int {
 		switch {
 		case pod.Spec.NodeName == "":
-			return 2
-		case alone[pod.Spec.NodeName] != nil:
-			return 1
+			return asksForANode
+		case reserveOnly[pod.Spec.NodeName] != nil:
+			return keepsANode
 		}
-		return 0
+		return usesSpareRoom
 	}
 	return slices.SortedStableFunc(slices.Values(placeholders), func(a, b *v1.Pod) int {
 		return cmp.Or(cost(a)-cost(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 }
 
-// nodesToThemselves returns the placeholders of each node that has no other pods but its agents.
-func (r *reserve) nodesToThemselves(placeholders []*v1.Pod) map[string][]*v1.Pod {
+// byOtherwiseEmptyNode groups placeholders by the name of their node. It keeps only the nodes that
+// run nothing else, apart from DaemonSet and mirror pods.
+func (r *reserve) byOtherwiseEmptyNode(placeholders []*v1.Pod) map[string][]*v1.Pod {
 	byNode := map[string][]*v1.Pod{}
 	for _, pod := range placeholders {
 		byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
 	}
 	maps.DeleteFunc(byNode, func(name string, _ []*v1.Pod) bool {
 		node := world.Get[*v1.Node](r.round.World, "", name)
+		// Free does not count placeholders, so it equals Room on a node with no ordinary pod.
 		return node == nil || r.round.Measured.Free(name) != r.round.Measured.Room(node)
 	})
 	return byNode

@@ -113,8 +113,8 @@ func TestALackThatIsPausedDoesNotShortenTheNextWait(t *testing.T) {
 	for _, room := range more {
 		r.memory.noteMiss(room.place())
 	}
-	if r.Options.Now = r.Options.Now.Add(r.Settle); len(r.settle(nil)) > 0 || r.Paused != 2 || !r.lacksSince.IsZero() {
-		t.Errorf("%d are paused, and room has lacked since %v", r.Paused, r.lacksSince)
+	if r.Options.Now = r.Options.Now.Add(r.Settle); len(r.settle(nil)) > 0 || r.Paused != 2 || !r.shortSince.IsZero() {
+		t.Errorf("%d are paused, and room has lacked since %v", r.Paused, r.shortSince)
 	}
 }
 
@@ -123,8 +123,8 @@ func TestTheReserveKeepsNoNodeWithoutNeed(t *testing.T) {
 	held := r.settle(nil)
 	i := slices.IndexFunc(held, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "a1" })
 	held[i] = world.Running(held[i], "a2")
-	if held = r.settle(held); len(held) != 2 || len((&reserve{round: r.Round}).nodesToThemselves(held)) > 0 {
-		t.Errorf("%d placeholders keep %v", len(held), slices.Collect(maps.Keys((&reserve{round: r.Round}).nodesToThemselves(held))))
+	if held = r.settle(held); len(held) != 2 || len((&reserve{round: r.Round}).byOtherwiseEmptyNode(held)) > 0 {
+		t.Errorf("%d placeholders keep %v", len(held), slices.Collect(maps.Keys((&reserve{round: r.Round}).byOtherwiseEmptyNode(held))))
 	}
 }
 
@@ -137,8 +137,8 @@ func TestTheReserveChangesZonesToGiveNodesBack(t *testing.T) {
 		held[len(held)-1].Name, held[len(held)-1].UID = "old-"+pod.Name, "old-"+pod.UID
 	}
 	r := newTrial(t, nodes.Running(app("web", 6, 1000), "a1", "a1", "b1", "b1", "c1", "c1"))
-	if held = r.settle(held); len(held) != 3 || len((&reserve{round: r.Round}).nodesToThemselves(held)) > 0 {
-		t.Errorf("%d placeholders keep %v", len(held), slices.Collect(maps.Keys((&reserve{round: r.Round}).nodesToThemselves(held))))
+	if held = r.settle(held); len(held) != 3 || len((&reserve{round: r.Round}).byOtherwiseEmptyNode(held)) > 0 {
+		t.Errorf("%d placeholders keep %v", len(held), slices.Collect(maps.Keys((&reserve{round: r.Round}).byOtherwiseEmptyNode(held))))
 	}
 }
 

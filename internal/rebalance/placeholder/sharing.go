@@ -15,62 +15,79 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// piecesOfANode bounds a placeholder for several pods. Larger ones would fit few gaps, and smaller ones be too many.
+// piecesOfANode limits a placeholder that stands for several pods to a quarter of a node. Larger
+// placeholders would fit few gaps, and smaller ones would be too many.
 const piecesOfANode = 4
 
 // A displaced is a pod that would need room elsewhere if its zone were lost.
 type displaced struct {
-	*cohort
+	*workloadRules
+	// zone is the zone that the pod runs in now.
 	zone    string
 	request placement.Resources
-	// piece is the most that a placeholder which it adds to may ask for.
-	piece placement.Resources
+	// maxShared is the size up to which a new placeholder may be enlarged to take this pod too.
+	maxShared placement.Resources
 }
 
-// A cohort is what a workload's displaced pods have in common.
-type cohort struct {
+// workloadRules says where the displaced pods of one workload may run.
+type workloadRules struct {
 	*rules
+	// reach has the existing nodes that the pods could use, and zones the zones that they could use.
 	reach *keep.Group
 	zones []string
 }
 
-// A share is one placeholder of the reserve. Only one zone is lost at a time, so the pods
-// of each other zone may use all of it.
+// noMachine is the machine of a placeholder that has no node.
+const noMachine = -1
+
+// A share is one placeholder of the reserve, and the displaced pods that count on its room. Only one zone
+// is lost at a time, so 2 CPUs in zone c can serve both 2 CPUs of pods from zone a and 2 from zone b.
 type share struct {
 	room
-	// pod is nil for a new one, which can still grow. machine is -1 unless it has a node.
-	pod     *v1.Pod
+	// pod is the existing placeholder. It is nil for a new placeholder, which can still be enlarged.
+	pod *v1.Pod
+	// machine is the position of the placeholder's node among the machines, or noMachine.
 	machine int
-	// taken is by lost zone.
+	// taken has, for each zone that may be lost, the requests of that zone's pods that count on this placeholder.
 	taken map[string]placement.Resources
 }
 
-// admits reports whether the pod could use the placeholder's room, if that were so large.
-func (s *share) admits(p *displaced, size placement.Resources) bool {
-	isWithinReach := s.machine >= 0 && len(s.specials)+len(p.specials) == 0 && p.reach.Has(s.machine)
-	return s.zone != p.zone && (s.kind == p.kind || isWithinReach) && size.Covers(s.taken[p.zone].Plus(p.request))
+// admits reports whether a displaced pod could count on this placeholder, if the placeholder had the given size.
+func (s *share) admits(pod *displaced, size placement.Resources) bool {
+	// Room in the pod's own zone would be lost with the pod.
+	if s.zone == pod.zone {
+		return false
+	}
+	// A placeholder with other node rules will do if it is on a node that the pod can use, and only CPU and memory matter.
+	isOnUsableNode := s.machine != noMachine && len(s.otherResources)+len(pod.otherResources) == 0 && pod.reach.Has(s.machine)
+	if s.kind != pod.kind && !isOnUsableNode {
+		return false
+	}
+	return size.Covers(s.taken[pod.zone].Plus(pod.request))
 }
 
-// findDisplaced leaves out the pods that no room would help, and those that run to an end, with which nodes would come and go.
+// findDisplaced returns the pods that the reserve must hold room for. It leaves out pods that cannot leave their
+// zone, pods that request nothing, and pods that run to completion, which would make nodes come and go.
 func findDisplaced(r *Reading) (pods []*displaced) {
 	profile := r.World.SpreadProfile("")
-	cohorts := map[*measure.Workload]*cohort{}
-	for _, d := range r.Machines.Displaced() {
-		node := r.Machines.Nodes[d.On]
+	byWorkload := map[*measure.Workload]*workloadRules{}
+	for _, pod := range r.Machines.Displaced() {
+		node := r.Machines.Nodes[pod.On]
 		zone := profile.Zone(node)
-		if zone == "" || !d.CanLeave(zone) || !d.Workload.IsLasting() {
+		if zone == "" || !pod.CanLeave(zone) || !pod.Workload.IsLasting() {
 			continue
 		}
-		if cohorts[d.Workload] == nil {
+		if byWorkload[pod.Workload] == nil {
+			zones := pod.Workload.Reach.Domains(measure.ZonesOf(profile)).Intersection(pod.Zones).Delete("")
 			// In a rollout, the pods that replace the lost ones will soon be of the newest revision.
-			zones := d.Workload.Reach.Domains(measure.ZonesOf(profile)).Intersection(d.Zones).Delete("")
-			cohorts[d.Workload] = &cohort{rulesOf(workload.Newest(d.Workload.Pods), node, &profile), d.Reach, sets.List(zones)}
+			newest := workload.Newest(pod.Workload.Pods)
+			byWorkload[pod.Workload] = &workloadRules{rules: rulesOf(newest, node, &profile), reach: pod.Reach, zones: sets.List(zones)}
 		}
-		c := cohorts[d.Workload]
-		room := r.Measured.Room(node)
-		piece := placement.Resources{MilliCPU: room.MilliCPU / piecesOfANode, Memory: room.Memory / piecesOfANode, Pods: c.mostPods()}
-		if d.Request.MilliCPU+d.Request.Memory > 0 || len(c.specials) > 0 {
-			pods = append(pods, &displaced{c, zone, d.Request, piece})
+		rules := byWorkload[pod.Workload]
+		nodeSize := r.Measured.Room(node)
+		maxShared := placement.Resources{MilliCPU: nodeSize.MilliCPU / piecesOfANode, Memory: nodeSize.Memory / piecesOfANode, Pods: rules.maxPods()}
+		if pod.Request.MilliCPU+pod.Request.Memory > 0 || len(rules.otherResources) > 0 {
+			pods = append(pods, &displaced{workloadRules: rules, zone: zone, request: pod.Request, maxShared: maxShared})
 		}
 	}
 	return pods
@@ -80,75 +97,107 @@ func findDisplaced(r *Reading) (pods []*displaced) {
 type sharing struct {
 	memory *memory
 	shares []*share
-	// bulk is, by zone, what the pods and the placeholders there ask for. whole is what all the pods do.
-	bulk  map[string]placement.Resources
-	whole placement.Resources
+	// load has, by zone, the requests of the displaced pods and the placeholders there.
+	load map[string]placement.Resources
+	// total is the requests of all displaced pods. It is the scale on which CPU and memory are compared.
+	total placement.Resources
 }
 
-// share uses the placeholders that there are before it makes any. It returns the new ones, and those that no pod needs.
-func (r *reserve) share(placeholders []*v1.Pod) (more []*room, needless []*v1.Pod) {
-	sh := &sharing{memory: r.round.memory, bulk: map[string]placement.Resources{}}
-	for _, pod := range r.cheapestFirst(placeholders) {
-		at := placeOf(pod)
-		s := &share{pod: pod, machine: -1, taken: map[string]placement.Resources{}}
-		s.room = room{rules: &rules{kind: at.kind, specials: placement.NodeRulesOf(pod).Spec.Overhead}, zone: at.zone, size: placement.RequestOf(pod)}
-		s.size.Pods = s.mostPods()
-		if world.Get[*v1.Node](r.round.World, "", pod.Spec.NodeName) != nil {
-			s.machine = r.round.Machines.Position(pod.Spec.NodeName)
-		}
-		sh.shares = append(sh.shares, s)
-		sh.bulk[s.zone] = sh.bulk[s.zone].Plus(placement.RequestOf(pod))
-	}
-	for _, p := range r.displaced {
-		sh.bulk[p.zone] = sh.bulk[p.zone].Plus(p.request)
-		sh.whole = sh.whole.Plus(p.request)
-	}
-	// The number of pods says nothing of a zone's size.
-	sh.whole.Pods = math.MaxInt64
-
-	for _, p := range r.displaced {
-		if s := sh.shareFor(p); s != nil {
-			s.taken[p.zone] = s.taken[p.zone].Plus(p.request)
+// share assigns each displaced pod to a placeholder in another zone, and uses the given placeholders before
+// it plans new ones. It returns the new placeholders, and the given placeholders that no pod was assigned to.
+func (r *reserve) share(placeholders []*v1.Pod) (newRooms []*room, unused []*v1.Pod) {
+	sh := r.newSharing(placeholders)
+	for _, pod := range r.displaced {
+		s := sh.shareFor(pod)
+		if s != nil {
+			s.taken[pod.zone] = s.taken[pod.zone].Plus(pod.request)
 		}
 	}
 	for _, s := range sh.shares {
 		switch {
 		case s.pod == nil:
-			more = append(more, &s.room)
+			newRooms = append(newRooms, &s.room)
 		case len(s.taken) == 0:
-			needless = append(needless, s.pod)
+			unused = append(unused, s.pod)
 		}
 	}
-	return more, needless
+	return newRooms, unused
 }
 
-// shareFor returns a placeholder that has room for the pod, after making or enlarging one if need be. It is nil if the pod can use no other zone.
-func (sh *sharing) shareFor(p *displaced) *share {
-	if i := slices.IndexFunc(sh.shares, func(s *share) bool { return s.size.Covers(p.request) && s.admits(p, s.size) }); i >= 0 {
-		return sh.shares[i]
+// newSharing returns a sharing of the existing placeholders in which no pod is assigned yet.
+func (r *reserve) newSharing(placeholders []*v1.Pod) *sharing {
+	sh := &sharing{memory: r.round.memory, load: map[string]placement.Resources{}}
+	for _, pod := range r.cheapestFirst(placeholders) {
+		s := r.existingShare(pod)
+		sh.shares = append(sh.shares, s)
+		sh.load[s.zone] = sh.load[s.zone].Plus(placement.RequestOf(pod))
 	}
-	zones := slices.DeleteFunc(slices.Clone(p.zones), func(zone string) bool { return zone == p.zone })
-	if len(zones) == 0 {
-		return nil
+	for _, pod := range r.displaced {
+		sh.load[pod.zone] = sh.load[pod.zone].Plus(pod.request)
+		sh.total = sh.total.Plus(pod.request)
 	}
-	// The least room is kept when all zones end up equally large.
-	zone := slices.MinFunc(zones, func(a, b string) int {
-		return cmp.Or(sh.pausesAt(place{a, p.kind})-sh.pausesAt(place{b, p.kind}), cmp.Compare(sh.bulk[a].ShareOf(sh.whole), sh.bulk[b].ShareOf(sh.whole)))
-	})
-	i := slices.IndexFunc(sh.shares, func(s *share) bool { return s.pod == nil && s.zone == zone && s.admits(p, p.piece) })
-	if i < 0 {
-		i = len(sh.shares)
-		sh.shares = append(sh.shares, &share{room: room{rules: p.rules, purpose: Reserve, zone: zone}, machine: -1, taken: map[string]placement.Resources{}})
+	// The number of pods says nothing of a zone's size, and a huge total takes it out of the comparison.
+	sh.total.Pods = math.MaxInt64
+	return sh
+}
+
+// existingShare returns the share for an existing placeholder, with all of its room still free.
+func (r *reserve) existingShare(placeholder *v1.Pod) *share {
+	at := placeOf(placeholder)
+	s := &share{pod: placeholder, machine: noMachine, taken: map[string]placement.Resources{}}
+	s.room = room{rules: &rules{kind: at.kind, otherResources: otherResourcesOf(placeholder)}, zone: at.zone, size: placement.RequestOf(placeholder)}
+	// The placeholder is one pod, but may stand for many.
+	s.size.Pods = s.maxPods()
+	if world.Get[*v1.Node](r.round.World, "", placeholder.Spec.NodeName) != nil {
+		s.machine = r.round.Machines.Position(placeholder.Spec.NodeName)
 	}
-	s := sh.shares[i]
-	needed := s.taken[p.zone].Plus(p.request)
-	grown := placement.Resources{MilliCPU: max(s.size.MilliCPU, needed.MilliCPU), Memory: max(s.size.Memory, needed.Memory), Pods: s.mostPods()}
-	sh.bulk[zone] = sh.bulk[zone].Plus(grown.Minus(s.size))
-	s.size = grown
 	return s
 }
 
-func (sh *sharing) pausesAt(p place) int {
+// shareFor returns a placeholder that has room for the pod. If none has, it enlarges or adds a new
+// placeholder. It returns nil if the pod can use no zone but its own.
+func (sh *sharing) shareFor(pod *displaced) *share {
+	// Covers is a quick first test, which spares most calls of admits.
+	hasRoom := func(s *share) bool { return s.size.Covers(pod.request) && s.admits(pod, s.size) }
+	if i := slices.IndexFunc(sh.shares, hasRoom); i >= 0 {
+		return sh.shares[i]
+	}
+	zone, found := sh.zoneFor(pod)
+	if !found {
+		return nil
+	}
+	canBeEnlarged := func(s *share) bool { return s.pod == nil && s.zone == zone && s.admits(pod, pod.maxShared) }
+	i := slices.IndexFunc(sh.shares, canBeEnlarged)
+	if i < 0 {
+		i = len(sh.shares)
+		sh.shares = append(sh.shares, &share{room: room{rules: pod.rules, purpose: Reserve, zone: zone}, machine: noMachine, taken: map[string]placement.Resources{}})
+	}
+	s := sh.shares[i]
+	// The size is the most that any one lost zone needs of the placeholder, and not the sum over the zones.
+	needed := s.taken[pod.zone].Plus(pod.request)
+	enlarged := placement.Resources{MilliCPU: max(s.size.MilliCPU, needed.MilliCPU), Memory: max(s.size.Memory, needed.Memory), Pods: s.maxPods()}
+	sh.load[zone] = sh.load[zone].Plus(enlarged.Minus(s.size))
+	s.size = enlarged
+	return s
+}
+
+// zoneFor chooses the zone in which to add room for a pod, and returns false if the pod can use no zone but its own.
+// It prefers a zone that is not paused, and then the least loaded, since the reserve is smallest when all zones end up equally large.
+func (sh *sharing) zoneFor(pod *displaced) (string, bool) {
+	zones := slices.DeleteFunc(slices.Clone(pod.zones), func(zone string) bool { return zone == pod.zone })
+	if len(zones) == 0 {
+		return "", false
+	}
+	return slices.MinFunc(zones, func(a, b string) int {
+		return cmp.Or(
+			sh.pauseRank(place{a, pod.kind})-sh.pauseRank(place{b, pod.kind}),
+			cmp.Compare(sh.load[a].ShareOf(sh.total), sh.load[b].ShareOf(sh.total)),
+		)
+	}), true
+}
+
+// pauseRank is 1 for a paused place and 0 for any other, so that paused places sort last.
+func (sh *sharing) pauseRank(p place) int {
 	if sh.memory.isPaused(p) {
 		return 1
 	}

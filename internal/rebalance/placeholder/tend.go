@@ -20,98 +20,141 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// Tend removes the placeholders that have had their time, and makes those that are due.
+// Tend evicts the placeholders that are no longer wanted, have timed out or are in a Pending pod's way, creates
+// the new placeholders, and saves the back-off memory. isDue says whether a gain may be acted on now.
 func (r *Round) Tend(ctx context.Context, isDue func(plan.Gain) bool) error {
-	staying, going := r.sort(ctx)
-	var coming []*v1.Pod
+	staying, toEvict := r.splitPlaceholders(ctx)
+	var toCreate []*v1.Pod
 	for _, room := range r.grow(ctx, staying[Grow], isDue) {
-		coming = append(coming, room.pod(r.template))
+		toCreate = append(toCreate, room.pod(r.template))
 	}
-	// One node is traded at a time.
-	if t := r.trade; t != nil && len(r.Placeholders) == len(staying[Reserve]) && isDue(t.gain) && t.room.size.MilliCPU <= r.MaxMilliCPU &&
-		!r.memory.isPaused(t.room.place()) {
-		coming = append(coming, t.room.pod(r.template))
+	if r.canStartTrade(staying[Reserve], isDue) {
+		toCreate = append(toCreate, r.trade.room.pod(r.template))
 	}
-	blocked, err := r.nodesToClear(ctx)
+	toClear, err := r.nodesToClear(ctx)
 	if err != nil {
 		return err
 	}
-	if r.Reserves && !r.isRoomInUse() && len(blocked) == 0 {
-		more, needless, err := r.tendReserve(ctx, staying)
+	// While nodes are being cleared, the reserve would only take back the room that Pending pods wait for.
+	if r.Reserves && !r.isRoomInUse() && len(toClear) == 0 {
+		missing, unused, err := r.tendReserve(ctx, staying)
 		if err != nil {
 			return err
 		}
-		coming = append(coming, more...)
-		going = append(going, needless...)
+		toCreate = append(toCreate, missing...)
+		toEvict = append(toEvict, unused...)
 	}
 
-	r.hasWritten = len(coming)+len(going)+len(blocked) > 0
-	err = r.client.Dismiss(ctx, going...)
-	for _, node := range blocked {
-		err = errors.Join(err, r.client.ClearFor(ctx, node))
-	}
-	for i := 0; i < len(coming) && err == nil; i++ {
-		err = r.create(ctx, coming[i])
-	}
+	err = r.write(ctx, toEvict, toClear, toCreate)
+	// The memory is saved even after an error, since some requests may have been made.
 	if text := r.memory.String(); text != r.remembered {
 		err = errors.Join(err, r.remember(ctx, text))
 	}
 	return err
 }
 
+// canStartTrade reports whether this round has found a trade, and may create its placeholder now.
+func (r *Round) canStartTrade(stayingReserve []*v1.Pod, isDue func(plan.Gain) bool) bool {
+	// One node is traded at a time, so a trade waits until the only placeholders are the reserve's that stay.
+	if r.trade == nil || len(r.Placeholders) != len(stayingReserve) {
+		return false
+	}
+	room := r.trade.room
+	return isDue(r.trade.gain) && room.size.MilliCPU <= r.MaxMilliCPU && !r.memory.isPaused(room.place())
+}
+
+// write sends a round's changes to the API server. Evictions come first, since the new placeholders
+// may count on the room that they free. Nothing is created after an error.
+func (r *Round) write(ctx context.Context, toEvict []*v1.Pod, toClear []*v1.Node, toCreate []*v1.Pod) error {
+	r.hasWritten = len(toEvict)+len(toClear)+len(toCreate) > 0
+	err := r.client.Dismiss(ctx, toEvict...)
+	for _, node := range toClear {
+		err = errors.Join(err, r.client.ClearFor(ctx, node))
+	}
+	if err != nil {
+		return err
+	}
+	for _, pod := range toCreate {
+		if err := r.create(ctx, pod); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // isRoomInUse reports whether the reserve must be left as it is. While a zone is down, its pods need
 // that room. While pods move, the room that was freed for them is theirs.
 func (r *Round) isRoomInUse() bool { return len(r.Measured.ZonesDown())+r.Plan.UnderWay() > 0 }
 
-// sort finds the placeholders that go whatever the load is.
-func (r *Round) sort(ctx context.Context) (staying map[Purpose][]*v1.Pod, going []*v1.Pod) {
+// splitPlaceholders returns the existing placeholders that stay, by purpose, and those to evict: the unwanted,
+// the timed out, and those on a node that is out of service. It records a miss where a wanted placeholder has timed out.
+func (r *Round) splitPlaceholders(ctx context.Context) (staying map[Purpose][]*v1.Pod, toEvict []*v1.Pod) {
 	staying = map[Purpose][]*v1.Pod{}
 	missed := sets.New[place]()
 	for _, pod := range r.Placeholders {
 		purpose := PurposeOf(pod)
-		isBound := pod.Spec.NodeName != ""
-		isWanted := purpose == Reserve && r.Reserves || purpose == Grow && r.isWaitedFor(pod) || purpose == Trade && r.isWorthTrading(pod)
+		isWanted := r.isWanted(pod)
 		// Only a reserve placeholder that has its node is meant to last. Any other waits for a node or a move.
-		isLate := r.Options.Now.Sub(pod.CreationTimestamp.Time) > r.Timeout && (purpose != Reserve || !isBound)
+		isMeantToLast := purpose == Reserve && pod.Spec.NodeName != ""
+		hasTimedOut := !isMeantToLast && r.Options.Now.Sub(pod.CreationTimestamp.Time) > r.Timeout
 		// A node that has only just joined may be missing from the reading.
 		node := world.Get[*v1.Node](r.World, "", pod.Spec.NodeName)
-		if isWanted && !isLate && !placement.IsLeaving(pod) && (node == nil || candidate.IsInService(node)) {
+		isOnBadNode := node != nil && !candidate.IsInService(node)
+		if isWanted && !hasTimedOut && !placement.IsLeaving(pod) && !isOnBadNode {
 			staying[purpose] = append(staying[purpose], pod)
 			continue
 		}
-		going = append(going, pod)
+		toEvict = append(toEvict, pod)
 		// Several placeholders that have waited for the same place in vain are one miss, not several.
-		if isWanted && isLate && !missed.Has(placeOf(pod)) {
+		if isWanted && hasTimedOut && !missed.Has(placeOf(pod)) {
 			missed.Insert(placeOf(pod))
 			r.noteMiss(ctx, pod)
 		}
 	}
-	return staying, going
+	return staying, toEvict
 }
 
+// isWanted reports whether the reason for which a placeholder was created still holds.
+// For a trade it may also write to the memory, as isWorthTrading says.
+func (r *Round) isWanted(placeholder *v1.Pod) bool {
+	switch PurposeOf(placeholder) {
+	case Reserve:
+		return r.Reserves
+	case Grow:
+		return r.isWaitedFor(placeholder)
+	case Trade:
+		return r.isWorthTrading(placeholder)
+	}
+	return false
+}
+
+// noteMiss pauses the place of a placeholder that has timed out. It sends an Event that says whether no
+// node came or no pod moved to the node, and when the next try is.
 func (r *Round) noteMiss(ctx context.Context, pod *v1.Pod) {
 	at := placeOf(pod)
 	r.memory.noteMiss(at)
-	next := r.memory.pauseAt(at)
+	nextTry := r.memory.pauseAt(at)
 	reason := "NoNodeCame"
-	what := fmt.Sprintf("No node came within %v for %s. See whether the autoscaler may add one with the labels %v", r.Timeout, describe(pod), pod.Spec.NodeSelector)
+	message := fmt.Sprintf("No node came within %v for %s. See whether the autoscaler may add one with the labels %v", r.Timeout, describe(pod), pod.Spec.NodeSelector)
 	if pod.Spec.NodeName != "" {
 		reason = "NoMoveFollowed"
-		what = fmt.Sprintf("No pod moved to %s within %v, although it has %s. kubectl spreadpack rebalance -A says why", pod.Spec.NodeName, r.Timeout, describe(pod))
-		// Each such try may cost a node.
+		message = fmt.Sprintf("No pod moved to %s within %v, although it has %s. kubectl spreadpack rebalance -A says why", pod.Spec.NodeName, r.Timeout, describe(pod))
+		// Each such try may cost a node, so after a few of them the workloads rest for a week.
 		if r.memory.Misses[at.String()].Count >= mostLosses {
 			for _, name := range waitersOf(pod) {
 				r.memory.rest(name, mostLosses)
 			}
-			next = rest
+			nextTry = rest
 		}
 	}
 	if PurposeOf(pod) == Trade {
-		next = rest
+		// The node to replace has been resting since its placeholder was created.
+		nextTry = rest
 	}
-	r.Tell(ctx, v1.EventTypeWarning, reason, fmt.Sprintf("%s. The next try is in %v", what, next))
+	r.Tell(ctx, v1.EventTypeWarning, reason, fmt.Sprintf("%s. The next try is in %v", message, nextTry))
 }
 
+// describe returns a placeholder's size, zone and waiters, as words for an Event or an error.
 func describe(pod *v1.Pod) string {
 	request := placement.RequestOf(pod)
 	whom := "the reserve"
@@ -122,14 +165,17 @@ func describe(pod *v1.Pod) string {
 		resource.NewMilliQuantity(request.MilliCPU, resource.DecimalSI), resource.NewQuantity(request.Memory, resource.BinarySI), placeOf(pod).zone, whom)
 }
 
-// create takes a denial for a miss, since a quota or a webhook would only give it again.
+// create creates a placeholder, and records the request in the memory. If the API server denies it, create
+// backs off and returns no error, since a quota or a webhook would only deny an immediate retry too.
 func (r *Round) create(ctx context.Context, pod *v1.Pod) error {
+	// Denials have a pause of their own, apart from that for nodes which do not come.
 	denials := place{placeOf(pod).zone, placeOf(pod).kind + "/denied"}
 	if r.memory.isPaused(denials) {
 		r.Paused++
 		return nil
 	}
-	switch _, err := r.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); {
+	_, err := r.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+	switch {
 	case access.IsDenied(err):
 		r.memory.noteMiss(denials)
 		r.Tell(ctx, v1.EventTypeWarning, "PlaceholderDenied", fmt.Sprintf("Could not create %s: %v. The next try is in %v", describe(pod), err, r.memory.pauseAt(denials)))
@@ -139,7 +185,7 @@ func (r *Round) create(ctx context.Context, pod *v1.Pod) error {
 	}
 	for _, name := range waitersOf(pod) {
 		if PurposeOf(pod) == Trade {
-			// Whatever comes of it, a node gets one try.
+			// A node is offered for a trade only once a week, whether or not the trade succeeds.
 			r.memory.rest(name, 1)
 		} else {
 			r.memory.noteAsk(name, r.shortfalls[name].Zones.Covered)
@@ -151,6 +197,7 @@ func (r *Round) create(ctx context.Context, pod *v1.Pod) error {
 	return nil
 }
 
+// remember stores the memory's text in the template's annotation.
 func (r *Round) remember(ctx context.Context, text string) error {
 	quoted, _ := json.Marshal(text) // Any string can be written.
 	patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, memoryAnnotation, quoted)

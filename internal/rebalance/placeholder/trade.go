@@ -18,13 +18,15 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// Karpenter swaps a node for a cheaper one only under the policies that take zones away. So where
-// SpreadPack packs a pool in its stead, it asks for the smaller node itself, and then empties the larger.
+// Karpenter replaces a node with a cheaper one only under the consolidation policies that also take zones away
+// from workloads. In a pool where those are off, SpreadPack makes the trade itself: a placeholder asks for a
+// smaller node, and a later plan empties the larger node onto it.
 
 const (
-	// smallerPercent is what the next smaller machine is taken to offer. Sizes double, and the system takes more of a small one.
+	// smallerPercent is the assumed size of the next smaller instance type. It is a little under
+	// half, because sizes double and the system takes a larger part of a small node.
 	smallerPercent = 45
-	// nodesTried bounds the nodes that one reading plays the giving up of.
+	// nodesTried is how many nodes findTrade and vacate each try at one reading, since each try is a simulation.
 	nodesTried = 2
 )
 
@@ -34,16 +36,20 @@ type trade struct {
 	gain plan.Gain
 }
 
+// gainOf returns the gain of emptying a node, as a plan would report it.
 func gainOf(emptied *v1.Node) plan.Gain {
 	return plan.Gain{Traits: plan.Nodes.Traits(), Node: emptied.Name}
 }
 
+// nodeKey returns a node's name as it appears in the memory and among a placeholder's waiters.
 func nodeKey(node *v1.Node) string { return "Node/" + node.Name }
 
+// typeKey returns the key of a node's instance type in the memory.
 func typeKey(node *v1.Node) string { return "InstanceType/" + price.InstanceType(node) }
 
-// tradedFor returns the node that a placeholder is to replace, and its own. Either may be nil.
-func (r *Reading) tradedFor(placeholder *v1.Pod) (old, next *v1.Node) {
+// tradedFor returns the two nodes of a trade: the old node that the placeholder is to replace, and the node
+// that the placeholder has got. Either is nil if it does not exist, and both are nil for any other purpose.
+func (r *Reading) tradedFor(placeholder *v1.Pod) (old, replacement *v1.Node) {
 	if PurposeOf(placeholder) != Trade {
 		return nil, nil
 	}
@@ -54,36 +60,56 @@ func (r *Reading) tradedFor(placeholder *v1.Pod) (old, next *v1.Node) {
 	return old, world.Get[*v1.Node](r.World, "", placeholder.Spec.NodeName)
 }
 
-// Opened returns the nodes that have come for a trade, and that do cost less.
+// Opened names the nodes that have come for a trade, and are cheaper than the node that each is to replace.
+// A plan may pack pods onto these nodes although they are empty.
 func (r *Reading) Opened() sets.Set[string] {
 	opened := sets.New[string]()
 	for _, pod := range r.Placeholders {
-		if old, next := r.tradedFor(pod); old != nil && next != nil && r.Prices.Of(next) < r.Prices.Of(old) {
-			opened.Insert(next.Name)
+		if old, replacement := r.tradedFor(pod); old != nil && replacement != nil && r.Prices.Of(replacement) < r.Prices.Of(old) {
+			opened.Insert(replacement.Name)
 		}
 	}
 	return opened
 }
 
-// isWorthTrading gives up on an instance type once Karpenter has had nothing cheaper.
+// isWorthTrading reports whether a trade's placeholder is still wanted. If the node that came is no cheaper
+// than the old node, it also records in the memory that the old node's instance type is not to be traded for a week.
 func (r *Round) isWorthTrading(placeholder *v1.Pod) bool {
-	old, next := r.tradedFor(placeholder)
-	if old != nil && next != nil && r.Prices.Of(next) >= r.Prices.Of(old) {
+	old, replacement := r.tradedFor(placeholder)
+	if old != nil && replacement != nil && r.Prices.Of(replacement) >= r.Prices.Of(old) {
 		r.memory.rest(typeKey(old), 1)
 		return false
 	}
-	return old != nil && r.trades()
+	return old != nil && r.mayTrade()
 }
 
-func (r *Round) trades() bool { return r.Grows && slices.Contains(r.Options.Goals, plan.Nodes) }
+// mayTrade reports whether trades are on, which takes both the goal of growing and the goal of emptying nodes.
+func (r *Round) mayTrade() bool { return r.Grows && slices.Contains(r.Options.Goals, plan.Nodes) }
 
-// findTrade looks only once no move is left to make. It goes on from the node that it last looked at,
-// so that a trade stays the same while it waits, and every node has its turn.
-func (r *Round) findTrade(ctx context.Context) (err error) {
-	if !r.trades() || len(r.Plan.Moves)+len(r.wishes) > 0 || r.memory.isFull() {
+// findTrade sets r.trade if it finds a node that a smaller node could replace. It looks only when no move or
+// wish is left, and tries at most nodesTried nodes.
+func (r *Round) findTrade(ctx context.Context) error {
+	if !r.mayTrade() || len(r.Plan.Moves)+len(r.wishes) > 0 || r.memory.isFull() {
 		return nil
 	}
 	profile := r.World.SpreadProfile("")
+	nodes := r.tradeCandidates(&profile)
+	// Starting at the node that was last tried finds the same trade again until it is due, and gives every node its turn.
+	first, _ := slices.BinarySearchFunc(nodes, r.lastTried, func(node *v1.Node, name string) int { return cmp.Compare(node.Name, name) })
+	for i := range min(nodesTried, len(nodes)) {
+		node := nodes[(first+i)%len(nodes)]
+		r.lastTried = node.Name
+		found, err := r.tryTrade(ctx, node, &profile)
+		if found != nil || err != nil {
+			r.trade = found
+			return err
+		}
+	}
+	return nil
+}
+
+// tradeCandidates returns the nodes that pass the quick tests for a trade, sorted by name.
+func (r *Round) tradeCandidates(profile *world.Profile) []*v1.Node {
 	judge := candidate.NewJudge(r.World, r.Options.Limits)
 	var spare placement.Resources
 	for _, node := range r.Measured.InUse() {
@@ -91,90 +117,116 @@ func (r *Round) findTrade(ctx context.Context) (err error) {
 	}
 	aside := capacity.SetAside(r.World, r.Measured, r.Options.RemoteStorage)
 	nodes := slices.DeleteFunc(r.Measured.InUse(), func(node *v1.Node) bool {
-		lost := placement.AllocatableOf(node).Minus(smallerThan(node))
-		_, isTried := r.memory.Rests[nodeKey(node)]
-		_, isSmallest := r.memory.Rests[typeKey(node)]
-		pool := node.Labels[diagnose.KarpenterLabel]
+		_, wasTried := r.memory.Rests[nodeKey(node)]
+		_, hasNoCheaperType := r.memory.Rests[typeKey(node)]
+		if wasTried || hasNoCheaperType {
+			return true
+		}
 		// Only Karpenter picks a node's size by the pod, and a pool that consolidates shrinks its nodes by itself.
-		if isTried || isSmallest || pool == "" || r.pools[pool].removesNodesInUse() || profile.Zone(node) == "" {
+		pool := node.Labels[diagnose.KarpenterLabel]
+		if pool == "" || r.pools[pool].removesNodesInUse() || profile.Zone(node) == "" {
 			return true
 		}
 		// The cluster must be able to do without the difference in size, and the node must be ours to empty.
+		lost := placement.AllocatableOf(node).Minus(nextSmallerSize(node))
 		return !spare.Covers(lost) || !candidate.IsInService(node) || judge.IsLeftToKarpenter(node) || aside.Hold(node).Holds()
 	})
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
-	first, _ := slices.BinarySearchFunc(nodes, r.lastTried, func(node *v1.Node, name string) int { return cmp.Compare(node.Name, name) })
-	for i := 0; i < min(nodesTried, len(nodes)) && r.trade == nil && err == nil; i++ {
-		node := nodes[(first+i)%len(nodes)]
-		r.lastTried = node.Name
-		r.trade, err = r.tryTrade(ctx, node, &profile)
-	}
-	return err
+	return nodes
 }
 
-func smallerThan(node *v1.Node) placement.Resources {
+// nextSmallerSize estimates what a node of the next smaller instance type could allocate.
+func nextSmallerSize(node *v1.Node) placement.Resources {
 	size := placement.AllocatableOf(node)
 	return placement.Resources{MilliCPU: size.MilliCPU * smallerPercent / 100, Memory: size.Memory * smallerPercent / 100, Pods: size.Pods}
 }
 
-// tryTrade plays the emptying of a node, with a smaller one beside it.
-func (r *Round) tryTrade(ctx context.Context, node *v1.Node, profile *world.Profile) (found *trade, _ error) {
-	const name = "smaller"
-	agents := placement.AllocatableOf(node).Minus(r.Measured.Room(node))
-	smaller := world.NodeLike(node, name)
-	world.Relabel(smaller, price.InstanceType(node), name)
-	// Nothing says which devices or huge pages another type would have.
-	smaller.Status.Allocatable = v1.ResourceList{v1.ResourceEphemeralStorage: *node.Status.Allocatable.StorageEphemeral()}
-	world.Resize(smaller, smallerThan(node).Minus(agents))
+// tryTrade simulates adding a smaller node beside the given node, and packing that node's pods. It returns
+// the trade if the node ends up empty and the smaller node is needed for that, and nil otherwise.
+func (r *Round) tryTrade(ctx context.Context, node *v1.Node, profile *world.Profile) (*trade, error) {
+	smaller := r.smallerNodeLike(node)
 	options := r.Options
 	options.Goals = []plan.Goal{plan.Nodes}
-	options.Opened = sets.New(name)
+	options.Opened = sets.New(smaller.Name)
 	options.Covers = func(pod *v1.Pod) bool { return pod.Spec.NodeName == node.Name && r.Options.Includes(pod) }
+	var found *trade
 	err := r.World.Try(ctx, func() error {
 		if err := r.World.Apply(ctx, smaller); err != nil {
 			return err
 		}
 		report, err := plan.Play(ctx, r.World, options)
-		movers := slices.DeleteFunc(world.All[*v1.Pod](r.World), func(pod *v1.Pod) bool { return pod.Spec.NodeName != name })
-		if err == nil && len(movers) > 0 && !report.After.InUse.Has(node.Name) {
-			found = &trade{roomInPlaceOf(node, movers, profile), gainOf(node)}
+		if err != nil {
+			return err
 		}
-		return err
+		moved := slices.DeleteFunc(world.All[*v1.Pod](r.World), func(pod *v1.Pod) bool { return pod.Spec.NodeName != smaller.Name })
+		if len(moved) > 0 && !report.After.InUse.Has(node.Name) {
+			found = &trade{room: roomInPlaceOf(node, moved, profile), gain: gainOf(node)}
+		}
+		return nil
 	})
 	if found == nil || err != nil {
 		return nil, err
 	}
-	// If a node that is there took the placeholder, none would come.
-	f, err := r.fit(ctx, nil, []*room{found.room})
-	if len(f.fitting) > 0 {
+	// If the placeholder fitted an existing node, Karpenter would not add the smaller node.
+	fit, err := r.fit(ctx, nil, []*room{found.room})
+	if len(fit.schedulable) > 0 {
 		return nil, err
 	}
 	return found, err
 }
 
-// roomInPlaceOf asks for a node of another type, that is the same in all that matters to some pods.
+// smallerNodeLike returns an imaginary node that is like the given node, but of the next smaller instance type.
+func (r *Round) smallerNodeLike(node *v1.Node) *v1.Node {
+	const name = "smaller"
+	smaller := world.NodeLike(node, name)
+	world.Relabel(smaller, price.InstanceType(node), name)
+	// Nothing says which devices or huge pages another type would have.
+	smaller.Status.Allocatable = v1.ResourceList{v1.ResourceEphemeralStorage: *node.Status.Allocatable.StorageEphemeral()}
+	// The imaginary node runs no DaemonSet pods, so their requests are taken off its size.
+	daemonRequests := placement.AllocatableOf(node).Minus(r.Measured.Room(node))
+	world.Resize(smaller, nextSmallerSize(node).Minus(daemonRequests))
+	return smaller
+}
+
+// roomInPlaceOf returns the placeholder for a trade. It asks for a node that can take the given pods, in the
+// same zone and pool as the node to replace, but of another instance type.
 func roomInPlaceOf(node *v1.Node, pods []*v1.Pod, profile *world.Profile) *room {
-	like := &v1.Pod{Spec: v1.PodSpec{NodeSelector: map[string]string{}, Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}}}
-	keys := []string{diagnose.KarpenterLabel, placement.CapacityTypeLabel}
-	var usage placement.Usage
-	var memoryLimit int64
-	for _, pod := range pods {
-		keys = slices.AppendSeq(append(keys, placement.KeysOf(placement.RequiredTerms(pod)...)...), maps.Keys(pod.Spec.NodeSelector))
-		usage = usage.Plus(placement.UsageOf(pod))
-		memoryLimit = max(memoryLimit, memoryLimitOf(pod))
-	}
-	for _, key := range keys {
-		if value, has := node.Labels[key]; has && key != v1.LabelHostname && key != v1.LabelInstanceTypeStable {
-			like.Spec.NodeSelector[key] = value
-		}
-	}
-	rules := rulesOf(like, node, profile)
+	rules := rulesOf(podForNodesLike(node, pods), node, profile)
+	// All trades in a zone count as one place, and so share one pause.
 	rules.kind = string(Trade)
 	rules.terms = []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
 		{Key: v1.LabelInstanceTypeStable, Operator: v1.NodeSelectorOpNotIn, Values: []string{price.InstanceType(node)}},
 	}}}
-	// No pod is packed into a node's headroom.
-	usable := int64(100 - profile.Policy.HeadroomPercent - 1)
-	size := placement.Resources{MilliCPU: usage.Assumed.MilliCPU * 100 / usable, Memory: max(usage.Assumed.Memory*100/usable, memoryLimit)}
+	var usage placement.Usage
+	var memoryLimit int64
+	for _, pod := range pods {
+		usage = usage.Plus(placement.UsageOf(pod))
+		memoryLimit = max(memoryLimit, memoryLimitOf(pod))
+	}
+	// No pod is packed into a node's headroom, so the node must be larger than the pods. With a
+	// headroom of 10% and 1% to spare, pods of 890m need a node of 1000m.
+	usablePercent := int64(100 - profile.Policy.HeadroomPercent - 1)
+	size := placement.Resources{
+		MilliCPU: usage.Assumed.MilliCPU * 100 / usablePercent,
+		Memory:   max(usage.Assumed.Memory*100/usablePercent, memoryLimit),
+	}
 	return &room{rules: rules, purpose: Trade, zone: profile.Zone(node), size: size, waiters: []string{nodeKey(node)}}
+}
+
+// podForNodesLike returns a pod that tolerates every taint, and selects nodes that have the given node's pool,
+// its capacity type, and its value for each label that the given pods select by.
+func podForNodesLike(node *v1.Node, pods []*v1.Pod) *v1.Pod {
+	keys := []string{diagnose.KarpenterLabel, placement.CapacityTypeLabel}
+	for _, pod := range pods {
+		keys = append(keys, placement.KeysOf(placement.RequiredTerms(pod)...)...)
+		keys = slices.AppendSeq(keys, maps.Keys(pod.Spec.NodeSelector))
+	}
+	selector := map[string]string{}
+	for _, key := range keys {
+		// The new node must differ in its name and its instance type.
+		if value, has := node.Labels[key]; has && key != v1.LabelHostname && key != v1.LabelInstanceTypeStable {
+			selector[key] = value
+		}
+	}
+	return &v1.Pod{Spec: v1.PodSpec{NodeSelector: selector, Tolerations: []v1.Toleration{{Operator: v1.TolerationOpExists}}}}
 }

@@ -24,8 +24,9 @@ import (
 // A shortfall is a workload that has more replicas than zones, and could have another zone.
 type shortfall struct {
 	*measure.Workload
-	// name is how annotations and Events call it.
-	name  string
+	// name is the workload's name in annotations and Events.
+	name string
+	// lacks has the known zones in which the workload has no working replica.
 	lacks sets.Set[string]
 	// pod is a replica, and node the node in service that it runs on.
 	pod   *v1.Pod
@@ -33,27 +34,35 @@ type shortfall struct {
 	rules *rules
 }
 
+// nameOf returns a workload's name as it appears in annotations and Events, such as "Deployment/shop/web".
 func nameOf(id workload.ID) string { return fmt.Sprintf("%s/%s/%s", id.Kind, id.Namespace, id.Name) }
 
+// pool returns the name of the Karpenter NodePool that the sample replica runs in, or "".
 func (s *shortfall) pool() string { return s.node.Labels[diagnose.KarpenterLabel] }
 
-// A wish is a move that only a node is missing for.
+// A wish is a move that would give a workload another zone, and that lacks only a node in that zone.
 type wish struct {
 	*shortfall
 	zone string
 	gain plan.Gain
 }
 
-// noteWins takes a planned move for made. A zone may be won and lost again between two readings.
+// noteWins tells the memory how many zones each workload covers now. A planned move into a missing zone counts
+// as made already, because the zone could be won and lost again before the next reading.
 func (r *Round) noteWins() {
 	gained := map[workload.ID]int{}
 	for _, planned := range r.Plan.Moves {
-		if s := r.shortfalls[nameOf(planned.Workload)]; s != nil && s.lacks.Has(world.Get[*v1.Node](r.World, "", planned.To).Labels[s.rules.zoneLabel]) {
+		s := r.shortfalls[nameOf(planned.Workload)]
+		if s == nil {
+			continue
+		}
+		target := world.Get[*v1.Node](r.World, "", planned.To)
+		if s.lacks.Has(target.Labels[s.rules.zoneLabel]) {
 			gained[s.ID] = 1
 		}
 	}
 	for _, w := range r.Measured.Workloads {
-		// Replicas are wanted but missing just after an autoscaler has evicted them.
+		// Just after an autoscaler has evicted some pods, only the controller's spec has the true number of replicas.
 		replicas := max(len(w.Pods), workload.ReplicasOf(r.World.ControllerOf(w.ID)))
 		r.memory.noteZones(nameOf(w.ID), w.Zones.Covered+gained[w.ID], replicas)
 	}
@@ -93,8 +102,8 @@ func (r *Round) findShortfalls() {
 	}
 }
 
-// findWishes asks what spreading would do if each zone had more nodes like those that the pods are on.
-// So a node is asked for only if every rule of a move would let a pod go there.
+// findWishes sets r.wishes. It adds imaginary nodes to the zones that workloads lack, and sees which pods
+// the planner would move there. So a node is requested only if every rule of a move would let a pod use it.
 func (r *Round) findWishes(ctx context.Context) error {
 	short := map[workload.ID]*shortfall{}
 	for _, s := range r.shortfalls {
@@ -102,45 +111,32 @@ func (r *Round) findWishes(ctx context.Context) error {
 			short[s.ID] = s
 		}
 	}
-	// A workload first takes the room that there is.
+	// A workload that the plan can already protect better on existing nodes does that first.
 	for _, planned := range r.Plan.Moves {
 		if planned.Gain.IsUrgent {
 			delete(short, planned.Workload)
 		}
 	}
-	working := sets.New[string]()
+	workingZones := sets.New[string]()
 	zoneOf := r.World.SpreadProfile("").Zone
 	for _, node := range r.Measured.Everywhere.Nodes {
 		if !measure.IsDown(node) {
-			working.Insert(zoneOf(node))
+			workingZones.Insert(zoneOf(node))
 		}
 	}
 	return r.World.Try(ctx, func() error {
-		// A zone that has no working node may be out, and so is wished for only where the others are not enough.
-		if err := r.wishIn(ctx, short, working.Has); err != nil {
+		// A zone with no working node may have an outage, so it is tried only after the working zones.
+		if err := r.wishIn(ctx, short, workingZones.Has); err != nil {
 			return err
 		}
-		return r.wishIn(ctx, short, func(zone string) bool { return !working.Has(zone) })
+		return r.wishIn(ctx, short, func(zone string) bool { return !workingZones.Has(zone) })
 	})
 }
 
-// wishIn adds new nodes to some zones, and leaves the world as the moves to them would.
+// wishIn adds imaginary nodes to the chosen zones, plays the moves that would spread the short workloads,
+// and appends a wish for each zone that a workload gains. The nodes and the moves stay in the world.
 func (r *Round) wishIn(ctx context.Context, short map[workload.ID]*shortfall, isChosen func(zone string) bool) error {
-	added := map[string]*v1.Node{}
-	pods := sets.New[*v1.Pod]()
-	for _, id := range slices.SortedFunc(maps.Keys(short), workload.ID.Compare) {
-		s := short[id]
-		for zone := range s.lacks {
-			name := "new-" + s.rules.kind + "-" + zone
-			if !isChosen(zone) || r.memory.isPaused(place{zone, s.rules.kind}) {
-				continue
-			}
-			if node := cmp.Or(added[name], boundlessNode(s, name, zone)); placement.ReachOf(s.pod).Admits(node) {
-				added[name] = node
-				pods.Insert(s.Pods...)
-			}
-		}
-	}
+	added, pods := r.imagineNodes(short, isChosen)
 	if len(added) == 0 {
 		return nil
 	}
@@ -156,24 +152,51 @@ func (r *Round) wishIn(ctx context.Context, short map[workload.ID]*shortfall, is
 	if err != nil {
 		return err
 	}
-	asked := sets.New[[2]string]()
+	type workloadInZone struct{ workload, zone string }
+	wished := sets.New[workloadInZone]()
 	for _, planned := range report.Moves {
 		s := short[planned.Workload]
-		to := added[planned.To]
-		if s == nil || to == nil {
+		target := added[planned.To]
+		if s == nil || target == nil {
 			continue
 		}
-		// Other moves would only gain a pool, or even the zones out.
-		if zone := to.Labels[s.rules.zoneLabel]; s.lacks.Has(zone) && !asked.Has([2]string{s.name, zone}) {
-			asked.Insert([2]string{s.name, zone})
-			r.wishes = append(r.wishes, wish{s, zone, plan.Gain{Traits: plan.Spread.Traits(), Workload: s.ID}})
+		// Only the first move into a missing zone is worth a node. Others only gain a pool, or even the zones out.
+		zone := target.Labels[s.rules.zoneLabel]
+		key := workloadInZone{s.name, zone}
+		if s.lacks.Has(zone) && !wished.Has(key) {
+			wished.Insert(key)
+			r.wishes = append(r.wishes, wish{shortfall: s, zone: zone, gain: plan.Gain{Traits: plan.Spread.Traits(), Workload: s.ID}})
 		}
 	}
 	return nil
 }
 
-// boundlessNode returns a new node like a shortfall's own, in another zone and with room for any number of pods.
-func boundlessNode(s *shortfall, name, zone string) *v1.Node {
+// imagineNodes returns, by name, one imaginary node for each place that a short workload lacks and could use,
+// among the chosen zones that are not paused. It also returns the pods of the workloads that could use those nodes.
+func (r *Round) imagineNodes(short map[workload.ID]*shortfall, isChosen func(zone string) bool) (map[string]*v1.Node, sets.Set[*v1.Pod]) {
+	nodes := map[string]*v1.Node{}
+	pods := sets.New[*v1.Pod]()
+	for _, id := range slices.SortedFunc(maps.Keys(short), workload.ID.Compare) {
+		s := short[id]
+		for zone := range s.lacks {
+			if !isChosen(zone) || r.memory.isPaused(place{zone, s.rules.kind}) {
+				continue
+			}
+			// Workloads with the same node rules get the same name, and so share the node.
+			name := "new-" + s.rules.kind + "-" + zone
+			node := cmp.Or(nodes[name], hugeNodeLike(s, name, zone))
+			if placement.ReachOf(s.pod).Admits(node) {
+				nodes[name] = node
+				pods.Insert(s.Pods...)
+			}
+		}
+	}
+	return nodes, pods
+}
+
+// hugeNodeLike returns an imaginary node like the one that the shortfall's replica runs on, but in the given zone.
+// It is a thousand times as large, and so stands for as many nodes as an autoscaler might add.
+func hugeNodeLike(s *shortfall, name, zone string) *v1.Node {
 	const times = 1000
 	node := world.NodeLike(s.node, name)
 	world.Relabel(node, s.node.Labels[s.rules.zoneLabel], zone)
@@ -183,7 +206,7 @@ func boundlessNode(s *shortfall, name, zone string) *v1.Node {
 	return node
 }
 
-// memoryLimitOf returns the least that a node must have for the pod to be moved there.
+// memoryLimitOf returns a pod's memory limit in bytes. No pod is moved to a node that has less memory than that.
 func memoryLimitOf(pod *v1.Pod) int64 {
 	limits := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})
 	return limits.Memory().Value()
