@@ -15,11 +15,13 @@ import (
 
 // A state is what a report says of a world, before the commands or after them.
 type state struct {
-	zoneMap        measure.ZoneMap
+	zoneMap measure.ZoneMap
+	// byNode and byZone have the workloads that the loss of one node, or of one zone, would take down.
 	byNode, byZone []Fragile
 	spot           Exposure
 }
 
+// stateOf describes the world as it is at this moment. The zone map shows the given nodes.
 func (c *cluster) stateOf(measured *measure.Cluster, nodes []*v1.Node) state {
 	s := state{spot: c.exposure(measured)}
 	s.zoneMap = measure.NewZoneMap(c.world.SpreadProfile("").Policy, nodes, world.All[*v1.Pod](c.world), measure.ShortNames(measured.Workloads))
@@ -36,21 +38,24 @@ type aftermath struct {
 	peak            *Peak
 }
 
+// observe records the world at the end of a trial, before the trial is rolled back. added has the trial's new nodes.
 func (c *cluster) observe(ctx context.Context, added []*v1.Node) (*aftermath, error) {
 	measured, err := measure.New(ctx, c.world)
 	if err != nil {
 		return nil, err
 	}
-	// The map shows the machines that have been given back too, as empty.
-	a := &aftermath{
-		state: c.stateOf(measured, slices.Concat(c.machines.Nodes, added)), inUse: sets.New(namesOf(measured.InUse())...),
-		overcommitted: overcommitted(c.world, c.memoryLimits), withoutRequests: withoutRequests(measured),
+	after := &aftermath{
+		// The map shows the machines that have been given back too, as empty.
+		state:           c.stateOf(measured, slices.Concat(c.machines.Nodes, added)),
+		inUse:           sets.New(namesOf(measured.InUse())...),
+		overcommitted:   overcommitted(c.world, c.memoryLimits),
+		withoutRequests: withoutRequests(measured),
 	}
 	pods, fit, err := c.needs.Peak(ctx)
 	if pods > 0 {
-		a.peak = &Peak{pods, fit}
+		after.peak = &Peak{Pods: pods, Fit: fit}
 	}
-	return a, err
+	return after, err
 }
 
 // Peak is the pods that the HorizontalPodAutoscalers would add at maxReplicas, and how many of them fit.
@@ -71,14 +76,21 @@ type Spot struct {
 	After Exposure `json:"after"`
 }
 
-func (c *cluster) exposure(measured *measure.Cluster) (e Exposure) {
+// exposure counts the pods on spot nodes, and the long-running workloads that have all their replicas there.
+func (c *cluster) exposure(measured *measure.Cluster) Exposure {
+	var exposure Exposure
 	for _, w := range measured.Workloads {
-		nodes := measure.NodesOf(c.world, w.Pods)
-		onSpot := len(nodes) - len(slices.DeleteFunc(nodes, placement.IsSpot))
-		e.Pods += onSpot
-		if w.IsLasting() && onSpot > 0 && onSpot == w.Replicas {
-			e.Workloads++
+		var podsOnSpot int
+		// NodesOf returns a node once for each pod on it.
+		for _, node := range measure.NodesOf(c.world, w.Pods) {
+			if placement.IsSpot(node) {
+				podsOnSpot++
+			}
+		}
+		exposure.Pods += podsOnSpot
+		if w.IsLasting() && podsOnSpot > 0 && podsOnSpot == w.Replicas {
+			exposure.Workloads++
 		}
 	}
-	return e
+	return exposure
 }

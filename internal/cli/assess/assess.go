@@ -33,7 +33,7 @@ type Options struct {
 	// SchedulerName is the profile to opt in to. The default is the first that has SpreadPack.
 	SchedulerName string
 	Permissions   candidate.Permissions
-	// Reserve, if it is empty, is that for a zone. Where ordinary pods have only one zone, that means a node.
+	// Reserve is the loss to keep room for. The default is that of a zone, or of a node if ordinary pods have only one zone.
 	Reserve keep.Reserve
 	// AddsNodes is whether the commands may count on more machines of today's types.
 	AddsNodes bool
@@ -48,8 +48,10 @@ type Options struct {
 	Progress func(string)
 }
 
+// covers reports whether the workloads of a namespace may opt in and move.
 func (o *Options) covers(namespace string) bool { return o.Namespace == "" || namespace == o.Namespace }
 
+// limits returns the limits for a drain or a rollout under the given permissions.
 func (o *Options) limits(p candidate.Permissions) candidate.Limits {
 	return candidate.Limits{Permissions: p, Now: o.Now, Since: o.Now, Rules: candidate.MustLeave}
 }
@@ -61,16 +63,17 @@ type cluster struct {
 	profile  world.Profile
 	measured *measure.Cluster
 	prices   *price.Prices
-	// machines has the nodes by name.
+	// machines has the nodes, sorted by name. Every slice that is "by machine" has this order.
 	machines *capacity.Machines
 	needs    *capacity.Needs
-	// pods is those that a drain would have to do something about.
+	// pods has the pods that a drain of their node would have to move, evict or wait for.
 	pods []*v1.Pod
-	// memoryLimits is by node.
+	// memoryLimits has the sum of the pods' memory limits on each node, by the node's name.
 	memoryLimits map[string]float64
 }
 
-// Run leaves the world as it was.
+// Run finds the cheapest safe set of the world's machines, and returns a report that compares it with
+// the other choices. It leaves the world's objects as they were.
 func Run(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	c, err := read(ctx, w, &o)
 	if err != nil {
@@ -83,6 +86,7 @@ func Run(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	return c.report(m), nil
 }
 
+// read measures the world, prices its nodes and finds what is needed of them. All choices and trials share the result.
 func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err error) {
 	c = &cluster{world: w, options: o, profile: w.SpreadProfile(o.SchedulerName), memoryLimits: memoryLimits(w)}
 	if err := check(w, c.profile, o); err != nil {
@@ -90,7 +94,8 @@ func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err erro
 	}
 	w.IsForTrials = true
 	o.Progress("Measuring the workloads")
-	if c.measured, err = measure.New(ctx, w); err != nil {
+	c.measured, err = measure.New(ctx, w)
+	if err != nil {
 		return nil, err
 	}
 	nodes := slices.SortedFunc(slices.Values(c.measured.Everywhere.Nodes), func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
@@ -103,6 +108,7 @@ func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err erro
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	policy := capacity.Policy{Pools: 2, Peak: o.Peak, RemoteStorage: o.RemoteStorage}
+	// The report will advise installing SpreadPack, so the machines must have room for its pods too.
 	if !isInstalled(w, c.profile) {
 		policy.Coming = []capacity.Batch{ownPods()}
 	}
@@ -110,14 +116,18 @@ func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err erro
 	return c, err
 }
 
+// check returns an error if the options name a profile or a namespace that cannot be assessed.
+// If the snapshot has no Deployments, it only adds a note.
 func check(w *world.World, profile world.Profile, o *Options) error {
 	if o.SchedulerName != "" {
 		if err := w.RequireProfile(o.SchedulerName); err != nil {
 			return err
 		}
 	}
+	// SpreadProfile returns another profile if the named one does not have the plugin.
+	isOtherProfile := o.SchedulerName != "" && profile.Name != o.SchedulerName
 	switch {
-	case !profile.Spreads || o.SchedulerName != "" && profile.Name != o.SchedulerName:
+	case !profile.Spreads || isOtherProfile:
 		return fmt.Errorf("the profile %q does not have SpreadPack; choose one that has, or another --config", cmp.Or(o.SchedulerName, profile.Name))
 	case o.Namespace != "" && !slices.ContainsFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool { return pod.Namespace == o.Namespace }):
 		return fmt.Errorf("the namespace %q has no pods; leave -n out to assess the whole cluster", o.Namespace)
@@ -127,7 +137,7 @@ func check(w *world.World, profile world.Profile, o *Options) error {
 	return nil
 }
 
-// onlyZone returns the zone that has all nodes which take ordinary pods, or "".
+// onlyZone returns the one zone that has all the nodes in service which take ordinary pods. It returns "" if there is no such zone.
 func (c *cluster) onlyZone() string {
 	zones := sets.New[string]()
 	for _, node := range c.machines.Nodes {
@@ -141,6 +151,7 @@ func (c *cluster) onlyZone() string {
 	return zones.UnsortedList()[0]
 }
 
+// namesOf returns the nodes' names. The result is never nil, so that JSON shows an empty list.
 func namesOf(nodes []*v1.Node) []string {
 	names := []string{}
 	for _, node := range nodes {

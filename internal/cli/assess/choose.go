@@ -12,47 +12,50 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// A scenario is what a choice is made under.
+// A scenario is the conditions under which machines are chosen: the user's consent, the reserve, and whether nodes may be added.
 type scenario struct {
 	candidate.Permissions
 	reserve   keep.Reserve
 	addsNodes bool
-	// isSteered is whether the workloads opt in before the drain.
-	isSteered bool
+	// optsInFirst is whether the workloads opt in before the drain.
+	optsInFirst bool
 }
 
-// A choice is machines to keep in one scenario.
+// A choice is the machines to keep in one scenario. It is an estimate while it rests on sums of requests
+// alone, and is proved once a trial has played it with the real scheduler.
 type choice struct {
 	scenario
+	// set is the search's latest proposal.
 	set     *capacity.Proposal
 	outlook *outlook
-	// trial is the one in which it has held. It is nil for an estimate.
+	// trial is the trial that has proved the set. It is nil for an estimate.
 	trial *trial
-	// missing has the machines to add, if today's are too few for the reserve.
+	// missing is the same choice with further machines, if today's machines are too few. It may be nil.
 	missing *choice
-	// unsteered is the best choice that a drain alone can reach, if this one needs more.
-	unsteered *choice
+	// drainOnly is the best choice that a drain alone can reach. It is set only if this choice opts in first.
+	drainOnly *choice
 	search    *capacity.Search
-	// stays is the pods that a trial could not move, though their outlook was good.
+	// stays has the pods that a trial could not move, although the outlook said that they could leave.
 	stays []plan.Decision
 }
 
-// complete returns the choice with the machines that it lacks.
+// complete returns the choice that also has the missing machines, or ch itself if it has no such choice.
 func (ch *choice) complete() *choice { return cmp.Or(ch.missing, ch) }
 
-// An outlook is what a drain would do under some consent, if there were room.
+// An outlook forecasts what a drain would do with each pod under some permissions, if there were room for all.
 type outlook struct {
-	under candidate.Permissions
-	// decisions is by pod, and removalCosts by machine.
+	permissions candidate.Permissions
+	// decisions has one entry for each pod, and removalCosts one for each machine.
 	decisions    []plan.Decision
 	removalCosts []keep.RemovalCost
 }
 
 // A chooser finds the machines to keep.
 type chooser struct {
-	cluster  *cluster
+	cluster *cluster
+	// outlooks caches one outlook for each set of permissions.
 	outlooks []*outlook
-	// searches counts those that have begun.
+	// searches counts the calls of prove, to number them in progress messages.
 	searches int
 }
 
@@ -62,32 +65,48 @@ const (
 	podsToProveAll = 400
 	// podsForSmallSteps is the most for which a search may fail many times, and so come nearer to the cheapest set.
 	podsForSmallSteps = 1500
-	// These are how often it may fail before it only adds machines.
+	// These are how many proposals may fail, in a small and in a large cluster, before a search only adds machines to its last proposal.
 	patienceIfSmall, patienceIfLarge = 6, 2
 )
 
-func (c *chooser) outlookFor(ctx context.Context, p candidate.Permissions) *outlook {
-	if i := slices.IndexFunc(c.outlooks, func(o *outlook) bool { return slices.Equal(o.under.Flags(), p.Flags()) }); i >= 0 {
-		return c.outlooks[i]
+// outlookFor returns the outlook under the given permissions, and works it out only once.
+func (c *chooser) outlookFor(ctx context.Context, permissions candidate.Permissions) *outlook {
+	for _, cached := range c.outlooks {
+		if slices.Equal(cached.permissions.Flags(), permissions.Flags()) {
+			return cached
+		}
 	}
-	machines := c.cluster.machines
-	options := c.cluster.options
-	o := &outlook{under: p, decisions: plan.Outlook(ctx, c.cluster.world, c.cluster.pods, options.limits(p)), removalCosts: make([]keep.RemovalCost, len(machines.Nodes))}
-	for _, decision := range o.decisions {
-		b := &o.removalCosts[machines.Position(decision.From)]
-		b.Stays = b.Stays || decision.Way == plan.Stays || !options.covers(decision.Owner.Namespace)
-		b.Moves++
-		// A workload that is down altogether counts twice.
-		b.Interruptions += map[candidate.Consent]int{candidate.AllowRestart: 1, candidate.AllowDowntime: 2}[decision.Interrupts]
-	}
-	for name := range c.cluster.needs.Aside {
-		o.removalCosts[machines.Position(name)].Stays = true
-	}
+	decisions := plan.Outlook(ctx, c.cluster.world, c.cluster.pods, c.cluster.options.limits(permissions))
+	o := &outlook{permissions: permissions, decisions: decisions, removalCosts: c.cluster.removalCostsOf(decisions)}
 	c.outlooks = append(c.outlooks, o)
 	return o
 }
 
-// estimate returns the cheapest set by sums. It builds on what another choice's proofs have taught, if that has the same reserve.
+// removalCostsOf sums up, for each machine, what it would take to drain it, and whether it must stay.
+func (c *cluster) removalCostsOf(decisions []plan.Decision) []keep.RemovalCost {
+	costs := make([]keep.RemovalCost, len(c.machines.Nodes))
+	for _, decision := range decisions {
+		cost := &costs[c.machines.Position(decision.From)]
+		if decision.Way == plan.Stays || !c.options.covers(decision.Owner.Namespace) {
+			cost.Stays = true
+		}
+		cost.Moves++
+		switch decision.Interrupts {
+		case candidate.AllowRestart:
+			cost.Interruptions++
+		case candidate.AllowDowntime:
+			// A workload that is down altogether counts twice.
+			cost.Interruptions += 2
+		}
+	}
+	for name := range c.needs.Aside {
+		costs[c.machines.Position(name)].Stays = true
+	}
+	return costs
+}
+
+// estimate returns the cheapest set of machines by sums of requests, without a trial. If other is a choice
+// with the same reserve, the search starts from what other's failed trials have taught. other may be nil.
 func (c *chooser) estimate(ctx context.Context, sc scenario, other *choice) *choice {
 	ch := &choice{scenario: sc, outlook: c.outlookFor(ctx, sc.Permissions)}
 	if other != nil && other.reserve == sc.reserve {
@@ -103,10 +122,12 @@ func (c *chooser) estimate(ctx context.Context, sc scenario, other *choice) *cho
 	return ch
 }
 
-// prove starts from an estimate, and goes on to further proposals until one holds.
+// prove plays an estimate in a trial. Each failed trial tells the search what was lacking, and the search's
+// next proposal is played, until one holds. prove returns a copy of the estimate with that proposal and its trial.
 func (c *chooser) prove(ctx context.Context, estimate *choice) (*choice, error) {
 	c.searches++
 	ch := *estimate
+	// The loop ends, because a trial fails only if it has made the search ask for more, and there is only so much to have.
 	for try := 1; ; try++ {
 		t := newTrial(c.cluster, &ch, fmt.Sprintf("Choice %d, try %d", c.searches, try))
 		var holds bool
@@ -124,29 +145,40 @@ func (c *chooser) prove(ctx context.Context, estimate *choice) (*choice, error) 
 	}
 }
 
-// choose returns a proved choice. Where the scheduler would save more, or machines are missing, it takes a second search.
+// choose returns the cheapest proved choice for a scenario. It searches a second time if today's
+// machines are too few, or if opting in before the drain might save more.
 func (c *chooser) choose(ctx context.Context, sc scenario) (*choice, error) {
 	bySums := c.estimate(ctx, sc, nil)
-	ch, err := c.prove(ctx, bySums)
-	switch {
-	case err != nil:
+	proved, err := c.prove(ctx, bySums)
+	if err != nil {
 		return nil, err
-	case ch.trial.isShort() && !sc.addsNodes:
-		ch.missing, err = c.findMissing(ctx, ch)
-	// A reserve leaves slack, so a drain alone must reach that. A tighter set may be worth opting in first.
-	case !sc.reserve.IsKept() && ch.set.Cost > bySums.set.Cost && ch.trial.hadOptIns:
-		sc.isSteered = true
-		steered, err := c.prove(ctx, c.estimate(ctx, sc, nil))
-		if err != nil || steered.set.Cost < ch.set.Cost {
-			steered.unsteered = ch
-			return steered, err
-		}
 	}
-	return ch, err
+	if proved.trial.isShort() && !sc.addsNodes {
+		proved.missing, err = c.findMissing(ctx, proved)
+		return proved, err
+	}
+	// If the drain needed more machines than the sums did, SpreadPack may pack tighter than the pods' own
+	// scheduler. That is tried only without a reserve, since a reserve leaves enough slack for a drain alone.
+	mayPackTighter := !sc.reserve.IsKept() && proved.set.Cost > bySums.set.Cost && proved.trial.hadOptIns
+	if !mayPackTighter {
+		return proved, nil
+	}
+	sc.optsInFirst = true
+	optedIn, err := c.prove(ctx, c.estimate(ctx, sc, nil))
+	if err != nil {
+		return nil, err
+	}
+	if optedIn.set.Cost >= proved.set.Cost {
+		return proved, nil
+	}
+	optedIn.drainOnly = proved
+	return optedIn, nil
 }
 
-// findMissing chooses among new machines alone. Today's stay or go as they do without those. It returns nil if no number would do.
+// findMissing takes a choice that lacks room, and returns the same choice with the new machines that
+// make up for it. It returns nil if no number of new machines would do.
 func (c *chooser) findMissing(ctx context.Context, short *choice) (*choice, error) {
+	// Each of today's machines is fixed as kept or as gone, so that the search chooses only among new machines.
 	removalCosts := make([]keep.RemovalCost, len(short.set.Kept))
 	for i, isKept := range short.set.Kept {
 		removalCosts[i] = keep.RemovalCost{Stays: isKept, IsGone: !isKept}

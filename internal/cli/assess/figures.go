@@ -2,7 +2,6 @@ package assess
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 
@@ -56,80 +55,110 @@ type Machine struct {
 	Worth
 }
 
+// worthOf returns a cost as a share of what all of today's machines cost and, if prices are known, in money.
 func (c *cluster) worthOf(cost price.Hourly) Worth {
-	const digits = 1e6
-	w := Worth{Share: math.Round(digits*float64(cost)/float64(max(1, c.prices.Sum(c.machines.Nodes)))) / digits}
+	// The share is rounded to six decimal places. The total is at least 1, to avoid a division by zero.
+	const million = 1e6
+	total := max(1, c.prices.Sum(c.machines.Nodes))
+	worth := Worth{Share: math.Round(million*float64(cost)/float64(total)) / million}
 	if c.prices.Currency != "" {
-		w.Hourly = new(cost.Float())
+		worth.Hourly = new(cost.Float())
 	}
-	return w
+	return worth
 }
 
-// count fills in the figures of both choices. safe may be nil.
-func (c *cluster) count(r *Report, tight, safe *choice) {
+// fillInFigures writes the costs and sizes of the report's three stages: today, the choice with no
+// reserve (tight), and the choice that survives the loss of a zone (forZone, which may be nil).
+func (c *cluster) fillInFigures(r *Report, tight, forZone *choice) {
+	if forZone != nil {
+		forZone = forZone.complete()
+	}
+	r.AllNodes = len(c.machines.Nodes)
+	r.LowerBound = c.boundsOf(tight).WithStaying.Nodes
+	c.fillInCosts(r, tight, forZone)
+	c.fillInSizes(r, tight, forZone)
+}
+
+// fillInCosts writes what the machines cost at each stage, as shares and, if prices are known, in money.
+func (c *cluster) fillInCosts(r *Report, tight, forZone *choice) {
 	now := c.prices.Sum(c.machines.Nodes)
 	costs := Costs{Now: now.Float(), After: tight.set.Cost.Float()}
 	r.Shares = Costs{Now: c.worthOf(now).Share, After: c.worthOf(tight.set.Cost).Share}
-	r.AllNodes = len(c.machines.Nodes)
+	if forZone != nil {
+		costs.ToSurviveZoneLoss = new(forZone.set.Cost.Float())
+		r.Shares.ToSurviveZoneLoss = new(c.worthOf(forZone.set.Cost).Share)
+	}
+	if c.prices.Currency != "" {
+		r.Cost = &Cost{Costs: costs, Currency: c.prices.Currency, Guessed: c.prices.Guessed}
+	} else {
+		r.EstimatedCost = now.Float()
+	}
+}
 
+// fillInSizes writes the nodes, CPU and memory of each stage, and the nodes by pool and instance type.
+func (c *cluster) fillInSizes(r *Report, tight, forZone *choice) {
+	// The third stage starts at 0 if there is a choice for it, and stays nil otherwise.
+	zero := func() Figures {
+		if forZone == nil {
+			return Figures{}
+		}
+		return Figures{ToSurviveZoneLoss: new(int64)}
+	}
+	r.Nodes = zero()
+	r.CPU = zero()
+	r.Memory = zero()
 	groups := map[Group]*Figures{}
-	policy := c.profile.Policy
-	add := func(nodes []*v1.Node, figure func(*Figures) *int64) {
+	// add counts nodes into one stage, which is the field that stage picks out of any Figures.
+	add := func(nodes []*v1.Node, stage func(*Figures) *int64) {
 		for _, node := range nodes {
-			key := Group{Pool: policy.Pool(node), InstanceType: price.InstanceType(node)}
+			group := Group{Pool: c.profile.Policy.Pool(node), InstanceType: price.InstanceType(node)}
+			if groups[group] == nil {
+				groups[group] = new(zero())
+			}
 			size := placement.AllocatableOf(node)
-			groups[key] = cmp.Or(groups[key], &Figures{})
-			*figure(groups[key])++
-			*figure(&r.Nodes)++
-			*figure(&r.CPU) += size.MilliCPU
-			*figure(&r.Memory) += size.Memory
+			*stage(groups[group])++
+			*stage(&r.Nodes)++
+			*stage(&r.CPU) += size.MilliCPU
+			*stage(&r.Memory) += size.Memory
 		}
 	}
 	add(c.measured.InUse(), func(f *Figures) *int64 { return &f.Now })
-	add(c.counted(tight), func(f *Figures) *int64 { return &f.After })
-	toSurvive := func(f *Figures) *int64 {
-		f.ToSurviveZoneLoss = cmp.Or(f.ToSurviveZoneLoss, new(int64))
-		return f.ToSurviveZoneLoss
+	add(c.reportedNodes(tight), func(f *Figures) *int64 { return &f.After })
+	if forZone != nil {
+		add(c.reportedNodes(forZone), func(f *Figures) *int64 { return f.ToSurviveZoneLoss })
 	}
-	if safe != nil {
-		safe = safe.complete()
-		add(c.counted(safe), toSurvive)
-		for _, figures := range append(slices.Collect(maps.Values(groups)), &r.Nodes, &r.CPU, &r.Memory) {
-			toSurvive(figures)
-		}
-		costs.ToSurviveZoneLoss = new(safe.set.Cost.Float())
-		r.Shares.ToSurviveZoneLoss = new(c.worthOf(safe.set.Cost).Share)
-	}
+
 	r.Groups = []Group{}
-	for key, figures := range groups {
-		key.Figures = *figures
-		r.Groups = append(r.Groups, key)
+	for group, figures := range groups {
+		group.Figures = *figures
+		r.Groups = append(r.Groups, group)
 	}
 	slices.SortFunc(r.Groups, func(a, b Group) int {
 		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.InstanceType, b.InstanceType))
 	})
-	if c.prices.Currency != "" {
-		r.Cost = &Cost{costs, c.prices.Currency, c.prices.Guessed}
-	} else {
-		r.EstimatedCost = now.Float()
-	}
-	r.LowerBound = c.boundsOf(tight).WithStaying.Nodes
 }
 
-// counted returns the kept and the new nodes, but for those that stay empty and are not kept for their room.
-func (c *cluster) counted(ch *choice) (nodes []*v1.Node) {
+// reportedNodes returns the nodes that the report's figures count for a choice: those that it keeps, and an
+// existing node of the same kind for each that it adds. It leaves out a node that ends up empty and is
+// not kept for its room, such as one that is kept only because it can mount a zonal disk.
+func (c *cluster) reportedNodes(ch *choice) (nodes []*v1.Node) {
 	for i, node := range c.machines.Nodes {
-		hasDuty := cmp.Or(c.needs.Aside[node.Name], ch.set.Duties[node.Name]) != "" && ch.set.Purposes[node.Name] == ""
+		if !ch.set.Kept[i] {
+			continue
+		}
+		hasDuty := c.needs.Aside[node.Name] != "" || ch.set.Duties[node.Name] != ""
+		isKeptForRoom := !hasDuty || ch.set.Purposes[node.Name] != ""
+		// An estimate has played no drain, and so goes by what runs on the node today.
 		isEmpty := c.measured.Free(node.Name) == c.measured.Room(node)
 		if ch.trial != nil {
 			isEmpty = !ch.trial.inUse.Has(node.Name)
 		}
-		if ch.set.Kept[i] && (!hasDuty || !isEmpty) {
+		if isKeptForRoom || !isEmpty {
 			nodes = append(nodes, node)
 		}
 	}
-	for _, o := range ch.set.Bought {
-		nodes = append(nodes, o.Like)
+	for _, offer := range ch.set.Bought {
+		nodes = append(nodes, offer.Like)
 	}
 	return nodes
 }
@@ -138,8 +167,7 @@ func (c *cluster) counted(ch *choice) (nodes []*v1.Node) {
 func (c *cluster) boundsOf(ch *choice) Bounds {
 	// The report's figures leave out empty nodes that are not kept for their room, such as one beside
 	// a zonal disk. A bound must leave them out too, or it could exceed the figure that it bounds.
-	chosen := len(ch.set.Kept) - len(ch.set.Removable) + len(ch.set.New)
-	unreported := chosen - len(c.counted(ch))
+	unreported := machinesIn(ch.set) - len(c.reportedNodes(ch))
 	boundWith := func(staying keep.Set) Part {
 		nodes, cost := c.needs.Bound(ch.reserve, staying)
 		return Part{Nodes: max(0, nodes-unreported), Worth: c.worthOf(cost)}
@@ -156,8 +184,15 @@ func (c *cluster) boundsOf(ch *choice) Bounds {
 	return Bounds{WithStaying: boundWith(undrainable), WithoutStaying: boundWith(irreplaceable)}
 }
 
+// machineOf describes a node under its own name, but with the type, zone, size and price of like. For one
+// of today's nodes, like is the node itself. For a node to add, like is an existing node of that kind.
 func (c *cluster) machineOf(node, like *v1.Node) Machine {
 	size := placement.AllocatableOf(like)
-	amount := plan.Amount{MilliCPU: size.MilliCPU, MemoryBytes: size.Memory}
-	return Machine{node.Name, price.InstanceType(like), c.profile.Zone(like), amount, c.worthOf(c.prices.Of(like))}
+	return Machine{
+		Name:         node.Name,
+		InstanceType: price.InstanceType(like),
+		Zone:         c.profile.Zone(like),
+		Amount:       plan.Amount{MilliCPU: size.MilliCPU, MemoryBytes: size.Memory},
+		Worth:        c.worthOf(c.prices.Of(like)),
+	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/capacity"
 )
 
-// report words nothing. The world must be as it was read.
+// report turns a menu of choices into the Report. The world must be as it was read, with no trial under way.
 func (c *cluster) report(m *menu) *Report {
 	ch := m.chosen
 	o := c.options
@@ -18,8 +18,9 @@ func (c *cluster) report(m *menu) *Report {
 		SchedulerName: c.profile.Name, Namespace: o.Namespace, IsInstalled: isInstalled(c.world, c.profile), IsTrial: o.IsTrial,
 		KeptFor: ch.reserve, PeakShare: o.Peak, Permissions: ch.Permissions, OnlyZone: c.onlyZone(), Architectures: architectures(c.world),
 	}
-	c.count(r, m.tight, m.forZone)
+	c.fillInFigures(r, m.tight, m.forZone)
 	r.Choices, r.Consents = c.choicesOf(m)
+	// The order matters, since each of these reads fields that an earlier one has written.
 	c.fillInMachines(r, ch)
 	c.fillInReserve(r, m)
 	c.fillInSteps(r, ch)
@@ -27,6 +28,8 @@ func (c *cluster) report(m *menu) *Report {
 	return r
 }
 
+// fillInMachines writes which machines the chosen choice gives back and adds, what that saves, and why
+// others must stay. It also adds the notes about those machines to the world.
 func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	r.Removable = namesOf(ch.set.Removable)
 	r.Saving = c.worthOf(c.prices.Sum(c.machines.Nodes) - ch.set.Cost)
@@ -38,8 +41,11 @@ func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	for i, node := range ch.set.New {
 		r.New = append(r.New, c.machineOf(node, ch.set.Bought[i].Like))
 	}
-	if ch.unsteered != nil {
-		r.NeedsScheduler = &Part{len(ch.set.Removable) - len(ch.unsteered.set.Removable), c.worthOf(ch.unsteered.set.Cost - ch.set.Cost)}
+	if ch.drainOnly != nil {
+		r.NeedsScheduler = &Part{
+			Nodes: len(ch.set.Removable) - len(ch.drainOnly.set.Removable),
+			Worth: c.worthOf(ch.drainOnly.set.Cost - ch.set.Cost),
+		}
 	}
 	r.Bounds = c.boundsOf(ch)
 	r.Pinned = c.pinned(ch)
@@ -51,43 +57,50 @@ func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	}
 }
 
-// fillInReserve speaks of a zone's loss if the commands keep no reserve.
+// fillInReserve writes which nodes hold the reserve, how many more it needs, and which workloads no reserve
+// can help. If the chosen choice keeps no reserve, the last two are those of the choice for a zone's loss.
 func (c *cluster) fillInReserve(r *Report, m *menu) {
 	r.IsShort = m.chosen.trial.isShort()
 	r.Tied = []workload.ID{}
 	r.Reserve = []string{}
-	safe := m.forZone
+	withReserve := m.forZone
 	if m.chosen.reserve.IsKept() {
-		safe = m.chosen
-		today := slices.DeleteFunc(namesOf(c.counted(safe)), safe.trial.after.inUse.Has)
-		r.Reserve = sets.List(sets.New(today...).Delete(r.Removable...))
+		withReserve = m.chosen
+		empty := slices.DeleteFunc(namesOf(c.reportedNodes(withReserve)), withReserve.trial.after.inUse.Has)
+		// A new node is listed under an existing node of its kind, which may be one that is given back.
+		r.Reserve = sets.List(sets.New(empty...).Delete(r.Removable...))
 	}
-	if safe == nil || safe.trial == nil {
+	// Only a trial shows what is lacking, and an estimate has had none.
+	if withReserve == nil || withReserve.trial == nil {
 		return
 	}
-	r.Tied = safe.complete().trial.tied()
-	if safe.missing != nil {
-		r.NodesToAdd = len(safe.missing.set.New)
+	r.Tied = withReserve.complete().trial.tied()
+	if withReserve.missing != nil {
+		r.NodesToAdd = len(withReserve.missing.set.New)
 	}
 }
 
+// fillInSteps writes what it takes to reach the chosen choice: the drain, the opt-in and the rebalance afterwards.
 func (c *cluster) fillInSteps(r *Report, ch *choice) {
 	t := ch.trial
 	r.LacksController = lacksController(c.world)
 	r.noteOptIns(c.world, t.optIns)
-	// A saving that needs the scheduler needs the rollouts now.
-	if !ch.isSteered {
+	// A namespace label takes effect only with the next deploy, which is too late if the drain counts on the opt-in.
+	if !ch.optsInFirst {
 		r.Labelled = c.namespacesToLabel(r)
 	}
 	r.noteDrain(t.drainage.Pods)
 	needsFreeRoom := func(id workload.ID) bool { return capacity.NeedsFreeRoom(c.world, id) }
-	r.OptInMustWait = r.IsTight() && !ch.isSteered && r.Drain.Moves+r.Drain.Restarts > 0 && slices.ContainsFunc(r.Edited(), needsFreeRoom)
+	// With no slack, whether a rollout finds room depends on where the real drain has put the pods.
+	drainsFirst := !ch.optsInFirst && r.Drain.Moves+r.Drain.Restarts > 0
+	r.OptInMustWait = drainsFirst && r.IsTight() && slices.ContainsFunc(r.Edited(), needsFreeRoom)
 	r.Interrupts = r.Choices[0].Interrupts
 	r.MayDropRequests = r.Choices[0].MayDropRequests
 	r.Moves = len(t.spread.Moves)
 	r.noteLeft(t.spread.Left, t.optIns.passedOver)
 }
 
+// fillInRisks writes the maps and the risks, for today and for after the commands.
 func (c *cluster) fillInRisks(r *Report, after *aftermath) {
 	now := c.stateOf(c.measured, c.machines.Nodes)
 	r.Maps = Maps{now.zoneMap, after.zoneMap}
@@ -97,6 +110,7 @@ func (c *cluster) fillInRisks(r *Report, after *aftermath) {
 		r.Spot = &Spot{now.spot, after.spot}
 	}
 	r.Overcommitted = after.overcommitted
+	// Missing requests are a new risk only if pods are packed closer.
 	if r.Drain.Moves+r.Drain.Restarts > 0 || r.NeedsScheduler != nil {
 		r.WithoutRequests = after.withoutRequests
 	}

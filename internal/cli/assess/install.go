@@ -18,13 +18,14 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/capacity"
 )
 
-// isInstalled looks for a release's ConfigMap, or for the Lease of a scheduler that has none.
+// isInstalled reports whether SpreadPack runs in the cluster. It looks for the chart's ConfigMap or,
+// for a scheduler that was installed without the chart, for the profile's Lease.
 func isInstalled(w *world.World, profile world.Profile) bool {
 	return slices.ContainsFunc(world.All[*v1.ConfigMap](w), func(c *v1.ConfigMap) bool { return workload.IsInstalled(c) }) ||
 		slices.ContainsFunc(world.All[*coordinationv1.Lease](w), func(lease *coordinationv1.Lease) bool { return lease.Name == profile.Lease.Name })
 }
 
-// architectures returns those of the Linux nodes.
+// architectures returns the CPU architectures of the Linux nodes, sorted.
 func architectures(w *world.World) []string {
 	found := sets.New[string]()
 	for _, node := range world.All[*v1.Node](w) {
@@ -37,14 +38,16 @@ func architectures(w *world.World) []string {
 	return sets.List(found)
 }
 
-// namespacesToLabel leaves out those with a webhook's backend, which the policy could not tell from other pods.
+// namespacesToLabel returns the namespaces whose workloads can opt in by a label on the namespace, with no edit.
 func (c *cluster) namespacesToLabel(r *Report) []string {
 	namespaces := sets.New[string]()
 	for _, id := range r.OptIn {
-		if c.world.OptsInByLabel(id.Namespace, r.SchedulerName) || !r.IsInstalled && c.world.ServesPolicies() {
+		// The label needs the chart's admission policy, which is either there already or comes with the install.
+		if c.world.OptsInByLabel(id.Namespace, r.SchedulerName) || (!r.IsInstalled && c.world.ServesPolicies()) {
 			namespaces.Insert(id.Namespace)
 		}
 	}
+	// A webhook's backend must keep its scheduler, and the policy could not tell it from the namespace's other pods.
 	for _, pod := range world.All[*v1.Pod](c.world) {
 		if namespaces.Has(pod.Namespace) && c.world.WebhookServedBy(pod.Namespace, pod.Labels) != "" {
 			namespaces.Delete(pod.Namespace)
@@ -58,7 +61,7 @@ func (r *Report) Edited() []workload.ID {
 	return slices.DeleteFunc(slices.Clone(r.OptIn), func(id workload.ID) bool { return slices.Contains(r.Labelled, id.Namespace) })
 }
 
-// ownPods is the chart's two schedulers and its rebalancer, with their default requests.
+// ownPods returns the pods that installing the chart would add: two schedulers and one rebalancer, with their default requests.
 func ownPods() capacity.Batch {
 	requests := v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("256Mi")}
 	pod := &v1.Pod{

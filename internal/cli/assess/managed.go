@@ -22,17 +22,28 @@ type Managed struct {
 	LeftOut []workload.ID `json:"leftOut,omitempty"`
 }
 
+// noteOptIns writes which workloads opt in, and what their rollouts take.
 func (r *Report) noteOptIns(w *world.World, o *optIns) {
 	r.OptIn = append([]workload.ID{}, o.eligible...)
 	r.Stuck = o.stuck
 	r.Tenants = o.tenants
 	r.Dips = []workload.ID{}
-	byManager := map[workload.Manager]*Managed{}
 	for _, id := range o.eligible {
-		if d, is := w.ControllerOf(id).(*appsv1.Deployment); is && o.interrupts[id] == "" && workload.BudgetOf(d).Unavailable > 0 {
+		r.Restarts += len(w.PodsOf(id))
+		// A workload that is listed as interrupted is not also listed for its maxUnavailable.
+		deployment, isDeployment := w.ControllerOf(id).(*appsv1.Deployment)
+		if isDeployment && o.interrupts[id] == "" && workload.BudgetOf(deployment).Unavailable > 0 {
 			r.Dips = append(r.Dips, id)
 		}
-		r.Restarts += len(w.PodsOf(id))
+	}
+	r.Managed = groupByManager(w, o)
+}
+
+// groupByManager groups the eligible workloads by the Helm release, Application or Kustomization that deploys
+// them. Each group also lists the workloads of that manager which an edit must leave out.
+func groupByManager(w *world.World, o *optIns) (groups []Managed) {
+	byManager := map[workload.Manager]*Managed{}
+	for _, id := range o.eligible {
 		if manager, found := workload.ManagerOf(w.ControllerOf(id)); found {
 			byManager[manager] = cmp.Or(byManager[manager], &Managed{Manager: manager})
 			byManager[manager].OptIn = append(byManager[manager].OptIn, id)
@@ -40,23 +51,33 @@ func (r *Report) noteOptIns(w *world.World, o *optIns) {
 	}
 	for id, controller := range w.Controllers() {
 		manager, _ := workload.ManagerOf(controller)
-		if m := byManager[manager]; m != nil && wouldBeSweptIn(id, controller, m.Tool, o.passedOver[id].Holds() || o.lenders.Has(id)) {
-			m.LeftOut = append(m.LeftOut, id)
+		group := byManager[manager]
+		if group == nil {
+			continue
+		}
+		isPassedOver := o.passedOver[id].Holds() || o.workloadRefs.Has(id)
+		if wouldBeSweptIn(id, controller, group.Tool, isPassedOver) {
+			group.LeftOut = append(group.LeftOut, id)
 		}
 	}
-	for _, m := range slices.SortedFunc(maps.Values(byManager), func(a, b *Managed) int { return cmp.Compare(a.String(), b.String()) }) {
-		r.Managed = append(r.Managed, *m)
+	for _, group := range slices.SortedFunc(maps.Values(byManager), func(a, b *Managed) int { return cmp.Compare(a.String(), b.String()) }) {
+		groups = append(groups, *group)
 	}
+	return groups
 }
 
-// wouldBeSweptIn reports whether an edit of all of a tool's manifests would change the scheduler
-// of a workload that must keep it.
+// wouldBeSweptIn reports whether an edit of all of a tool's manifests would change the scheduler of a
+// workload that must keep its scheduler. isPassedOver is whether assess has found that it cannot opt in.
 func wouldBeSweptIn(id workload.ID, controller manifest.Object, tool workload.Tool, isPassedOver bool) bool {
 	template := workload.TemplateOf(controller)
-	scheduler := template.Spec.SchedulerName
-	// Helm's post-renderer reads each template, and leaves these alone. A kustomize patch cannot.
-	if workload.ApplicantOf(metav1.ObjectMeta{Labels: template.Labels}, &template.Spec).WhyNot() != "" {
-		return tool != workload.Helm && (isPassedOver || scheduler == v1.DefaultSchedulerName)
+	templateForbids := workload.ApplicantOf(metav1.ObjectMeta{Labels: template.Labels}, &template.Spec).WhyNot() != ""
+	if !templateForbids {
+		// No tool can see a reason that lies outside the template.
+		return isPassedOver || workload.IsProvidersNamespace(id.Namespace)
 	}
-	return isPassedOver || workload.IsProvidersNamespace(id.Namespace)
+	// Helm's post-renderer reads each template, and so leaves this workload alone. A kustomize patch cannot.
+	if tool == workload.Helm {
+		return false
+	}
+	return isPassedOver || template.Spec.SchedulerName == v1.DefaultSchedulerName
 }

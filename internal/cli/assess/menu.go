@@ -11,146 +11,186 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
 )
 
-// A menu is the choices that a report compares. chosen is the one that the commands lead to.
+// A menu is the choices that a report compares.
 type menu struct {
+	// chosen is the choice that the user has asked for, and that the commands lead to. It may also be tight or forZone.
 	chosen *choice
-	// tight has no reserve, and forZone that for a zone. The latter is nil with one zone. Either may be chosen.
+	// tight keeps no reserve. forZone keeps room for the loss of a zone, and is nil if there is only one zone.
 	tight, forZone *choice
-	// consents each add flags to the user's. withMore adds machines to the cheapest of them, and may be nil.
+	// consents has the cheaper choices that take more consent than the user has given.
 	consents []*choice
+	// withMore is the cheapest of chosen and consents, made cheaper still by adding machines. It may be nil.
 	withMore *choice
 }
 
-func (c *chooser) menu(ctx context.Context) (m *menu, err error) {
-	options := c.cluster.options
-	asked := scenario{Permissions: options.Permissions, reserve: cmp.Or(options.Reserve, keep.ReserveZone), addsNodes: options.AddsNodes}
-	hasZones := len(c.cluster.machines.Zones()) > 1
-	if asked.reserve == keep.ReserveZone && (!hasZones || options.Reserve == "" && c.cluster.onlyZone() != "") {
-		asked.reserve = keep.ReserveNode
-	}
-	m = &menu{}
-	if m.chosen, err = c.chooseWithLeastConsent(ctx, asked); err != nil {
+// menu finds the choice that the user has asked for, and the alternatives that the report shows beside it.
+func (c *chooser) menu(ctx context.Context) (*menu, error) {
+	asked := c.askedScenario()
+	chosen, err := c.chooseWithLeastConsent(ctx, asked)
+	if err != nil {
 		return nil, err
 	}
-	withReserve := func(reserve keep.Reserve) (*choice, error) {
-		if reserve == asked.reserve {
-			return m.chosen, nil
-		}
-		t := asked
-		t.reserve = reserve
-		// With no reserve there is no loss to play, so that proof is quick.
-		if pods := len(c.cluster.pods); pods <= podsToProveAll || reserve == keep.ReserveNone && pods <= podsForSmallSteps {
-			return c.chooseWithLeastConsent(ctx, t)
-		}
-		return c.estimate(ctx, t, nil), nil
-	}
-	if m.tight, err = withReserve(keep.ReserveNone); err != nil {
+	m := &menu{chosen: chosen}
+	m.tight, err = c.withReserve(ctx, asked, chosen, keep.ReserveNone)
+	if err != nil {
 		return nil, err
 	}
-	if hasZones {
-		if m.forZone, err = withReserve(keep.ReserveZone); err != nil {
+	if len(c.cluster.machines.Zones()) > 1 {
+		m.forZone, err = c.withReserve(ctx, asked, chosen, keep.ReserveZone)
+		if err != nil {
 			return nil, err
 		}
 	}
 	m.preferReserve()
-	if m.consents, err = c.furtherConsents(ctx, m.chosen); err != nil {
+	m.consents, err = c.furtherConsents(ctx, m.chosen)
+	if err != nil {
 		return nil, err
 	}
-	m.withMore, err = c.withMoreMachines(ctx, slices.MinFunc(append([]*choice{m.chosen}, m.consents...), byCost))
+	cheapest := slices.MinFunc(append([]*choice{m.chosen}, m.consents...), byCost)
+	m.withMore, err = c.withMoreMachines(ctx, cheapest)
 	return m, err
 }
 
-// byCost counts the machines that are missing too.
+// askedScenario returns the scenario that the options ask for. Where no other zone could take
+// the pods, a reserve for a zone's loss becomes a reserve for a node's loss.
+func (c *chooser) askedScenario() scenario {
+	options := c.cluster.options
+	asked := scenario{Permissions: options.Permissions, reserve: cmp.Or(options.Reserve, keep.ReserveZone), addsNodes: options.AddsNodes}
+	hasOneZone := len(c.cluster.machines.Zones()) <= 1
+	// If the other zones have only tainted nodes, a reserve for a zone is kept only on request.
+	defaultsToNode := options.Reserve == "" && c.cluster.onlyZone() != ""
+	if asked.reserve == keep.ReserveZone && (hasOneZone || defaultsToNode) {
+		asked.reserve = keep.ReserveNode
+	}
+	return asked
+}
+
+// withReserve returns the choice for the asked scenario under the given reserve. That is chosen itself if
+// the reserve is the same. Otherwise it is proved in a small cluster, and only estimated in a large one.
+func (c *chooser) withReserve(ctx context.Context, asked scenario, chosen *choice, reserve keep.Reserve) (*choice, error) {
+	if reserve == asked.reserve {
+		return chosen, nil
+	}
+	sc := asked
+	sc.reserve = reserve
+	maxPods := podsToProveAll
+	if reserve == keep.ReserveNone {
+		// With no reserve there is no loss to play, so the proof is quick enough for a larger cluster.
+		maxPods = podsForSmallSteps
+	}
+	if len(c.cluster.pods) <= maxPods {
+		return c.chooseWithLeastConsent(ctx, sc)
+	}
+	return c.estimate(ctx, sc, nil), nil
+}
+
+// byCost orders choices by their hourly cost, including that of any missing machines.
 func byCost(a, b *choice) int { return cmp.Compare(a.complete().set.Cost, b.complete().set.Cost) }
 
-// preferReserve uses that what is enough with a reserve is enough without one.
+// preferReserve replaces the tight choice if a proved choice with a reserve is cheaper. The searches are
+// not exact, so that can happen, and machines that are enough with a reserve are also enough without one.
 func (m *menu) preferReserve() {
 	for _, safe := range []*choice{m.chosen, m.forZone} {
-		if safe == nil || safe.trial == nil || safe.trial.isShort() || byCost(safe, m.tight) >= 0 {
+		isProvedEnough := safe != nil && safe.trial != nil && !safe.trial.isShort()
+		if !isProvedEnough || byCost(safe, m.tight) >= 0 {
 			continue
 		}
-		same := *safe
-		same.reserve = keep.ReserveNone
+		sameMachines := *safe
+		sameMachines.reserve = keep.ReserveNone
 		if m.chosen == m.tight {
-			m.chosen = &same
+			m.chosen = &sameMachines
 		}
-		m.tight = &same
+		m.tight = &sameMachines
 	}
 }
 
-// chooseWithLeastConsent never lets the user's consent make the choice dearer. More moves can end
-// in a worse packing, so a proof may keep more with it than without.
+// chooseWithLeastConsent returns the choice for a scenario, or the choice that uses none of the scenario's consent if
+// that is better. More moves can end in a worse packing, and giving consent must never make the answer cost more.
 func (c *chooser) chooseWithLeastConsent(ctx context.Context, sc scenario) (*choice, error) {
-	given, err := c.choose(ctx, sc)
+	withConsent, err := c.choose(ctx, sc)
 	if err != nil || len(sc.Flags()) == 0 {
-		return given, err
+		return withConsent, err
 	}
 	sc.Permissions = candidate.Permissions{}
 	// A proof only adds to an estimate, so if even the estimate is no cheaper, a second proof cannot win.
-	if byCost(c.estimate(ctx, sc, nil), given) >= 0 && !given.trial.isShort() {
-		return given, nil
+	if byCost(c.estimate(ctx, sc, nil), withConsent) >= 0 && !withConsent.trial.isShort() {
+		return withConsent, nil
 	}
-	none, err := c.choose(ctx, sc)
-	if err != nil || byCost(none, given) < 0 || given.trial.isShort() && !none.trial.isShort() {
-		return none, err
-	}
-	return given, nil
-}
-
-// ifCheaper returns a choice that costs less than another, or nil. It is an estimate if the cluster is large.
-func (c *chooser) ifCheaper(ctx context.Context, sc scenario, other *choice) (ch *choice, err error) {
-	if len(c.cluster.pods) > podsToProveAll {
-		ch = c.estimate(ctx, sc, other)
-		// An estimate that saves less than a percent may save nothing.
-		if 100*ch.set.Cost >= 99*other.complete().set.Cost {
-			return nil, nil
-		}
-		return ch, nil
-	}
-	// Proofs only ever add to what the sums ask for.
-	ch = c.estimate(ctx, sc, nil)
-	if byCost(ch, other) < 0 {
-		ch, err = c.choose(ctx, sc)
-	}
-	if err != nil || byCost(ch, other) >= 0 || ch.trial.isShort() && !other.trial.isShort() {
+	withoutConsent, err := c.choose(ctx, sc)
+	if err != nil {
 		return nil, err
 	}
-	return ch, nil
+	endsShortage := withConsent.trial.isShort() && !withoutConsent.trial.isShort()
+	if byCost(withoutConsent, withConsent) < 0 || endsShortage {
+		return withoutConsent, nil
+	}
+	return withConsent, nil
 }
 
-// furtherConsents tries each set of flags that adds to the user's. It leaves out one that saves no more than a part of it does.
+// ifCheaper returns the choice for a scenario if it costs less than other, and nil otherwise.
+// In a large cluster the choice is only an estimate.
+func (c *chooser) ifCheaper(ctx context.Context, sc scenario, other *choice) (*choice, error) {
+	if len(c.cluster.pods) > podsToProveAll {
+		estimate := c.estimate(ctx, sc, other)
+		// An estimate that saves no more than a percent may save nothing.
+		if 100*estimate.set.Cost >= 99*other.complete().set.Cost {
+			return nil, nil
+		}
+		return estimate, nil
+	}
+	// A proof only adds to an estimate, so an estimate that is no cheaper is not worth proving.
+	if byCost(c.estimate(ctx, sc, nil), other) >= 0 {
+		return nil, nil
+	}
+	proved, err := c.choose(ctx, sc)
+	if err != nil || byCost(proved, other) >= 0 {
+		return nil, err
+	}
+	// A saving does not count if it leaves pods without room that other has room for.
+	if proved.trial.isShort() && !other.trial.isShort() {
+		return nil, nil
+	}
+	return proved, nil
+}
+
+// furtherConsents returns the choices that more consent would make cheaper. It tries each combination of
+// --allow and --delete-emptydir-data that goes beyond the user's, from the weakest to the strongest.
 func (c *chooser) furtherConsents(ctx context.Context, chosen *choice) (consents []*choice, _ error) {
 	given := c.cluster.options.Permissions
 	for _, allow := range candidate.ConsentsUpTo(candidate.AllowDowntime) {
-		for _, deletes := range []bool{false, true} {
-			sc := scenario{Permissions: candidate.Permissions{Allow: candidate.Consent(allow), DeletesEmptyDirs: deletes}, reserve: chosen.reserve, addsNodes: chosen.addsNodes}
-			if !sc.Includes(given) || given.Includes(sc.Permissions) || !chosen.outlook.isChangedBy(sc.Permissions, given) {
+		for _, deletesEmptyDirs := range []bool{false, true} {
+			permissions := candidate.Permissions{Allow: candidate.Consent(allow), DeletesEmptyDirs: deletesEmptyDirs}
+			goesBeyond := permissions.Includes(given) && !given.Includes(permissions)
+			if !goesBeyond || !chosen.outlook.needsEachNewFlag(permissions, given) {
 				continue
 			}
-			parts := slices.DeleteFunc(slices.Clone(consents), func(ch *choice) bool { return !sc.Includes(ch.Permissions) })
-			ch, err := c.ifCheaper(ctx, sc, slices.MinFunc(append(parts, chosen), byCost))
+			// A combination is worth showing only if it beats every choice that takes just a part of it.
+			weaker := slices.DeleteFunc(slices.Clone(consents), func(ch *choice) bool { return !permissions.Includes(ch.Permissions) })
+			toBeat := slices.MinFunc(append(weaker, chosen), byCost)
+			cheaper, err := c.ifCheaper(ctx, scenario{Permissions: permissions, reserve: chosen.reserve, addsNodes: chosen.addsNodes}, toBeat)
 			if err != nil {
 				return nil, err
 			}
-			if ch != nil {
-				consents = append(consents, ch)
+			if cheaper != nil {
+				consents = append(consents, cheaper)
 			}
 		}
 	}
 	return consents, nil
 }
 
-// isChangedBy reports whether each flag that p adds to the given ones is one that a pod stays for.
-func (o *outlook) isChangedBy(p, given candidate.Permissions) bool {
-	flags := p.Flags()
-	asked := sets.New(given.Flags()...)
+// needsEachNewFlag reports whether every flag that wider adds to the given permissions is one that some pod
+// needs in order to leave its node. A flag that no pod needs cannot save anything.
+func (o *outlook) needsEachNewFlag(wider, given candidate.Permissions) bool {
+	givenOrNeeded := sets.New(given.Flags()...)
 	for _, decision := range o.decisions {
-		asked.Insert(decision.Flags...)
+		givenOrNeeded.Insert(decision.Flags...)
 	}
-	return asked.HasAll(flags...)
+	return givenOrNeeded.HasAll(wider.Flags()...)
 }
 
-// withMoreMachines returns nil unless adding some would let so many others go that it saves money.
+// withMoreMachines returns a choice that adds machines and still costs less than best, because dearer
+// machines can then go. It returns nil if there is none, or if best could add machines already.
 func (c *chooser) withMoreMachines(ctx context.Context, best *choice) (*choice, error) {
 	if best.addsNodes {
 		return nil, nil

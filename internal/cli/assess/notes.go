@@ -17,11 +17,12 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/capacity"
 )
 
-// notePurposes says what the nodes of a choice are kept for, other than room for running pods.
+// notePurposes adds a note for each purpose, other than room for running pods, that a choice keeps nodes for.
 func (c *cluster) notePurposes(ch *choice) {
 	byPurpose := map[string][]string{}
 	for i, node := range c.machines.Nodes {
-		if purpose := cmp.Or(c.needs.Aside[node.Name], ch.set.Purposes[node.Name], ch.set.Duties[node.Name]); purpose != "" && ch.set.Kept[i] {
+		purpose := cmp.Or(c.needs.Aside[node.Name], ch.set.Purposes[node.Name], ch.set.Duties[node.Name])
+		if purpose != "" && ch.set.Kept[i] {
 			byPurpose[purpose] = append(byPurpose[purpose], node.Name)
 		}
 	}
@@ -30,7 +31,7 @@ func (c *cluster) notePurposes(ch *choice) {
 	}
 }
 
-// unchecked returns the kinds that could keep a node, and of which the snapshot says nothing.
+// unchecked returns the resources that could be a reason to keep a node, but that the snapshot lacks. It adds a note for each.
 func (c *cluster) unchecked() (resources []string) {
 	isOfCronJob := func(pod *v1.Pod) bool { return workload.CronJobOf(workload.Of(pod)) != "" }
 	for _, kind := range []struct {
@@ -49,24 +50,26 @@ func (c *cluster) unchecked() (resources []string) {
 	return resources
 }
 
-// noteLostAgents names those that run only on machines that go. Most serve only their node, but we cannot know.
+// noteLostAgents adds a note that names the DaemonSets and static pods which run only on removable nodes.
+// Most of those serve only their own node, but nothing shows whether the cluster needs one of them.
 func (c *cluster) noteLostAgents(removable []string) {
 	gone := sets.New(removable...)
 	all := sets.New[string]()
-	left := sets.New[string]()
+	surviving := sets.New[string]()
 	for id, pods := range capacity.Agents(c.world) {
 		for _, pod := range pods {
 			name := id.Namespace + "/" + id.Name
+			// A mirror pod's name ends in its node's name. Without that, one static pod has the same name on all nodes.
 			if metav1.HasAnnotation(pod.ObjectMeta, v1.MirrorPodAnnotationKey) {
 				name = pod.Namespace + "/" + strings.TrimSuffix(pod.Name, "-"+pod.Spec.NodeName)
 			}
 			all.Insert(name)
 			if !gone.Has(pod.Spec.NodeName) {
-				left.Insert(name)
+				surviving.Insert(name)
 			}
 		}
 	}
-	if lost := sets.List(all.Difference(left)); len(lost) > 0 {
+	if lost := sets.List(all.Difference(surviving)); len(lost) > 0 {
 		c.world.Note("These DaemonSets or static pods run only on the machines that would go, and would have no pod left: %s. To keep a node, label it %s=false.", phrase.List(lost), placement.Switch)
 	}
 }

@@ -27,117 +27,141 @@ type optIns struct {
 	cluster    *cluster
 	eligible   []workload.ID
 	passedOver map[workload.ID]candidate.Hold
-	// interrupts has the consent that each one's rollout takes, if any.
+	// interrupts has the consent that each eligible workload's rollout takes, or "" if it takes none.
 	interrupts map[workload.ID]candidate.Consent
-	// stuck is those whose rollout has been played, and would not finish.
+	// stuck has the workloads whose rollout has been played, and would not finish.
 	stuck []simulate.Workload
-	// tenants is the namespaces that are named as a tenant, since some of their pods have none.
+	// tenants has the namespaces that get the tenant label, since some of their pods have no tenant.
 	tenants []string
-	lenders sets.Set[workload.ID]
+	// workloadRefs has the Deployments whose template an Argo Rollout may use.
+	workloadRefs sets.Set[workload.ID]
 }
 
-// findOptIns lists the eligible workloads in the order of their rollouts.
+// findOptIns decides which workloads can opt in under a scenario, and lists them in the order of their rollouts.
 func (c *cluster) findOptIns(sc scenario) *optIns {
-	o := &optIns{cluster: c, passedOver: map[workload.ID]candidate.Hold{}, interrupts: map[workload.ID]candidate.Consent{}, stuck: []simulate.Workload{}, tenants: []string{}}
-	o.lenders = findLenders(c.world)
+	o := &optIns{
+		cluster:      c,
+		passedOver:   map[workload.ID]candidate.Hold{},
+		interrupts:   map[workload.ID]candidate.Consent{},
+		stuck:        []simulate.Workload{},
+		tenants:      []string{},
+		workloadRefs: findWorkloadRefs(c.world),
+	}
 	judge := candidate.NewJudge(c.world, c.options.limits(sc.Permissions))
-	pods := slices.DeleteFunc(world.All[*v1.Pod](c.world), func(pod *v1.Pod) bool {
+	inScope := slices.DeleteFunc(world.All[*v1.Pod](c.world), func(pod *v1.Pod) bool {
 		return !c.options.covers(pod.Namespace) || placement.IsReplaced(pod) || placement.IsNodeAgent(pod)
 	})
-	for id, pods := range workload.GroupBy(pods, workload.Of) {
-		newest := workload.Newest(pods)
-		controller := c.world.ControllerOf(id)
-		template := workload.TemplateOf(controller)
-		profile, known := c.world.Profile(placement.SchedulerOf(newest))
-		if id.Kind == workload.Rollout && placement.SchedulerOf(newest) == v1.DefaultSchedulerName {
+	for id, pods := range workload.GroupBy(inScope, workload.Of) {
+		scheduler := placement.SchedulerOf(workload.Newest(pods))
+		if id.Kind == workload.Rollout && scheduler == v1.DefaultSchedulerName {
 			c.world.Note("Argo Rollouts were left as they are. They can opt in too, and gain zones by it, but their pods are never moved.")
 			continue
 		}
-		if template == nil || known && profile.Spreads {
-			continue
-		}
-		applicant := workload.ApplicantOf(metav1.ObjectMeta{Namespace: id.Namespace, Labels: template.Labels}, &template.Spec)
-		// A webhook may have chosen the scheduler, and would choose it again.
-		applicant.SchedulerName = placement.SchedulerOf(newest)
-		why := cmp.Or(
-			applicant.WhyNot(),
-			c.whyNeeded(o, id, template),
-			workload.WhyHookStays(controller),
-			workload.WhyNotEdit(controller),
-			whyNoRollout(controller),
-		)
-		switch needs, hold := judge.Rollout(id); {
-		case why != "":
-			o.passOver(id, why)
-		case slices.ContainsFunc(pods, workload.IsAtWork) && !slices.ContainsFunc(pods, podutil.IsPodReady):
-			o.passOver(id, "none of its pods is ready, so its rollout might not finish")
-		case needs.Consent != "" && (len(pods) == 1 || slices.ContainsFunc(pods, c.world.IsTiedByVolume)):
-			o.passOver(id, "its rollout would interrupt it, and could not spread it")
-		case needs.Consent != "" && sc.isSteered:
-			o.passOver(id, "its rollout would interrupt it, and might find no room")
-		case hold.LacksPermission():
-			o.passOver(id, "its rollout needs "+strings.Join(needs.Flags(), " "))
-		case hold.Holds():
-			o.passedOver[id] = hold
-		default:
-			o.eligible = append(o.eligible, id)
-			o.interrupts[id] = needs.Consent
+		profile, isKnown := c.world.Profile(scheduler)
+		hasOptedIn := isKnown && profile.Spreads
+		hasTemplate := workload.TemplateOf(c.world.ControllerOf(id)) != nil
+		if hasTemplate && !hasOptedIn {
+			o.consider(id, pods, judge, sc)
 		}
 	}
 	c.orderRollouts(o)
 	return o
 }
 
-// orderRollouts lets no rollout take room that a later one needs. First come those that need free room, the
-// largest pod first: each leaves a gap in which the next one fits. Last come those whose pods go before
-// their successors come.
+// consider records a workload as eligible, or as passed over with the first reason that applies.
+func (o *optIns) consider(id workload.ID, pods []*v1.Pod, judge *candidate.Judge, sc scenario) {
+	whyNot := o.whyNotEditable(id, placement.SchedulerOf(workload.Newest(pods)))
+	needs, hold := judge.Rollout(id)
+	interrupts := needs.Consent != ""
+	switch {
+	case whyNot != "":
+		o.passOver(id, whyNot)
+	case slices.ContainsFunc(pods, workload.IsAtWork) && !slices.ContainsFunc(pods, podutil.IsPodReady):
+		o.passOver(id, "none of its pods is ready, so its rollout might not finish")
+	case interrupts && (len(pods) == 1 || slices.ContainsFunc(pods, o.cluster.world.IsTiedByVolume)):
+		o.passOver(id, "its rollout would interrupt it, and could not spread it")
+	case interrupts && sc.optsInFirst:
+		o.passOver(id, "its rollout would interrupt it, and might find no room")
+	case hold.LacksPermission():
+		o.passOver(id, "its rollout needs "+strings.Join(needs.Flags(), " "))
+	case hold.Holds():
+		o.passedOver[id] = hold
+	default:
+		o.eligible = append(o.eligible, id)
+		o.interrupts[id] = needs.Consent
+	}
+}
+
+// whyNotEditable returns why a workload must not or cannot opt in by an edit of its template, or "".
+// scheduler is the scheduler that its newest pod has.
+func (o *optIns) whyNotEditable(id workload.ID, scheduler string) string {
+	controller := o.cluster.world.ControllerOf(id)
+	template := workload.TemplateOf(controller)
+	applicant := workload.ApplicantOf(metav1.ObjectMeta{Namespace: id.Namespace, Labels: template.Labels}, &template.Spec)
+	// The pod's scheduler counts, and not the template's: a webhook may have chosen it, and would choose it again.
+	applicant.SchedulerName = scheduler
+	return cmp.Or(
+		applicant.WhyNot(),
+		o.cluster.whyNeeded(o, id, template),
+		workload.WhyHookStays(controller),
+		workload.WhyNotEdit(controller),
+		whyNoRollout(controller),
+	)
+}
+
+// orderRollouts sorts the eligible workloads so that no rollout takes room that a later rollout needs.
+// First come the workloads that need free room, the largest pod first: each leaves a gap in which the next
+// fits. Last come the workloads that are interrupted, since their pods go before their successors come.
 func (c *cluster) orderRollouts(o *optIns) {
-	turn := map[workload.ID]float64{}
+	// Lower keys go first. A negated size is below both constants, and is lowest for the largest pod.
+	const middle, last = 1, 2
+	sortKey := map[workload.ID]float64{}
 	for _, id := range o.eligible {
 		switch {
 		case o.interrupts[id] != "":
-			turn[id] = 2
+			sortKey[id] = last
 		case capacity.NeedsFreeRoom(c.world, id):
-			turn[id] = -c.machines.BulkOf(workload.Newest(c.world.PodsOf(id)))
+			sortKey[id] = -c.machines.BulkOf(workload.Newest(c.world.PodsOf(id)))
 		default:
-			turn[id] = 1
+			sortKey[id] = middle
 		}
 	}
-	slices.SortStableFunc(o.eligible, func(a, b workload.ID) int { return cmp.Compare(turn[a], turn[b]) })
+	slices.SortStableFunc(o.eligible, func(a, b workload.ID) int { return cmp.Compare(sortKey[a], sortKey[b]) })
 }
 
+// passOver records why a workload cannot opt in.
 func (o *optIns) passOver(id workload.ID, why string) {
 	o.passedOver[id] = candidate.Hold{Reason: candidate.CannotOptIn, Detail: why}
 }
 
-// whyNeeded returns what else in the cluster rests on a workload's template as it is, or "".
+// whyNeeded returns why something else in the cluster needs a workload's template to stay as it is, or "".
 func (c *cluster) whyNeeded(o *optIns, id workload.ID, template *v1.PodTemplateSpec) string {
 	if webhook := c.world.WebhookServedBy(id.Namespace, template.Labels); webhook != "" {
 		return "it serves the webhook " + webhook + ", without which SpreadPack's own pods may not be created"
 	}
-	if o.lenders.Has(id) {
+	if o.workloadRefs.Has(id) {
 		return "an Argo Rollout may use its template, so an edit would start a canary"
 	}
 	return ""
 }
 
-// findLenders returns the Deployments that may be the workloadRef of an Argo Rollout. A snapshot
+// findWorkloadRefs returns the Deployments that may be the workloadRef of an Argo Rollout. A snapshot
 // has no Rollouts, but their pods have the labels of the template that they were made from.
-func findLenders(w *world.World) sets.Set[workload.ID] {
-	borrowers := map[string][]*v1.Pod{}
+func findWorkloadRefs(w *world.World) sets.Set[workload.ID] {
+	rolloutPods := map[string][]*v1.Pod{}
 	for _, pod := range world.All[*v1.Pod](w) {
 		if workload.Of(pod).Kind == workload.Rollout {
-			borrowers[pod.Namespace] = append(borrowers[pod.Namespace], pod)
+			rolloutPods[pod.Namespace] = append(rolloutPods[pod.Namespace], pod)
 		}
 	}
-	lenders := sets.New[workload.ID]()
+	workloadRefs := sets.New[workload.ID]()
 	for id, controller := range w.Controllers() {
-		own := labels.SelectorFromValidatedSet(workload.TemplateOf(controller).Labels)
-		if id.Kind == workload.Deployment && slices.ContainsFunc(borrowers[id.Namespace], func(pod *v1.Pod) bool { return own.Matches(labels.Set(pod.Labels)) }) {
-			lenders.Insert(id)
+		hasTemplateLabels := labels.SelectorFromValidatedSet(workload.TemplateOf(controller).Labels)
+		if id.Kind == workload.Deployment && slices.ContainsFunc(rolloutPods[id.Namespace], func(pod *v1.Pod) bool { return hasTemplateLabels.Matches(labels.Set(pod.Labels)) }) {
+			workloadRefs.Insert(id)
 		}
 	}
-	return lenders
+	return workloadRefs
 }
 
 // whyNoRollout returns why a new template would not replace a workload's pods, or "".
@@ -151,24 +175,17 @@ func whyNoRollout(controller manifest.Object) string {
 	return ""
 }
 
-// play names the tenants and plays the rollouts. It passes over those that would not finish.
+// play opts the eligible workloads in, in the world: it labels their namespaces as tenants where need be, and
+// simulates their rollouts. A workload whose rollout is stuck or cannot be tried is no longer eligible afterwards.
 func (o *optIns) play(ctx context.Context, progress func(string)) error {
-	c := o.cluster
-	profile := o.cluster.profile
-	for _, id := range o.eligible {
-		if pod := workload.Newest(c.world.PodsOf(id)); profile.Policy.Tenant(pod) == "" && !slices.Contains(o.tenants, id.Namespace) {
-			o.tenants = append(o.tenants, id.Namespace)
-			namespace := cmp.Or(world.Get[*v1.Namespace](c.world, "", id.Namespace).DeepCopy(), &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: id.Namespace}})
-			metav1.SetMetaDataLabel(&namespace.ObjectMeta, placement.TenantLabel, id.Namespace)
-			if err := c.world.Apply(ctx, namespace); err != nil {
-				return err
-			}
-		}
+	if err := o.labelTenants(ctx); err != nil {
+		return err
 	}
-	notSwitched, err := simulate.Switch(ctx, c.world, o.eligible, simulate.Options{SchedulerName: profile.Name, Progress: progress})
-	for _, s := range notSwitched.Stuck {
-		o.stuck = append(o.stuck, s)
-		o.passOver(s.ID, "its rollout would not finish")
+	c := o.cluster
+	notSwitched, err := simulate.Switch(ctx, c.world, o.eligible, simulate.Options{SchedulerName: c.profile.Name, Progress: progress})
+	for _, stuck := range notSwitched.Stuck {
+		o.stuck = append(o.stuck, stuck)
+		o.passOver(stuck.ID, "its rollout would not finish")
 	}
 	for _, id := range o.eligible {
 		if why := notSwitched.Untried[id]; why != nil {
@@ -178,4 +195,26 @@ func (o *optIns) play(ctx context.Context, progress func(string)) error {
 	}
 	o.eligible = slices.DeleteFunc(o.eligible, func(id workload.ID) bool { return o.passedOver[id].Holds() })
 	return err
+}
+
+// labelTenants makes each namespace a tenant of its own name, if it has an eligible workload whose pods have no tenant.
+func (o *optIns) labelTenants(ctx context.Context) error {
+	c := o.cluster
+	for _, id := range o.eligible {
+		pod := workload.Newest(c.world.PodsOf(id))
+		if c.profile.Policy.Tenant(pod) != "" || slices.Contains(o.tenants, id.Namespace) {
+			continue
+		}
+		o.tenants = append(o.tenants, id.Namespace)
+		namespace := world.Get[*v1.Namespace](c.world, "", id.Namespace).DeepCopy()
+		if namespace == nil {
+			// A snapshot need not have its Namespace objects.
+			namespace = &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: id.Namespace}}
+		}
+		metav1.SetMetaDataLabel(&namespace.ObjectMeta, placement.TenantLabel, id.Namespace)
+		if err := c.world.Apply(ctx, namespace); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -137,6 +137,7 @@ type Drain struct {
 	LostZones []workload.ID `json:"lostZones"`
 }
 
+// noteDrain sums up a drain's decisions in r.Drain.
 func (r *Report) noteDrain(decisions []plan.Decision) {
 	byWay := map[plan.Way]int{}
 	lost := sets.New[workload.ID]()
@@ -146,7 +147,7 @@ func (r *Report) noteDrain(decisions []plan.Decision) {
 			lost.Insert(decision.Owner)
 		}
 	}
-	r.Drain = Drain{byWay[plan.ByNewPodFirst], byWay[plan.ByRestart], byWay[plan.ByWaiting], sortedIDs(lost)}
+	r.Drain = Drain{Moves: byWay[plan.ByNewPodFirst], Restarts: byWay[plan.ByRestart], Waits: byWay[plan.ByWaiting], LostZones: sortedIDs(lost)}
 }
 
 // Maps is where the pods are, and would be.
@@ -155,11 +156,13 @@ type Maps struct {
 	After measure.ZoneMap `json:"after"`
 }
 
-// noteLeft records the workloads that stay put, and the reason for any that could not opt in.
+// noteLeft records the workloads that the rebalance would not move. Where the planner says only that a workload
+// has not opted in, or is no Deployment, the reason why it could not opt in says more, and takes its place.
 func (r *Report) noteLeft(left []plan.Left, passedOver map[workload.ID]candidate.Hold) {
 	r.Left = left
-	for i, l := range left {
-		if hold := passedOver[l.Workload]; hold.Holds() && (l.Reason == candidate.NotOptedIn || l.Reason == candidate.NotADeployment) {
+	for i, entry := range left {
+		isVague := entry.Reason == candidate.NotOptedIn || entry.Reason == candidate.NotADeployment
+		if hold := passedOver[entry.Workload]; isVague && hold.Holds() {
 			r.Left[i].Hold = hold
 		}
 	}

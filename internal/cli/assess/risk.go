@@ -44,6 +44,7 @@ func (c *cluster) fragile(measured *measure.Cluster) (byNode, byZone []Fragile) 
 		if !w.IsLasting() || w.Up() == 0 || !c.options.covers(w.Pods[0].Namespace) {
 			continue
 		}
+		// If one loss leaves no replica, all working replicas share that node or zone, so the first replica names it.
 		node := slices.DeleteFunc(measure.NodesOf(c.world, w.Pods), measure.IsDown)[0]
 		if w.Nodes.LeftAfterWorst == 0 {
 			byNode = append(byNode, Fragile{w.ID, w.Up(), node.Name})
@@ -55,8 +56,12 @@ func (c *cluster) fragile(measured *measure.Cluster) (byNode, byZone []Fragile) 
 	return byNode, byZone
 }
 
-func riskOf(now, after []Fragile) Risk { return Risk{now, after, worstOf(now), worstOf(after)} }
+// riskOf pairs the fragile workloads of today with those after the commands, and finds the worst loss of each.
+func riskOf(now, after []Fragile) Risk {
+	return Risk{Now: now, After: after, WorstNow: worstOf(now), WorstAfter: worstOf(after)}
+}
 
+// worstOf returns the node or zone that the most fragile workloads depend on.
 func worstOf(all []Fragile) (worst Worst) {
 	workloads := map[string]int{}
 	for _, f := range all {
@@ -96,16 +101,16 @@ func overcommitted(w *world.World, before map[string]float64) (nodes []Overcommi
 		if size == 0 {
 			continue
 		}
-		o := Overcommit{node.Name, math.Round(100 * before[node.Name] / size), math.Round(100 * after[node.Name] / size)}
-		if o.After > max(100, o.Now) {
-			nodes = append(nodes, o)
+		percent := Overcommit{node.Name, math.Round(100 * before[node.Name] / size), math.Round(100 * after[node.Name] / size)}
+		if percent.After > 100 && percent.After > percent.Now {
+			nodes = append(nodes, percent)
 		}
 	}
 	slices.SortFunc(nodes, func(a, b Overcommit) int { return cmp.Or(cmp.Compare(b.After, a.After), cmp.Compare(a.Node, b.Node)) })
 	return nodes
 }
 
-// withoutRequests returns the workloads whose pods the figures take to need no CPU, or no memory.
+// withoutRequests returns the running workloads that request no CPU or no memory. The report's figures take them to need none.
 func withoutRequests(measured *measure.Cluster) (ids []workload.ID) {
 	for _, w := range measured.Workloads {
 		request := placement.RequestOf(workload.Newest(w.Pods))

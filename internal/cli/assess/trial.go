@@ -24,21 +24,22 @@ import (
 type trial struct {
 	cluster *cluster
 	choice  *choice
-	// name and step say how far it is.
+	// name and step are for progress messages.
 	name string
 	step int
 
 	optIns *optIns
-	// hadOptIns is whether there were any before those that would not finish were passed over.
+	// hadOptIns is whether any workload was eligible at the start, even if its rollout then turned out to be stuck.
 	hadOptIns bool
 	drainage  *plan.Drainage
-	// stays is the pods that the drain could not move, though their outlook was good.
+	// stays has the pods that the drain could not move, although the outlook said that they could leave.
 	stays []plan.Decision
-	// unmet is what no machine that can be had would help.
+	// unmet has the pods that found no node in the proofs. If the trial holds, no available machine would help them.
 	unmet []capacity.Unmet
 	// inUse names the nodes that have more than their DaemonSet pods after the drain.
 	inUse sets.Set[string]
-	// spread and after are set once it has held.
+	// spread is the rebalance that follows the opt-in, and is nil if optInAndSpread has skipped that.
+	// after is set once the trial has held.
 	spread *plan.Report
 	after  *aftermath
 }
@@ -47,12 +48,15 @@ func newTrial(c *cluster, ch *choice, name string) *trial {
 	return &trial{cluster: c, choice: ch, name: name}
 }
 
-// play reports whether the choice holds. It leaves the world as far as it has come.
+// play runs the trial's steps in the world, and reports whether the choice holds. A step that returns false
+// has told the search what to keep next time. play does not undo its changes, so the caller must roll them back.
 func (t *trial) play(ctx context.Context) (holds bool, err error) {
 	t.optIns = t.cluster.findOptIns(t.choice.scenario)
 	t.hadOptIns = len(t.optIns.eligible) > 0
-	for _, step := range []func(context.Context) (bool, error){t.close, t.drain, t.proveDrained, t.adopt, t.proveAdopted} {
-		if holds, err = step(ctx); !holds || err != nil {
+	steps := []func(context.Context) (bool, error){t.prepareNodes, t.drain, t.proveDrained, t.optInAndSpread, t.proveOptedIn}
+	for _, step := range steps {
+		holds, err = step(ctx)
+		if !holds || err != nil {
 			return false, err
 		}
 		t.step++
@@ -61,26 +65,33 @@ func (t *trial) play(ctx context.Context) (holds bool, err error) {
 	return true, err
 }
 
+// progress passes a message on with the trial's name and step. To the user, prepareNodes and drain are both step 1.
 func (t *trial) progress(text string) {
 	t.cluster.options.Progress(fmt.Sprintf("%s, step %d of 4: %s", t.name, max(1, t.step), text))
 }
 
-// close adds the new machines, and cordons those that go. Virtual nodes are closed too, since they would seem to have room for anything.
-func (t *trial) close(ctx context.Context) (bool, error) {
+// prepareNodes adds the choice's new nodes, and cordons those that are to go. If the choice opts in
+// before the drain, it then plays those rollouts. As a step, it fails only with an error.
+func (t *trial) prepareNodes(ctx context.Context) (bool, error) {
 	w := t.cluster.world
 	for _, node := range t.choice.set.New {
 		if err := w.Restore(ctx, node); err != nil {
 			return false, err
 		}
 	}
+	// Virtual nodes are cordoned too, since they would seem to have room for anything.
 	virtual := slices.DeleteFunc(world.All[*v1.Node](w), func(node *v1.Node) bool { return !measure.IsVirtual(node) })
-	if err := w.Cordon(ctx, namesOf(slices.Concat(t.choice.set.Removable, virtual))...); err != nil || !t.choice.isSteered {
-		return true, err
+	if err := w.Cordon(ctx, namesOf(slices.Concat(t.choice.set.Removable, virtual))...); err != nil {
+		return false, err
 	}
-	return true, t.optIns.play(ctx, t.progress)
+	if t.choice.optsInFirst {
+		return true, t.optIns.play(ctx, t.progress)
+	}
+	return true, nil
 }
 
-// drain empties the machines and removes them.
+// drain plays the drain of the removable nodes, and deletes them from the world. It reports whether all of them
+// could go. If not, it has pinned the nodes that must stay, or has told the search how much room is lacking.
 func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	w := t.cluster.world
 	removable := t.choice.set.Removable
@@ -88,25 +99,30 @@ func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	// The next Job will want the room of one that ends by itself. A pod that has found no room shows what is lacking.
-	var homeless []*v1.Pod
-	var noRoom []plan.Decision
-	var isPinned bool
+	var leftovers []*v1.Pod
+	var leftoverDecisions []plan.Decision
+	var hasPinned bool
 	for _, decision := range t.drainage.Pods {
 		pod := world.Get[*v1.Pod](w, decision.Owner.Namespace, decision.Pod)
-		switch hasLeft := pod == nil || pod.Spec.NodeName != decision.From; {
-		case hasLeft && decision.CostsZone && t.isLeftInOneZone(decision.Owner):
-			t.choice.search.Pin(decision.From, "a second zone for the "+decision.Owner.String())
-			isPinned = true
+		hasLeft := pod == nil || pod.Spec.NodeName != decision.From
+		switch {
 		case hasLeft:
+			// No saving is worth leaving a workload in a single zone for good.
+			if decision.CostsZone && t.isLeftInOneZone(decision.Owner) {
+				t.choice.search.Pin(decision.From, "a second zone for the "+decision.Owner.String())
+				hasPinned = true
+			}
 		case decision.Way == plan.ByWaiting || decision.Hold.Reason == candidate.NoRoom:
-			homeless = append(homeless, world.Unbound(pod))
-			noRoom = append(noRoom, decision)
+			// Both kinds of pod are placed anew below. A Job's pod ends by itself, but the next Job will
+			// want its room. A pod that has found no room shows the search what is lacking.
+			leftovers = append(leftovers, world.Unbound(pod))
+			leftoverDecisions = append(leftoverDecisions, decision)
 			err = errors.Join(err, w.Evict(ctx, pod))
 		default:
+			// More room would not help this pod, so its node must stay.
 			t.choice.search.Pin(decision.From, "")
 			t.stays = append(t.stays, decision)
-			isPinned = true
+			hasPinned = true
 		}
 	}
 	for _, node := range removable {
@@ -115,23 +131,27 @@ func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	hasRoom, err := t.rehouse(ctx, homeless, noRoom)
-	return hasRoom && !isPinned, err
+	hasRoom, err := t.placeLeftovers(ctx, leftovers, leftoverDecisions)
+	return hasRoom && !hasPinned, err
 }
 
-// rehouse places the pods that the drain has left. If more room would not get them all away, their nodes must stay.
-func (t *trial) rehouse(ctx context.Context, pods []*v1.Pod, decisions []plan.Decision) (bool, error) {
+// placeLeftovers schedules the pods that the drain has waited for or found no room for, and reports whether
+// their nodes can go all the same. decisions[i] is the drain's decision about pods[i].
+func (t *trial) placeLeftovers(ctx context.Context, pods []*v1.Pod, decisions []plan.Decision) (bool, error) {
 	unmet, err := t.cluster.needs.Place(ctx, t.capacityTrial(), pods)
 	if err != nil {
 		return false, err
 	}
-	if t.choice.search.Learn(unmet) {
+	// If more machines would help, the next proposal has them, and no node needs to be pinned.
+	moreWouldHelp := t.choice.search.Learn(unmet)
+	if moreWouldHelp {
 		return false, nil
 	}
+	// Otherwise a node can go only if its pod ends by itself, and a pod like it fits elsewhere.
 	holds := true
 	for i, decision := range decisions {
-		isLeft := func(u capacity.Unmet) bool { return slices.Contains(u.Pods, pods[i]) }
-		if decision.Way != plan.ByWaiting || slices.ContainsFunc(unmet, isLeft) {
+		hasThisPod := func(u capacity.Unmet) bool { return slices.Contains(u.Pods, pods[i]) }
+		if decision.Way != plan.ByWaiting || slices.ContainsFunc(unmet, hasThisPod) {
 			t.choice.search.Pin(decision.From, "")
 			holds = false
 		}
@@ -146,25 +166,38 @@ func (t *trial) isLeftInOneZone(id workload.ID) bool {
 	return measure.Among(nodes).Domains(measure.ZonesOf(t.cluster.profile)).Len() < 2 && !slices.Contains(t.optIns.eligible, id)
 }
 
+// capacityTrial returns the settings for a proof of this choice, in which displaced pods come in the given orders.
 func (t *trial) capacityTrial(orders ...capacity.Order) capacity.Trial {
 	return capacity.Trial{Reserve: t.choice.reserve, Spares: t.choice.set.Spares, Orders: orders, Progress: t.progress}
 }
 
+// prove has the real scheduler place the pods that do not run yet, and the pods that each loss would displace.
+// It returns false if the search can do better, with more machines or by keeping a cordoned node. So
+// a proof also holds if pods lack room, but nothing would help them; isShort and tied then say so.
 func (t *trial) prove(ctx context.Context, orders ...capacity.Order) (bool, error) {
 	unmet, err := t.cluster.needs.Prove(ctx, t.capacityTrial(orders...))
 	if err != nil {
 		return false, err
 	}
 	t.unmet = append(t.unmet, unmet...)
-	return !t.choice.search.Learn(unmet) && !t.keepClosedNodes(), nil
+	moreWouldHelp := t.choice.search.Learn(unmet)
+	if moreWouldHelp {
+		return false, nil
+	}
+	hasPinned := t.pinClosedNodes()
+	return !hasPinned, nil
 }
 
-// keepClosedNodes reports whether it has pinned any. A cordoned node has no room to give, but where
-// the others are short, its pods are better left on it.
-func (t *trial) keepClosedNodes() (hasPinned bool) {
+// pinClosedNodes pins the removable nodes that are out of service but still run pods, if the trial is short of
+// room. Such a node takes no new pods, but keeping it spares the room that its own pods would take elsewhere.
+func (t *trial) pinClosedNodes() (hasPinned bool) {
+	if !t.isShort() {
+		return false
+	}
 	measured := t.cluster.measured
 	for _, node := range t.choice.set.Removable {
-		if !candidate.IsInService(node) && measured.Free(node.Name) != measured.Room(node) && t.isShort() {
+		hasPods := measured.Free(node.Name) != measured.Room(node)
+		if hasPods && !candidate.IsInService(node) {
 			t.choice.search.Pin(node.Name, "its pods, for which the other nodes have no room to spare")
 			hasPinned = true
 		}
@@ -172,6 +205,7 @@ func (t *trial) keepClosedNodes() (hasPinned bool) {
 	return hasPinned
 }
 
+// proveDrained records which nodes are in use after the drain, and proves that the remaining nodes meet the cluster's needs.
 func (t *trial) proveDrained(ctx context.Context) (bool, error) {
 	t.inUse = sets.New[string]()
 	for _, pod := range world.All[*v1.Pod](t.cluster.world) {
@@ -179,25 +213,28 @@ func (t *trial) proveDrained(ctx context.Context) (bool, error) {
 			t.inUse.Insert(pod.Spec.NodeName)
 		}
 	}
-	// Whatever a user can check with simulate must hold in its order: the cluster as it is now, and as the commands leave it.
+	// A user can run simulate on the cluster as it is today, and as the commands leave it. The world is in the first
+	// state if nothing was drained, and in the second if nothing opts in. The proof must then hold in simulate's order too.
 	if len(t.drainage.Pods) == 0 || !t.hadOptIns {
 		return t.prove(ctx, capacity.LargestLast, capacity.AsSimulated)
 	}
 	return t.prove(ctx, capacity.LargestLast)
 }
 
-// adopt opts the workloads in, and wins back the zones that they lack.
-func (t *trial) adopt(ctx context.Context) (_ bool, err error) {
-	// Only a reserve must be proved again afterwards, and only the report's own choice is described.
-	if !t.choice.reserve.IsKept() && t.cluster.options.Reserve != keep.ReserveNone {
+// optInAndSpread plays the opt-in, unless that came before the drain, and then a rebalance that wins
+// back the zones which workloads lack. As a step, it fails only with an error.
+func (t *trial) optInAndSpread(ctx context.Context) (_ bool, err error) {
+	// The result is needed to prove a reserve again, and to describe the choice that the user has asked for.
+	// A choice with no reserve that is only there for comparison needs neither.
+	options := t.cluster.options
+	if !t.choice.reserve.IsKept() && options.Reserve != keep.ReserveNone {
 		return true, nil
 	}
-	if !t.choice.isSteered {
+	if !t.choice.optsInFirst {
 		if err := t.optIns.play(ctx, t.progress); err != nil {
 			return false, err
 		}
 	}
-	options := t.cluster.options
 	t.spread, err = plan.Play(ctx, t.cluster.world, plan.Options{
 		Goals: []plan.Goal{plan.Spread}, MaxMoves: plan.Unlimited, Limits: candidate.Limits{Now: options.Now}, Progress: t.progress,
 		Covers: func(pod *v1.Pod) bool { return options.covers(pod.Namespace) },
@@ -205,17 +242,25 @@ func (t *trial) adopt(ctx context.Context) (_ bool, err error) {
 	return true, err
 }
 
-// proveAdopted sees that the reserve still holds once SpreadPack has packed the pods.
-func (t *trial) proveAdopted(ctx context.Context) (bool, error) {
-	if !t.choice.reserve.IsKept() || !t.hadOptIns && len(t.spread.Moves) == 0 {
+// proveOptedIn proves that the reserve still holds once SpreadPack has packed the pods.
+func (t *trial) proveOptedIn(ctx context.Context) (bool, error) {
+	if !t.choice.reserve.IsKept() {
+		return true, nil
+	}
+	// If no pod has changed its place, proveDrained has proved this very state.
+	if !t.hadOptIns && len(t.spread.Moves) == 0 {
 		return true, nil
 	}
 	return t.prove(ctx, capacity.AsSimulated)
 }
 
-// isShort reports whether pods that must run lack room, now or after a loss.
+// isShort reports whether pods that must run lack room, now or after a loss. Pods that no
+// further machine would help do not count, since it is not room that they lack.
 func (t *trial) isShort() bool {
-	return slices.ContainsFunc(t.unmet, func(u capacity.Unmet) bool { return (u.Loss != "" || u.IsDue) && !u.IsHopeless() })
+	return slices.ContainsFunc(t.unmet, func(u capacity.Unmet) bool {
+		mustRun := u.Loss != "" || u.IsDue
+		return mustRun && !u.IsHopeless()
+	})
 }
 
 // tied returns the workloads with a pod that no machine could take after a loss.
@@ -229,6 +274,7 @@ func (t *trial) tied() []workload.ID {
 	return sortedIDs(ids)
 }
 
+// sortedIDs returns the IDs in order. The result is never nil, so that JSON shows an empty list.
 func sortedIDs(ids sets.Set[workload.ID]) []workload.ID {
 	return append([]workload.ID{}, slices.SortedFunc(maps.Keys(ids), workload.ID.Compare)...)
 }
