@@ -16,43 +16,54 @@ import (
 // fewNodes is as many nodes as the stock plugin reads in the time that it takes to bring the index up to date.
 const fewNodes = 16
 
-// affinity is InterPodAffinity, built on a view of the snapshot.
+// affinity wraps the stock InterPodAffinity plugin, and shows it only the nodes that can add to its counts.
 type affinity struct {
 	*interpodaffinity.InterPodAffinity
 	*finder
 	view *view
-	// hasFastPath is whether the plugin leaves other pods' terms about hosts to its Filter. It then needs its lists whole.
+	// hasFastPath is whether the feature gate InterPodAffinityHostnameFastPath is on. The stock plugin then leaves
+	// other pods' terms by hostname to its Filter, and its PreFilter must see the snapshot's lists uncut.
 	hasFastPath bool
 }
 
+// newAffinity builds the stock InterPodAffinity plugin on a view of the snapshot, and wraps it.
 func (f *finder) newAffinity(ctx context.Context, args runtime.Object, handle fwk.Handle) (*affinity, error) {
 	v := &view{SharedLister: handle.SnapshotSharedLister()}
 	stock, err := plugins.NewInTreeRegistry()[interpodaffinity.Name](ctx, args, viewingHandle{handle, v})
 	if err != nil {
 		return nil, err
 	}
-	return &affinity{stock.(*interpodaffinity.InterPodAffinity), f, v, utilfeature.DefaultFeatureGate.Enabled(features.InterPodAffinityHostnameFastPath)}, nil
+	return &affinity{
+		InterPodAffinity: stock.(*interpodaffinity.InterPodAffinity),
+		finder:           f,
+		view:             v,
+		hasFastPath:      utilfeature.DefaultFeatureGate.Enabled(features.InterPodAffinityHostnameFastPath),
+	}, nil
 }
 
-// PreFilter shows the plugin the pods that this one's required terms may select, and those whose terms may repel it.
+// PreFilter calls the stock PreFilter with only the nodes that matter: those with a pod that the incoming pod's
+// required terms may select, and those with a pod whose required anti-affinity may select the incoming pod.
 func (pl *affinity) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	// The stock plugin reads the cluster through the view, so a cut must not outlast this call.
 	defer pl.view.showAll()
-	own := slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
-	repelling, _ := pl.view.HavePodsWithRequiredAntiAffinityList() // A snapshot's lists never fail.
-	// The index would save nothing if the plugin has little to read. It would be wrong for a pod group, whose pods enter the
-	// snapshot without changing a generation.
-	if len(own) == 0 && (len(repelling) <= fewNodes || pl.hasFastPath) || state.IsPodGroupSchedulingCycle() {
-		pl.rest()
+	ownTerms := slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
+	withAntiAffinity, _ := pl.view.HavePodsWithRequiredAntiAffinityList() // A snapshot's lists never fail.
+	othersAreCheap := len(withAntiAffinity) <= fewNodes || pl.hasFastPath
+	stockIsQuick := len(ownTerms) == 0 && othersAreCheap
+	// The index would be wrong for a pod group, whose pods enter the snapshot without changing a node's generation.
+	if stockIsQuick || state.IsPodGroupSchedulingCycle() {
+		pl.noteIdle()
 		return pl.InterPodAffinity.PreFilter(ctx, state, pod, nodes)
 	}
 	// The plugin finds other pods' terms through the view, and matches this pod's own against the nodes that it is passed.
-	x := pl.at(nodes)
+	index := pl.syncedIndex(nodes)
 	if !pl.hasFastPath {
-		pl.view.show(x.repelling.selecting(pod).among(nodes))
+		pl.view.show(index.repelling.selecting(pod).among(nodes))
 	}
-	return pl.InterPodAffinity.PreFilter(ctx, state, pod, x.selectedBy(own, pod.Namespace).among(nodes))
+	return pl.InterPodAffinity.PreFilter(ctx, state, pod, index.selectedBy(ownTerms, pod.Namespace).among(nodes))
 }
 
+// A viewingHandle is a framework handle that gives a stock plugin a view in place of the scheduler's snapshot.
 type viewingHandle struct {
 	fwk.Handle
 	view *view
@@ -67,18 +78,30 @@ type view struct {
 	nodes []fwk.NodeInfo
 }
 
-func (v *view) show(nodes []fwk.NodeInfo) { v.isCut, v.nodes = true, nodes }
+// show makes every list of the view return just these nodes, until showAll is called.
+func (v *view) show(nodes []fwk.NodeInfo) {
+	v.isCut = true
+	v.nodes = nodes
+}
 
-func (v *view) showAll() { v.isCut, v.nodes = false, nil }
+// showAll makes the view's lists those of the snapshot again.
+func (v *view) showAll() {
+	v.isCut = false
+	v.nodes = nil
+}
 
+// whole returns the snapshot's own lister, which is never cut.
 func (v *view) whole() fwk.NodeInfoLister { return v.SharedLister.NodeInfos() }
 
+// cut returns the shown nodes while the view is cut, and otherwise the result of the snapshot's list.
 func (v *view) cut(list func() ([]fwk.NodeInfo, error)) ([]fwk.NodeInfo, error) {
 	if v.isCut {
 		return v.nodes, nil
 	}
 	return list()
 }
+
+// The methods below make a view its own NodeInfoLister. Get finds any node, even while the lists are cut.
 
 func (v *view) NodeInfos() fwk.NodeInfoLister         { return v }
 func (v *view) Get(name string) (fwk.NodeInfo, error) { return v.whole().Get(name) }

@@ -20,83 +20,91 @@ import (
 // An index knows which nodes matter to the rules that pods have about each other. It may name too many
 // nodes, but never too few. It belongs to the scheduling cycle, of which one runs at a time.
 type index struct {
-	// generations is in the order of the snapshot's list.
+	// generations has each node's generation at the last sync, in the order of the snapshot's list.
 	generations []int64
 	byName      map[string]*entry
 
-	// having counts pods by label, for those keys that a selector has asked for.
-	having map[sought]counts
-	// repelling counts pods by what their required anti-affinity terms demand. weighing does that for
-	// their other terms, and is nil unless scores are asked for.
+	// podsByLabel counts pods by their own labels, for those keys that a selector has asked for.
+	podsByLabel map[labelKey]counts
+	// repelling counts pods by the labels that their required anti-affinity terms select. weighing does
+	// that for their other terms, which affect only scores, and is nil unless scores are asked for.
 	repelling, weighing counts
-	// samples has, for some topology keys and node rules, one node of each kind.
+	// samples caches the results of samplesFor.
 	samples map[string][]*entry
 }
 
 // An entry is a node as it was last read.
 type entry struct {
-	// info is overwritten in place, so the other fields are copies.
+	// The scheduler overwrites info in place, so the other fields keep what it had when it was last read.
 	info       fwk.NodeInfo
 	generation int64
 	node       *v1.Node
 	pods       []*v1.Pod
 }
 
-// counts has the pods of each node that have to do with a label.
+// counts has, for each label, how many pods each node has under that label. It holds no zero counts.
 type counts map[label]map[*entry]int
 
-func (c counts) add(l label, on *entry, pods int) {
+// add changes a node's count under a label by delta, and deletes what reaches zero.
+func (c counts) add(l label, node *entry, delta int) {
 	if c[l] == nil {
 		c[l] = map[*entry]int{}
 	}
-	c[l][on] += pods
-	if c[l][on] == 0 {
-		delete(c[l], on)
+	c[l][node] += delta
+	if c[l][node] == 0 {
+		delete(c[l], node)
 		if len(c[l]) == 0 {
 			delete(c, l)
 		}
 	}
 }
 
-// sought is a key, whose labels are told apart by namespace or not.
-type sought struct {
-	key     string
-	isInAny bool
+// A labelKey is a label key by which pods are counted, either for each namespace or over all namespaces together.
+type labelKey struct {
+	key            string
+	inAnyNamespace bool
 }
 
-func (s sought) of(pod *v1.Pod) (label, bool) {
-	value, found := pod.Labels[s.key]
-	if s.isInAny {
-		return label{anyNamespace, s.key, value}, found
+// of returns the label under which a pod is counted for this key, and whether the pod has the key at all.
+func (k labelKey) of(pod *v1.Pod) (label, bool) {
+	value, found := pod.Labels[k.key]
+	if k.inAnyNamespace {
+		return label{anyNamespace, k.key, value}, found
 	}
-	return label{pod.Namespace, s.key, value}, found
+	return label{pod.Namespace, k.key, value}, found
 }
 
+// newIndex returns an empty index. With isForScores, it also counts the terms that affect only scores.
 func newIndex(isForScores bool) *index {
-	x := &index{byName: map[string]*entry{}, having: map[sought]counts{}, repelling: counts{}, samples: map[string][]*entry{}}
+	x := &index{byName: map[string]*entry{}, podsByLabel: map[labelKey]counts{}, repelling: counts{}, samples: map[string][]*entry{}}
 	if isForScores {
 		x.weighing = counts{}
 	}
 	return x
 }
 
-// sync reads the nodes that have changed. Generations come from one counter for all
-// nodes, so an equal one means the same node, unchanged.
+// sync brings the index up to date with all nodes of the snapshot, and reads only those that have changed. Generations
+// come from one counter for all nodes, so an equal generation at a position means the same node, unchanged.
 func (x *index) sync(infos []fwk.NodeInfo) {
 	if len(infos) != len(x.generations) {
 		x.generations = make([]int64, len(infos))
 	}
 	for i, info := range infos {
 		// The concrete type spares a dynamic call, so the processor can fetch many nodes at once.
-		if concrete, is := info.(*framework.NodeInfo); !is || concrete.Generation != x.generations[i] {
+		concrete, isConcrete := info.(*framework.NodeInfo)
+		if !isConcrete || concrete.Generation != x.generations[i] {
 			x.generations[i] = info.GetGeneration()
 			x.read(info)
 		}
 	}
 	// Every listed node has an entry by now, so only a deleted node can make the numbers differ.
-	if len(x.byName) == len(infos) {
-		return
+	if len(x.byName) != len(infos) {
+		x.dropDeleted(infos)
 	}
+}
+
+// dropDeleted removes the nodes that the snapshot no longer has, with the counts of their pods.
+func (x *index) dropDeleted(infos []fwk.NodeInfo) {
 	gone := maps.Clone(x.byName)
 	for _, info := range infos {
 		delete(gone, info.Node().Name)
@@ -108,6 +116,7 @@ func (x *index) sync(infos []fwk.NodeInfo) {
 	clear(x.samples)
 }
 
+// read creates or updates the entry of one node, and the counts of its pods.
 func (x *index) read(info fwk.NodeInfo) {
 	node := info.Node()
 	e := x.byName[node.Name]
@@ -116,10 +125,14 @@ func (x *index) read(info fwk.NodeInfo) {
 		x.byName[node.Name] = e
 	}
 	e.info = info
+	// The node may only have changed its position in the snapshot's list.
 	if e.generation == info.GetGeneration() {
 		return
 	}
-	if e.node == nil || e.node != node && !areAlike(e.node, node) {
+	// The samples depend on the nodes' labels and taints. If only pods have changed, the Node is the same object.
+	isNew := e.node == nil
+	hasChanged := !isNew && e.node != node && !sameLabelsAndTaints(e.node, node)
+	if isNew || hasChanged {
 		clear(x.samples)
 	}
 	e.generation = info.GetGeneration()
@@ -131,11 +144,12 @@ func (x *index) read(info fwk.NodeInfo) {
 	x.setPods(e, pods)
 }
 
-func areAlike(a, b *v1.Node) bool {
+func sameLabelsAndTaints(a, b *v1.Node) bool {
 	return maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(a.Spec.Taints, b.Spec.Taints)
 }
 
-// setPods passes over the pods that have kept their place, as most do.
+// setPods replaces a node's pods, and updates the counts. It compares the two lists position by position, and
+// skips the pods that have kept their position, as most do. A pod that has only shifted is added once and removed once.
 func (x *index) setPods(e *entry, pods []*v1.Pod) {
 	for i, pod := range pods {
 		if i >= len(e.pods) || e.pods[i] != pod {
@@ -150,75 +164,85 @@ func (x *index) setPods(e *entry, pods []*v1.Pod) {
 	e.pods = pods
 }
 
-func (x *index) count(pod *v1.Pod, on *entry, pods int) {
-	for s, byLabel := range x.having {
-		if l, found := s.of(pod); found {
-			byLabel.add(l, on, pods)
+// count adds a pod on a node to all counts if delta is +1, and takes it out of them if delta is -1.
+func (x *index) count(pod *v1.Pod, node *entry, delta int) {
+	for key, byLabel := range x.podsByLabel {
+		if l, found := key.of(pod); found {
+			byLabel.add(l, node, delta)
 		}
 	}
-	countTerms := func(in counts, terms []v1.PodAffinityTerm) {
-		for _, term := range terms {
-			// One requirement is enough to find the term again. A term with none to look up goes under the zero label, which
-			// every pod matches.
-			demanded := []label{{}}
-			if choices := demandsOf(term, pod.Namespace); len(choices) > 0 {
-				demanded = choices[0]
-			}
-			for _, l := range demanded {
-				in.add(l, on, pods)
-			}
-		}
-	}
-	countTerms(x.repelling, fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
+	x.repelling.addTerms(fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity), pod.Namespace, node, delta)
 	if x.weighing != nil {
-		countTerms(x.weighing, slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), preferredTerms(pod)))
+		// A running pod's required affinity also affects the score of an incoming pod.
+		x.weighing.addTerms(slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), preferredTerms(pod)), pod.Namespace, node, delta)
 	}
 }
 
-// A selection is some nodes. The nil one is all of them.
+// addTerms counts a running pod's terms under the labels that they select, so that selecting can find the pod's
+// node from an incoming pod's labels. namespace is that of the running pod.
+func (c counts) addTerms(terms []v1.PodAffinityTerm, namespace string, node *entry, delta int) {
+	for _, term := range terms {
+		// A selected pod meets all requirements, so the first is enough to find the term again. A term
+		// with none to look up goes under the zero label, which every pod matches.
+		labels := []label{{}}
+		if requirements := requirementsOf(term, namespace); len(requirements) > 0 {
+			labels = requirements[0]
+		}
+		for _, l := range labels {
+			c.add(l, node, delta)
+		}
+	}
+}
+
+// A selection is a set of nodes, in which each has a value above 0. A nil selection stands for all nodes, and an empty one for none.
 type selection map[*entry]int
 
-// selectedBy returns the nodes with a pod that one of a pod's terms may select.
+// selectedBy returns the nodes with a pod that any of the terms may select. namespace is that of the pod which
+// has the terms. The result is nil, for all nodes, if a term names no label value to look up.
 func (x *index) selectedBy(terms []v1.PodAffinityTerm, namespace string) selection {
 	nodes := selection{}
-	size := func(choice []label) (nodes int) {
-		for _, l := range choice {
-			nodes += len(x.nodesHaving(l))
+	nodesMeeting := func(requirement []label) (count int) {
+		for _, l := range requirement {
+			count += len(x.nodesHaving(l))
 		}
-		return nodes
+		return count
 	}
 	for _, term := range terms {
-		choices := demandsOf(term, namespace)
-		if len(choices) == 0 {
+		requirements := requirementsOf(term, namespace)
+		if len(requirements) == 0 {
 			return nil
 		}
 		// A selected pod meets every requirement of the term, so any one of them finds it. The rarest names the fewest nodes.
-		for _, l := range slices.MinFunc(choices, func(a, b []label) int { return size(a) - size(b) }) {
+		rarest := slices.MinFunc(requirements, func(a, b []label) int { return nodesMeeting(a) - nodesMeeting(b) })
+		for _, l := range rarest {
 			maps.Copy(nodes, x.nodesHaving(l))
 		}
 	}
 	return nodes
 }
 
+// nodesHaving returns the nodes that have pods with a label, and how many each has. The first call for a
+// label key counts all pods by that key, and sync keeps those counts up to date from then on.
 func (x *index) nodesHaving(l label) map[*entry]int {
-	s := sought{l.key, l.namespace == anyNamespace}
-	if x.having[s] == nil {
+	key := labelKey{l.key, l.namespace == anyNamespace}
+	if x.podsByLabel[key] == nil {
 		byLabel := counts{}
 		for _, e := range x.byName {
 			for _, pod := range e.pods {
-				if has, found := s.of(pod); found {
-					byLabel.add(has, e, 1)
+				if podLabel, found := key.of(pod); found {
+					byLabel.add(podLabel, e, 1)
 				}
 			}
 		}
-		x.having[s] = byLabel
+		x.podsByLabel[key] = byLabel
 	}
-	return x.having[s][l]
+	return x.podsByLabel[key][l]
 }
 
-// selecting returns the nodes with a pod whose counted terms may select this one.
+// selecting returns the nodes with a running pod whose terms, as counted by addTerms, may select the given pod.
 func (c counts) selecting(pod *v1.Pod) selection {
 	nodes := selection{}
+	// The terms under the zero label may select any pod.
 	maps.Copy(nodes, c[label{}])
 	for key, value := range pod.Labels {
 		maps.Copy(nodes, c[label{pod.Namespace, key, value}])
@@ -227,7 +251,7 @@ func (c counts) selecting(pod *v1.Pod) selection {
 	return nodes
 }
 
-// among returns the selected ones of all nodes.
+// among returns the selected nodes as a list, in no particular order. For a nil selection it returns all.
 func (s selection) among(all []fwk.NodeInfo) []fwk.NodeInfo {
 	if s == nil {
 		return all

@@ -28,10 +28,10 @@ func TestTheIndexDoesNotGrowWithEveryKeyThatASelectorHasUsed(t *testing.T) {
 	for range 2 {
 		for i, labels := range selectors {
 			term := v1.PodAffinityTerm{LabelSelector: &metav1.LabelSelector{MatchLabels: labels}}
-			if got := f.at(nodes).selectedBy([]v1.PodAffinityTerm{term}, "default").among(nodes); len(got) != 1 || got[0] != nodes[i] {
+			if got := f.syncedIndex(nodes).selectedBy([]v1.PodAffinityTerm{term}, "default").among(nodes); len(got) != 1 || got[0] != nodes[i] {
 				t.Fatalf("%v selects %v; want only n%d", labels, got, i)
 			}
-			if keys := len(f.index.having); keys > maxKeys+1 {
+			if keys := len(f.index.podsByLabel); keys > maxKeys+1 {
 				t.Fatalf("the index counts pods by %d keys", keys)
 			}
 		}
