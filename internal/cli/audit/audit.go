@@ -24,6 +24,7 @@ type Report struct {
 	Advice   []Finding `json:"advice"`
 }
 
+// An auditor runs the checks on one world, and collects their results in its Report.
 type auditor struct {
 	*world.World
 	Report
@@ -33,9 +34,12 @@ type auditor struct {
 	// profile decides the zones and tenants in checks that are about the whole cluster.
 	profile    world.Profile
 	schedulers *diagnose.Schedulers
-	unserved   map[string][]diagnose.Cause
-	labelled   labelIndex
-	suspects   []suspect
+	// unserved caches, by schedulerName, why no scheduler answers to that name. No causes means that one does.
+	unserved map[string][]diagnose.Cause
+	// labelled is built when selectsOnly first needs it.
+	labelled labelIndex
+	// suspects has the Deployments whose rollout checkRollouts may try.
+	suspects []suspect
 }
 
 // Run audits a namespace, or all of them if it is empty.
@@ -56,12 +60,14 @@ func Run(ctx context.Context, cluster *world.World, namespace string, progress f
 		}
 	}
 	if namespace != "" && len(a.Workloads) == 0 {
+		// Only a snapshot that has the namespaces can tell a misspelt name from an empty namespace.
 		if cluster.Lacks("namespaces") == "" && world.Get[*v1.Namespace](cluster, "", namespace) == nil {
 			return nil, fmt.Errorf("there is no namespace %q; -A audits all of them", namespace)
 		}
 		cluster.Note("The namespace %s has no pods; -A audits all namespaces.", namespace)
 	}
-	nodes, pods := measured.Everywhere.Nodes, world.All[*v1.Pod](cluster)
+	nodes := measured.Everywhere.Nodes
+	pods := world.All[*v1.Pod](cluster)
 	a.Zones = measure.NewZoneMap(a.profile.Policy, nodes, pods, measure.ShortNames(a.Workloads))
 
 	if err := a.checkNodeLabels(ctx); err != nil {
@@ -83,12 +89,15 @@ func Run(ctx context.Context, cluster *world.World, namespace string, progress f
 	return &a.Report, a.checkRollouts(ctx, len(nodes)+len(pods), progress)
 }
 
+// covers reports whether the audit is about the given namespace.
 func (a *auditor) covers(namespace string) bool { return a.namespace == "" || a.namespace == namespace }
 
+// find reports a fault, which makes the audit exit with code 1.
 func (a *auditor) find(kind string, id workload.ID, fact Fact) {
 	a.Findings = append(a.Findings, Finding{kind, id, fact})
 }
 
+// advise reports a risk that a healthy cluster may have. It does not change the exit code.
 func (a *auditor) advise(kind string, id workload.ID, fact Fact) {
 	a.Advice = append(a.Advice, Finding{kind, id, fact})
 }

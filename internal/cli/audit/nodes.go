@@ -19,13 +19,13 @@ import (
 // theCluster is the subject of findings that are not about one workload.
 var theCluster workload.ID
 
-// checkNodeLabels looks only at nodes that ordinary pods can use, since control
-// plane nodes often have no pool.
+// checkNodeLabels reports the nodes that have no zone label or no pool label. It looks only at nodes
+// that ordinary pods can use, since control plane nodes often have no pool.
 func (a *auditor) checkNodeLabels(ctx context.Context) error {
 	nodes, _, err := a.Reach(ctx, &v1.Pod{})
-	check := func(kind string, fact Unlabelled, of func(*v1.Node) string) {
+	check := func(kind string, fact Unlabelled, labelOf func(*v1.Node) string) {
 		for _, node := range nodes {
-			if of(node) == "" {
+			if labelOf(node) == "" {
 				fact.Nodes = append(fact.Nodes, node.Name)
 			}
 		}
@@ -33,6 +33,7 @@ func (a *auditor) checkNodeLabels(ctx context.Context) error {
 		switch len(fact.Nodes) {
 		case 0:
 		case len(nodes):
+			// A cluster may well have no zones or no pools at all. A label that only some nodes lack is a fault.
 			a.advise(kind, theCluster, fact)
 		default:
 			a.find(kind, theCluster, fact)
@@ -43,21 +44,34 @@ func (a *auditor) checkNodeLabels(ctx context.Context) error {
 	return err
 }
 
+// checkZones reports the zones that are down or, if all are up, what the loss of one would do.
 func (a *auditor) checkZones(ctx context.Context) error {
 	if down := a.measured.ZonesDown(); len(down) > 0 {
 		a.find("ZonesDown", theCluster, ZonesDown{down})
 		// What one more loss would do is of no interest in an outage.
 		return nil
 	}
-	zones := measure.ZonesOf(a.profile)
+	a.checkZonesInUse()
+	return a.checkZoneLosses(ctx)
+}
+
+// checkZonesInUse gives advice if the cluster has several pods, and all of them run in one zone.
+func (a *auditor) checkZonesInUse() {
 	var pods int
 	for _, w := range a.measured.Workloads {
 		pods += w.Replicas
 	}
-	if inUse := sets.List(measure.Among(a.measured.InUse()).Domains(zones)); pods > 1 && len(inUse) == 1 && inUse[0] != "" {
-		others := a.measured.Everywhere.Domains(zones).Difference(sets.New(inUse[0], ""))
-		a.advise("OneZoneInUse", theCluster, OneZoneInUse{inUse[0], others.Len() > 0})
+	topology := measure.ZonesOf(a.profile)
+	inUse := sets.List(measure.Among(a.measured.InUse()).Domains(topology))
+	// Nodes with no zone label are in the zone "", and checkNodeLabels reports those.
+	if pods > 1 && len(inUse) == 1 && inUse[0] != "" {
+		others := a.measured.Everywhere.Domains(topology).Difference(sets.New(inUse[0], ""))
+		a.advise("OneZoneInUse", theCluster, OneZoneInUse{Zone: inUse[0], Others: others.Len() > 0})
 	}
+}
+
+// checkZoneLosses gives advice for each zone whose pods would not all find room in the other zones.
+func (a *auditor) checkZoneLosses(ctx context.Context) error {
 	stranded, err := a.machines.Stranded(ctx)
 	for _, zone := range slices.Sorted(maps.Keys(stranded)) {
 		fact := ZoneLoss{Zone: zone, Pods: len(stranded[zone])}
@@ -73,18 +87,22 @@ func (a *auditor) checkZones(ctx context.Context) error {
 	return err
 }
 
-// checkAgents finds DaemonSet pods whose one node is too full for them.
+// checkAgents reports the DaemonSet pods that are Pending because their node is too full, or too small, for them.
 func (a *auditor) checkAgents(pods []*v1.Pod) {
 	waiting := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
-		return pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != "" || !placement.IsNodeAgent(pod) || placement.IsLeaving(pod) || !a.covers(pod.Namespace)
+		// A nominated pod is about to get its room by preemption.
+		hasNode := pod.Spec.NodeName != "" || pod.Status.NominatedNodeName != ""
+		return hasNode || !placement.IsNodeAgent(pod) || placement.IsLeaving(pod) || !a.covers(pod.Namespace)
 	})
 	for id, pods := range workload.GroupBy(waiting, workload.Of) {
 		var tooFull, tooSmall []string
 		for _, pod := range pods {
 			name, _ := daemonutil.GetTargetNodeName(pod) // No node has the empty name.
 			request := placement.RequestOf(pod)
-			switch node := world.Get[*v1.Node](a.World, "", name); {
+			node := world.Get[*v1.Node](a.World, "", name)
+			switch {
 			case node == nil || a.measured.Free(name).Covers(request):
+				// Whatever the pod waits for, it is not room.
 			case placement.AllocatableOf(node).Covers(request):
 				tooFull = append(tooFull, name)
 			default:

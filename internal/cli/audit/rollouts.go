@@ -35,69 +35,96 @@ type suspect struct {
 	*appsv1.Deployment
 	id    workload.ID
 	reach *measure.Reach
-	disk  OneDisk
+	// disk is set if the replicas share a volume that only one node can attach.
+	disk OneDisk
 	// spare counts the free topology domains under its tightest rule. It only decides which suspects
 	// are tried first.
 	spare int
 }
 
-// considerRollout records the workload if it is a suspect.
-func (a *auditor) considerRollout(ctx context.Context, w workload.ID, pods []*v1.Pod) error {
-	if w.Kind == workload.StatefulSet {
-		a.findWaitForDisk(w, pods)
+// considerRollout reports a rollout that already waits for a disk. Otherwise it records a Deployment as a
+// suspect, if its rules might leave no node for the first pod of its next revision.
+func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v1.Pod) error {
+	if id.Kind == workload.StatefulSet {
+		a.findWaitForDisk(id, pods)
 	}
-	if w.Kind != workload.Deployment {
+	if id.Kind != workload.Deployment {
 		return nil
 	}
 	if why := a.Lacks("deployments"); why != "" {
 		a.Note("Rollouts were not checked for deadlocks, because %s.", why)
 	}
-	if a.findWaitForDisk(w, pods) {
+	isStuckAlready := a.findWaitForDisk(id, pods)
+	if isStuckAlready {
 		return nil
 	}
-	d := world.Get[*appsv1.Deployment](a.World, w.Namespace, w.Name)
+	deployment := world.Get[*appsv1.Deployment](a.World, id.Namespace, id.Name)
+	// nodes has one entry for each pod that is bound.
 	nodes := measure.NodesOf(a.World, pods)
-	if d == nil || !deploymentutil.IsRollingUpdate(d) || len(nodes) > workload.BudgetOf(d).MinAvailable() {
+	// A rollout that may remove an old pod first frees a place for the new pod.
+	if deployment == nil || !deploymentutil.IsRollingUpdate(deployment) || len(nodes) > workload.BudgetOf(deployment).MinAvailable() {
 		return nil
 	}
 	reach, err := a.measured.ReachOf(ctx, pods)
 	if err != nil {
 		return err
 	}
-	// A rule that only the old pods have repels the new ones too.
-	keys := exclusiveKeys(&d.Spec.Template.Spec)
-	for _, pod := range pods {
-		keys.Insert(exclusiveKeys(&pod.Spec).UnsortedList()...)
-	}
-	var spares []int
-	for key := range keys {
-		spares = append(spares, reach.Spare(measure.ByLabel(key), nodes))
-	}
-	for _, c := range d.Spec.Template.Spec.TopologySpreadConstraints {
-		topology := measure.ByLabel(c.TopologyKey)
-		switch usable := reach.Domains(topology).Len(); {
-		case c.WhenUnsatisfiable != v1.DoNotSchedule:
-		case usable < a.measured.Everywhere.Domains(topology).Len() || usable < int(ptr.Deref(c.MinDomains, 0)):
-			// A domain that stays empty limits each of the others to maxSkew pods.
-			spares = append(spares, reach.Spare(topology, nodes))
-		default:
-			spares = append(spares, math.MaxInt)
-		}
-	}
-	var disk OneDisk
-	if claims := slices.DeleteFunc(a.measured.SharedClaims(pods), func(c *v1.PersistentVolumeClaim) bool { return !a.AttachesOnce(c) }); len(claims) > 0 && len(nodes) > 0 {
-		disk = OneDisk{claims[0].Name, nodes[0].Name}
-	}
-	if disk.Claim != "" || a.claimWith(v1.ReadWriteOncePod, pods) != nil || len(spares) > 0 && len(nodes) < len(pods) {
+	spares := a.spareDomains(&deployment.Spec.Template.Spec, pods, reach, nodes)
+	disk := a.sharedDisk(pods, nodes)
+	// An exclusive volume leaves nothing to spare. Nor does a rule under which a pod has no node already.
+	hasExclusiveVolume := disk.Claim != "" || a.claimWith(v1.ReadWriteOncePod, pods) != nil
+	hasRuleAndPendingPod := len(spares) > 0 && len(nodes) < len(pods)
+	if hasExclusiveVolume || hasRuleAndPendingPod {
 		spares = append(spares, 0)
 	}
 	if len(spares) > 0 {
-		a.suspects = append(a.suspects, suspect{d, w, reach, disk, slices.Min(spares)})
+		a.suspects = append(a.suspects, suspect{Deployment: deployment, id: id, reach: reach, disk: disk, spare: slices.Min(spares)})
 	}
 	return nil
 }
 
-// findWaitForDisk reports whether a new pod already waits for the disk of an old one.
+// spareDomains returns one number for each required rule that could block a Deployment's new pod: how many
+// of the rule's domains are within reach and have no replica yet. nodes has the node of each bound pod.
+func (a *auditor) spareDomains(template *v1.PodSpec, pods []*v1.Pod, reach *measure.Reach, nodes []*v1.Node) (spares []int) {
+	// A rule that only the old pods have repels the new ones too.
+	keys := exclusiveKeys(template)
+	for _, pod := range pods {
+		keys.Insert(exclusiveKeys(&pod.Spec).UnsortedList()...)
+	}
+	for key := range keys {
+		spares = append(spares, reach.Spare(measure.ByLabel(key), nodes))
+	}
+	for _, constraint := range template.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable != v1.DoNotSchedule {
+			continue
+		}
+		topology := measure.ByLabel(constraint.TopologyKey)
+		usable := reach.Domains(topology).Len()
+		// A domain that stays empty limits each of the others to maxSkew pods.
+		mayStayEmpty := usable < a.measured.Everywhere.Domains(topology).Len() || usable < int(ptr.Deref(constraint.MinDomains, 0))
+		if mayStayEmpty {
+			spares = append(spares, reach.Spare(topology, nodes))
+		} else {
+			// The Deployment is still a suspect, but among the last to be tried.
+			spares = append(spares, math.MaxInt)
+		}
+	}
+	return spares
+}
+
+// sharedDisk returns a claim that all the pods share and that only one node can attach, with the node
+// of the first bound pod. It returns the zero value if there is no such claim, or no pod is bound.
+func (a *auditor) sharedDisk(pods []*v1.Pod, nodes []*v1.Node) OneDisk {
+	claims := a.measured.SharedClaims(pods)
+	i := slices.IndexFunc(claims, a.AttachesOnce)
+	if i < 0 || len(nodes) == 0 {
+		return OneDisk{}
+	}
+	return OneDisk{Claim: claims[i].Name, Node: nodes[0].Name}
+}
+
+// findWaitForDisk adds a finding if the workload's first bound but Pending pod waits for a disk that a pod on
+// another node will not give up. It returns whether it has added one.
 func (a *auditor) findWaitForDisk(id workload.ID, pods []*v1.Pod) bool {
 	i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && pod.Status.Phase == v1.PodPending })
 	if i < 0 {
@@ -124,6 +151,7 @@ func exclusiveKeys(spec *v1.PodSpec) sets.Set[string] {
 	}
 	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
 		for _, term := range spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			// A term that matches on pod-template-hash applies only within one revision.
 			if !slices.Contains(term.MatchLabelKeys, appsv1.DefaultDeploymentUniqueLabelKey) {
 				keys.Insert(term.TopologyKey)
 			}
@@ -132,7 +160,8 @@ func exclusiveKeys(spec *v1.PodSpec) sets.Set[string] {
 	return keys
 }
 
-// checkRollouts asks the scheduler for the first pod of each suspect's next revision.
+// checkRollouts tries the rollouts of as many suspects as tryBudget allows, starting with those that have the
+// fewest domains to spare. clusterSize is the number of nodes and pods.
 func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress func(string)) error {
 	slices.SortStableFunc(a.suspects, func(a, b suspect) int { return cmp.Compare(a.spare, b.spare) })
 	tries := min(len(a.suspects), max(minTries, tryBudget/max(1, clusterSize)))
@@ -143,6 +172,7 @@ func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress f
 			return fmt.Errorf("%s: %w", s.id, err)
 		}
 	}
+	// Of the untried suspects, only those with nothing to spare are likely enough to be worth a mention.
 	for _, s := range a.suspects[tries:] {
 		if s.spare == 0 {
 			a.advise("RolloutNotTried", s.id, NotTried{})
@@ -151,7 +181,9 @@ func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress f
 	return nil
 }
 
-func (a *auditor) tryRollout(ctx context.Context, s suspect, hasAutoscaler bool) error {
+// tryRollout asks the scheduler where the first pod of a suspect's next revision would go, and reports a
+// deadlock if old pods would keep it from every node. That is only advice where an autoscaler would end it.
+func (a *auditor) tryRollout(ctx context.Context, s suspect, hasClusterAutoscaler bool) error {
 	next := workload.NextRevision(workload.Deployment, s.Deployment)
 	pod, err := a.NewPod(ctx, s.Namespace, s.Name+"-next", &next.Spec.Template, workload.OwnedBy(next))
 	if err != nil {
@@ -159,21 +191,28 @@ func (a *auditor) tryRollout(ctx context.Context, s suspect, hasAutoscaler bool)
 		return nil
 	}
 	causes, _, err := diagnose.Pending(ctx, a.World, pod)
-	i := slices.IndexFunc(causes, func(c diagnose.Cause) bool {
-		disk, _ := c.Fact.(diagnose.DiskInUse)
-		// A lack of room does not count: no rule causes it, and an autoscaler would add a node.
-		return c.IsDeadlock() && c.Type != names.NodeResourcesFit && !disk.ByChance
-	})
+	i := slices.IndexFunc(causes, isCertainDeadlock)
+	if i < 0 {
+		if s.disk.Claim != "" {
+			a.advise("RolloutNeedsOneNode", s.id, s.disk)
+		}
+		return err
+	}
+	cause := causes[i]
 	switch {
-	case i < 0 && s.disk.Claim != "":
-		a.advise("RolloutNeedsOneNode", s.id, s.disk)
-	case i < 0:
-	case causes[i].EndsWithANewNode() && diagnose.HasKarpenter(s.reach):
-		a.advise("RolloutDeadlock", s.id, Deadlock{Cause: causes[i], Autoscaler: "Karpenter"})
-	case causes[i].EndsWithANewNode() && hasAutoscaler:
-		a.advise("RolloutDeadlock", s.id, Deadlock{Cause: causes[i], Autoscaler: "the cluster autoscaler"})
+	case cause.EndsWithANewNode() && diagnose.HasKarpenter(s.reach):
+		a.advise("RolloutDeadlock", s.id, Deadlock{Cause: cause, Autoscaler: "Karpenter"})
+	case cause.EndsWithANewNode() && hasClusterAutoscaler:
+		a.advise("RolloutDeadlock", s.id, Deadlock{Cause: cause, Autoscaler: "the cluster autoscaler"})
 	default:
-		a.find("RolloutDeadlock", s.id, Deadlock{Cause: causes[i]})
+		a.find("RolloutDeadlock", s.id, Deadlock{Cause: cause})
 	}
 	return err
+}
+
+// isCertainDeadlock reports whether a cause is a deadlock that follows from the pod's rules. A lack of room does
+// not count, since an autoscaler would add a node. Nor does a disk whose node the scheduler might still choose.
+func isCertainDeadlock(cause diagnose.Cause) bool {
+	disk, _ := cause.Fact.(diagnose.DiskInUse)
+	return cause.IsDeadlock() && cause.Type != names.NodeResourcesFit && !disk.ByChance
 }

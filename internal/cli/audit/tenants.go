@@ -21,15 +21,40 @@ type Tenant struct {
 	LowerBound int `json:"lowerBound"`
 }
 
+// tenantUsage sums up one tenant's bound pods, over all namespaces.
 type tenantUsage struct {
-	pods           int
-	inScope, isHit bool
-	hasStockPods   bool
-	nodes          sets.Set[string]
-	workloads      []*measure.Workload
+	pods int
+	// inScope is whether any of the pods is in an audited namespace.
+	inScope bool
+	// hasReplicasDown is whether any of the workloads has a replica on a node that is down.
+	hasReplicasDown bool
+	// hasStockPods is whether any of the pods could still opt in.
+	hasStockPods bool
+	nodes        sets.Set[string]
+	workloads    []*measure.Workload
 }
 
+// checkTenants reports how each tenant is packed, and gives advice where a tenant is on at least twice the nodes that it needs.
 func (a *auditor) checkTenants() {
+	tenants := a.usageByTenant()
+	for _, name := range slices.Sorted(maps.Keys(tenants)) {
+		usage := tenants[name]
+		if !usage.inScope {
+			continue
+		}
+		fewest := a.machines.Fewest(usage.workloads, func(pod *v1.Pod) bool { return a.profile.Policy.Tenant(pod) == name }, nil)
+		// The tenant fits the nodes that it is on, so the bound is never above their number.
+		tenant := Tenant{Name: name, Pods: usage.pods, Nodes: usage.nodes.Len(), LowerBound: max(1, min(fewest, usage.nodes.Len()))}
+		a.Tenants = append(a.Tenants, tenant)
+		// A tenant with replicas down gets no advice to pack, since its workloads must recover first.
+		if tenant.Nodes >= 2*tenant.LowerBound && !usage.hasReplicasDown {
+			a.advise("LooselyPacked", theCluster, Loose{tenant, usage.hasStockPods})
+		}
+	}
+}
+
+// usageByTenant sums up the pods that have a tenant and run on a real node, by the tenant's name.
+func (a *auditor) usageByTenant() map[string]*tenantUsage {
 	tenants := map[string]*tenantUsage{}
 	for _, w := range a.measured.Workloads {
 		for _, pod := range w.Pods {
@@ -40,29 +65,20 @@ func (a *auditor) checkTenants() {
 			if tenants[name] == nil {
 				tenants[name] = &tenantUsage{nodes: sets.New[string]()}
 			}
-			t := tenants[name]
-			t.pods++
-			t.inScope = t.inScope || a.covers(pod.Namespace)
-			t.isHit = t.isHit || w.Down > 0
-			if profile, _ := a.Profile(placement.SchedulerOf(pod)); !t.hasStockPods && !profile.Spreads {
-				t.hasStockPods = a.mayOptIn(pod)
+			usage := tenants[name]
+			usage.pods++
+			usage.inScope = usage.inScope || a.covers(pod.Namespace)
+			usage.hasReplicasDown = usage.hasReplicasDown || w.Down > 0
+			profile, _ := a.Profile(placement.SchedulerOf(pod))
+			if !usage.hasStockPods && !profile.Spreads {
+				usage.hasStockPods = a.mayOptIn(pod)
 			}
-			t.nodes.Insert(pod.Spec.NodeName)
-			if len(t.workloads) == 0 || t.workloads[len(t.workloads)-1] != w {
-				t.workloads = append(t.workloads, w)
+			usage.nodes.Insert(pod.Spec.NodeName)
+			// A workload's pods come in a row, so if it is listed already, it is the last in the list.
+			if len(usage.workloads) == 0 || usage.workloads[len(usage.workloads)-1] != w {
+				usage.workloads = append(usage.workloads, w)
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(tenants)) {
-		t := tenants[name]
-		if !t.inScope {
-			continue
-		}
-		fewest := a.machines.Fewest(t.workloads, func(pod *v1.Pod) bool { return a.profile.Policy.Tenant(pod) == name }, nil)
-		tenant := Tenant{Name: name, Pods: t.pods, Nodes: t.nodes.Len(), LowerBound: max(1, min(fewest, t.nodes.Len()))}
-		a.Tenants = append(a.Tenants, tenant)
-		if tenant.Nodes >= 2*tenant.LowerBound && !t.isHit {
-			a.advise("LooselyPacked", theCluster, Loose{tenant, t.hasStockPods})
-		}
-	}
+	return tenants
 }

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	"k8s.io/utils/ptr"
 
 	"github.com/spreadpack/spreadpack/internal/cluster/diagnose"
 	"github.com/spreadpack/spreadpack/internal/cluster/measure"
@@ -20,6 +19,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// checkWorkload runs all checks that are about a single workload. Its newest pod stands for its template.
 func (a *auditor) checkWorkload(ctx context.Context, w *measure.Workload) error {
 	newest := workload.Newest(w.Pods)
 	profile, _ := a.Profile(w.Scheduler)
@@ -32,6 +32,7 @@ func (a *auditor) checkWorkload(ctx context.Context, w *measure.Workload) error 
 		}
 		a.checkSoftRules(w, policy, newest)
 	} else if priority := a.priorityOf(newest); priority < 0 && w.IsLasting() {
+		// Such pods usually only hold room, and their own scheduler puts them back when SpreadPack preempts them.
 		a.advise("Placeholder", w.ID, Placeholder{priority, a.profile.Name})
 	}
 	if request := placement.RequestOf(newest); request.MilliCPU == 0 && request.Memory == 0 {
@@ -46,13 +47,18 @@ func (a *auditor) checkWorkload(ctx context.Context, w *measure.Workload) error 
 	return a.checkVolumes(ctx, w)
 }
 
+// priorityOf returns a pod's priority. If admission has not filled that in, it is the value of the pod's PriorityClass, or else 0.
 func (a *auditor) priorityOf(pod *v1.Pod) int32 {
-	if class := world.Get[*schedulingv1.PriorityClass](a.World, "", pod.Spec.PriorityClassName); class != nil && pod.Spec.Priority == nil {
+	if pod.Spec.Priority != nil {
+		return *pod.Spec.Priority
+	}
+	if class := world.Get[*schedulingv1.PriorityClass](a.World, "", pod.Spec.PriorityClassName); class != nil {
 		return class.Value
 	}
-	return ptr.Deref(pod.Spec.Priority, 0)
+	return 0
 }
 
+// checkNodes reports a workload that has replicas on nodes which are down.
 func (a *auditor) checkNodes(w *measure.Workload) {
 	if w.Down == 0 {
 		return
@@ -69,24 +75,17 @@ func (a *auditor) checkNodes(w *measure.Workload) {
 	a.find("ReplicasDown", w.ID, ReplicasDown{ready, len(w.Pods), sets.List(down)})
 }
 
+// checkSpread reports a long-running workload whose replicas are on one node, in too few zones, or in one
+// pool. It reports only the first of these that applies.
 func (a *auditor) checkSpread(w *measure.Workload, profile world.Profile) {
 	if !w.IsLasting() {
 		return
 	}
-	newest := workload.Newest(w.Pods)
-	remedy := Remedy{Owner: workload.Of(newest), CanMove: profile.Spreads && workload.Of(newest).Kind == workload.Deployment}
-	if !profile.Spreads && a.mayOptIn(newest) {
-		remedy.OptInTo = a.profile.Name
-	}
-	if claim := a.claimWith(v1.ReadWriteOnce, w.Pods); claim != nil {
-		remedy.SharedClaim = claim.Name
-	}
-	remedy.HasZonalVolumes = slices.ContainsFunc(w.Pods, a.IsTiedByVolume)
+	remedy := a.remedyFor(w, profile)
 	report := a.find
-	if affinity := newest.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil && len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-		// It has asked to be where other pods are, and no scheduler can change that.
+	if remedy.Tied {
+		// The workload has asked to be where other pods are, and no scheduler can change that.
 		report = a.advise
-		remedy.Tied = true
 	}
 	switch {
 	case w.IsOnOneNode():
@@ -94,13 +93,35 @@ func (a *auditor) checkSpread(w *measure.Workload, profile world.Profile) {
 	case w.Zones.IsShort(w.Up()):
 		report("ShortOfZones", w.ID, Narrow{w, Zone, remedy})
 	case w.Pools.IsShort(w.Up()) && w.Pools.Covered == 1 && remedy.Owner.Kind != workload.StatefulSet:
-		// A second pool is not worth restarting a database for.
+		// StatefulSets are left out, since a second pool is not worth restarting a database for.
 		a.advise("InOnePool", w.ID, Narrow{w, Pool, remedy})
 	}
 }
 
+// remedyFor collects what decides how a workload could be spread more widely. profile is that of its scheduler.
+func (a *auditor) remedyFor(w *measure.Workload, profile world.Profile) Remedy {
+	newest := workload.Newest(w.Pods)
+	owner := workload.Of(newest)
+	remedy := Remedy{
+		Owner:           owner,
+		CanMove:         profile.Spreads && owner.Kind == workload.Deployment,
+		HasZonalVolumes: slices.ContainsFunc(w.Pods, a.IsTiedByVolume),
+	}
+	if !profile.Spreads && a.mayOptIn(newest) {
+		remedy.OptInTo = a.profile.Name
+	}
+	if claim := a.claimWith(v1.ReadWriteOnce, w.Pods); claim != nil {
+		remedy.SharedClaim = claim.Name
+	}
+	if affinity := newest.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		remedy.Tied = len(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+	}
+	return remedy
+}
+
+// mayOptIn reports whether it is safe to advise that a pod's workload opt in to SpreadPack.
 func (a *auditor) mayOptIn(pod *v1.Pod) bool {
-	// A running pod has a node, whether or not its template names one.
+	// The pod's own spec is not passed on, since a running pod has a nodeName whether or not its template has one.
 	applicant := workload.ApplicantOf(pod.ObjectMeta, &v1.PodSpec{PriorityClassName: pod.Spec.PriorityClassName})
 	return applicant.WhyNever() == "" && a.WebhookServedBy(pod.Namespace, pod.Labels) == ""
 }
@@ -115,14 +136,20 @@ func (a *auditor) claimWith(mode v1.PersistentVolumeAccessMode, pods []*v1.Pod) 
 	return nil
 }
 
+// checkVolumes gives advice if a workload has several replicas, the cluster has several zones, and the
+// replicas' volumes tie all of them to the same zone.
 func (a *auditor) checkVolumes(ctx context.Context, w *measure.Workload) error {
 	topology := measure.ZonesOf(a.profile)
-	isFree := func(pod *v1.Pod) bool {
+	hasNoTiedVolume := func(pod *v1.Pod) bool {
 		return !slices.ContainsFunc(a.ClaimsOf(pod), func(claim *v1.PersistentVolumeClaim) bool { return world.IsTied(a.VolumeOf(claim)) })
 	}
-	if len(w.Pods) < 2 || w.Zones.Covered > 1 || a.measured.Everywhere.Domains(topology).Len() < 2 || slices.ContainsFunc(w.Pods, isFree) {
+	if len(w.Pods) < 2 || w.Zones.Covered > 1 || a.measured.Everywhere.Domains(topology).Len() < 2 {
 		return nil
 	}
+	if slices.ContainsFunc(w.Pods, hasNoTiedVolume) {
+		return nil
+	}
+	// A volume may allow more zones than the one that its pod is in, so the scheduler is asked where each pod could run.
 	zones := sets.New[string]()
 	for _, pod := range w.Pods {
 		nodes, _, err := a.Reach(ctx, pod, a.ClaimsOf(pod)...)
@@ -137,6 +164,7 @@ func (a *auditor) checkVolumes(ctx context.Context, w *measure.Workload) error {
 	return nil
 }
 
+// checkScheduler reports a workload whose scheduler is unknown or not running. If the scheduler is well, it gives advice on any Pending pods.
 func (a *auditor) checkScheduler(w *measure.Workload) {
 	causes, known := a.unserved[w.Scheduler]
 	if !known {
@@ -152,10 +180,11 @@ func (a *auditor) checkScheduler(w *measure.Workload) {
 	}
 }
 
-// checkIdleTemplates finds a wrong schedulerName before any pod has it.
+// checkIdleTemplates reports an unknown schedulerName in a workload that has no pods at present, such as a CronJob between its runs.
 func (a *auditor) checkIdleTemplates() {
 	check := func(kind string, object metav1.Object, template *v1.PodTemplateSpec) {
 		id := workload.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+		// checkScheduler has dealt with a workload that has pods.
 		if !a.covers(id.Namespace) || slices.ContainsFunc(a.PodsOf(id), func(pod *v1.Pod) bool { return !placement.IsLeaving(pod) }) {
 			return
 		}
@@ -179,20 +208,22 @@ func (a *auditor) checkIdleTemplates() {
 	}
 }
 
-// checkMoves finds the marked pods that neither a mover nor the scheduler has dealt with.
+// checkMoves reports the pods that are marked as being moved, if the move is past its deadline or the mark cannot be read.
 func (a *auditor) checkMoves(pods []*v1.Pod) {
 	for _, pod := range pods {
 		if !placement.IsBeingMoved(pod) || !a.covers(pod.Namespace) {
 			continue
 		}
-		m, err := placement.ReadMark(pod)
-		fact := Abandoned{Pod: pod.Name, Overdue: a.schedulers.Now().Sub(m.Deadline)}
+		mark, err := placement.ReadMark(pod)
 		if err != nil {
+			// A move hands its pod over to the Deployment. A pod with any other owner still counts as a replica.
 			owner := metav1.GetControllerOfNoCopy(pod)
-			fact = Abandoned{Pod: pod.Name, Fault: err.Error(), IsReplica: owner != nil && owner.Kind != workload.Deployment}
+			isReplica := owner != nil && owner.Kind != workload.Deployment
+			a.find("AbandonedMove", workload.Of(pod), Abandoned{Pod: pod.Name, Fault: err.Error(), IsReplica: isReplica})
+			continue
 		}
-		if err != nil || fact.Overdue > 0 {
-			a.find("AbandonedMove", workload.Of(pod), fact)
+		if overdue := a.schedulers.Now().Sub(mark.Deadline); overdue > 0 {
+			a.find("AbandonedMove", workload.Of(pod), Abandoned{Pod: pod.Name, Overdue: overdue})
 		}
 	}
 }
