@@ -60,11 +60,15 @@ func (r *Report) IsWell() bool {
 	})
 }
 
-// Explain takes an empty namespace to mean whichever one has the target.
+// Explain says why the target's pod is on its node, or why it has none. For a workload it explains the newest of the pods
+// that have got least far. An empty namespace means whichever one has the target. A bound pod is evicted from the world.
 func Explain(ctx context.Context, cluster *world.World, namespace string, target Target) (*Report, error) {
 	pods, err := target.pods(cluster, namespace)
-	if empty := (*noPods)(nil); errors.As(err, &empty) {
-		if obstacles := slices.Concat(diagnose.NotCreatedOf(cluster, empty.ID), diagnose.KubeletRefusals(cluster, empty.ID)); obstacles != nil {
+	// A workload with no pods has an explanation too, if something shows why they are missing.
+	var empty *noPods
+	if errors.As(err, &empty) {
+		obstacles := slices.Concat(diagnose.NotCreatedOf(cluster, empty.ID), diagnose.KubeletRefusals(cluster, empty.ID))
+		if obstacles != nil {
 			return &Report{Pod: Pod{Namespace: empty.Namespace}, Obstacles: obstacles}, nil
 		}
 	}
@@ -81,29 +85,37 @@ func Explain(ctx context.Context, cluster *world.World, namespace string, target
 			report.Replicas = append(report.Replicas, describe(cluster, replica))
 		}
 	}
-
 	if pod.Status.Phase == v1.PodPending || pod.Status.Phase == v1.PodFailed {
 		report.Obstacles = append(report.Obstacles, diagnose.KubeletRefusals(cluster, workload.Of(pod))...)
 	}
-
 	if pod.Spec.NodeName != "" {
-		if report.WaitsFor = waitsFor(pod); report.WaitsFor != nil {
-			report.Obstacles = append(report.Obstacles, diagnose.NotStarted(cluster, pod)...)
-		}
-		report.Ranking, err = rank(ctx, cluster, pod)
-		return report, err
+		return report, report.explainBound(ctx, cluster, pod)
 	}
+	return report, report.explainUnbound(ctx, cluster, pod)
+}
+
+// explainBound adds what a pod that has a node still waits for, and how the nodes would rank for it today.
+func (r *Report) explainBound(ctx context.Context, cluster *world.World, pod *v1.Pod) (err error) {
+	r.WaitsFor = waitsFor(pod)
+	if r.WaitsFor != nil {
+		r.Obstacles = append(r.Obstacles, diagnose.NotStarted(cluster, pod)...)
+	}
+	r.Ranking, err = rank(ctx, cluster, pod)
+	return err
+}
+
+// explainUnbound adds why a pod has no node, and which nodes it would fit now.
+func (r *Report) explainUnbound(ctx context.Context, cluster *world.World, pod *v1.Pod) error {
 	causes, fits, err := diagnose.Pending(ctx, cluster, pod)
-	report.Causes = append(diagnose.FindSchedulers(cluster).Unserved(pod.Spec.SchedulerName), causes...)
-	report.Fits = fits
+	r.Causes = append(diagnose.FindSchedulers(cluster).Unserved(pod.Spec.SchedulerName), causes...)
+	r.Fits = fits
 	if node := pod.Status.NominatedNodeName; node != "" {
 		cluster.Note("The pod is nominated for %s, where it waits for preempted pods to leave or for its volumes.", node)
 	}
-	return report, err
+	return err
 }
 
-// stage is 0 for a pod that waits for a node, 1 for one that waits on its node,
-// and else 2.
+// stage says how far a pod has got: 0 if it waits for a node, 1 if it has a node but has not started, and 2 otherwise.
 func stage(pod *v1.Pod) int {
 	switch {
 	case pod.Spec.NodeName == "" && !workload.IsFinished(pod):
@@ -114,20 +126,24 @@ func stage(pod *v1.Pod) int {
 	return 2
 }
 
+// describe returns where a pod is, and what its annotations and conditions say about its scheduling.
 func describe(cluster *world.World, pod *v1.Pod) Pod {
-	p := Pod{
+	described := Pod{
 		Namespace: pod.Namespace, Name: pod.Name, Scheduler: pod.Spec.SchedulerName, Phase: string(cmp.Or(pod.Status.Phase, v1.PodPending)),
 		Node: pod.Spec.NodeName, Recorded: pod.Annotations[placement.Annotation], DeletionCost: pod.Annotations[v1.PodDeletionCost],
 		UnavailableScheduler: placement.FellBackFrom(pod),
 	}
-	if _, c := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse && c.Reason != v1.PodReasonSchedulingGated {
-		p.SchedulerSaid = c.Message
+	// The condition of a gated pod is written by the API server, and not by a scheduler.
+	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+	if scheduled != nil && scheduled.Status == v1.ConditionFalse && scheduled.Reason != v1.PodReasonSchedulingGated {
+		described.SchedulerSaid = scheduled.Message
 	}
-	if node := world.Get[*v1.Node](cluster, "", p.Node); node != nil {
+	if node := world.Get[*v1.Node](cluster, "", described.Node); node != nil {
 		profile := cluster.SpreadProfile(placement.SchedulerOf(pod))
-		p.Zone, p.Pool = profile.Zone(node), profile.Policy.Pool(node)
+		described.Zone = profile.Zone(node)
+		described.Pool = profile.Policy.Pool(node)
 	}
-	return p
+	return described
 }
 
 // waitsFor returns what a bound pod that is still Pending waits for.
@@ -141,6 +157,7 @@ func waitsFor(pod *v1.Pod) (waits []string) {
 		if isInit {
 			name = "init " + name
 		}
+		// PodInitializing says only that an init container has yet to finish, and that container is named itself.
 		switch state := status.State; {
 		case state.Waiting != nil && state.Waiting.Reason != "PodInitializing":
 			waits = append(waits, strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", name, state.Waiting.Reason, state.Waiting.Message), ": "))

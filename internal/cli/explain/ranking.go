@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// topNodes is how many of the best nodes a ranking lists, apart from the pod's own.
 const topNodes = 5
 
 // Ranking is how the nodes would stand if the pod were placed again today.
@@ -61,8 +63,11 @@ type Addends struct {
 	Host int32 `json:"host"`
 }
 
+// rank takes a bound pod off its node, for good, and returns how the nodes would rank if it were scheduled again.
 func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, error) {
-	profile, pod := cluster.SpreadProfile(placement.SchedulerOf(bound)), world.Unbound(bound)
+	profile := cluster.SpreadProfile(placement.SchedulerOf(bound))
+	pod := world.Unbound(bound)
+	// Otherwise the pod would count as its own peer, and take up its own room.
 	if err := cluster.Evict(ctx, bound); err != nil {
 		return nil, err
 	}
@@ -74,6 +79,7 @@ func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, e
 	if err != nil {
 		return nil, err
 	}
+	// There is no view if SpreadPack's PreFilter has not run.
 	view := evaluation.View
 	if view == nil {
 		view = cluster.DefaultView(ctx, pod)
@@ -86,18 +92,30 @@ func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, e
 			ranking.Nodes = append(ranking.Nodes, s.describe(i+1, node))
 		}
 	}
-	own, exists := view.Lookup(bound.Spec.NodeName)
-	var better, rejectedOwn []world.Rejection
-	for _, rejection := range evaluation.Rejected {
-		if id := s.id(rejection.Node.Node()); exists && id == own {
-			rejectedOwn = append(rejectedOwn, rejection)
-		} else if !exists || view.Rank(id).Compare(view.Rank(own)) < 0 {
-			better = append(better, rejection)
-		}
-	}
-	if ranking.Own, err = diagnose.Rejections(ctx, cluster, pod, rejectedOwn); err != nil {
+	own, better := s.relevantRejections(evaluation.Rejected, bound.Spec.NodeName)
+	ranking.Own, err = diagnose.Rejections(ctx, cluster, pod, own)
+	if err != nil {
 		return nil, err
 	}
 	ranking.Better, err = diagnose.Rejections(ctx, cluster, pod, better)
 	return ranking, err
+}
+
+// relevantRejections returns the rejection of the pod's own node, if there is one, and those of the nodes
+// that the formula prefers to it. If the own node no longer exists, every node counts as better.
+func (s standings) relevantRejections(all []world.Rejection, ownNode string) (own, better []world.Rejection) {
+	ownID, exists := s.view.Lookup(ownNode)
+	if !exists {
+		return nil, slices.Clone(all)
+	}
+	for _, rejection := range all {
+		id := s.id(rejection.Node.Node())
+		switch {
+		case id == ownID:
+			own = append(own, rejection)
+		case s.view.Rank(id).Compare(s.view.Rank(ownID)) < 0:
+			better = append(better, rejection)
+		}
+	}
+	return own, better
 }

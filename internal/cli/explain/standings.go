@@ -11,7 +11,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// standings describes nodes. A view only counts pods, so this also finds their names.
+// standings describes how nodes stand for one pod. The view only counts the pods behind each term, so
+// standings also finds their names.
 type standings struct {
 	profile world.Profile
 	pod     *v1.Pod
@@ -19,13 +20,14 @@ type standings struct {
 	tied    []tiedPod
 }
 
-// A tiedPod is one that bears on where the pod goes.
+// A tiedPod is a running pod that affects where the explained pod goes: a peer, or a pod that its soft rules select.
 type tiedPod struct {
 	placement.Tie
 	name string
 	node *v1.Node
 }
 
+// newStandings finds the pods on the nodes that are tied to the given pod, and sorts them by name.
 func newStandings(profile world.Profile, view *placement.View, nodes []fwk.NodeInfo, pod *v1.Pod) standings {
 	s := standings{profile: profile, pod: pod, view: view}
 	for _, node := range nodes {
@@ -39,37 +41,55 @@ func newStandings(profile world.Profile, view *placement.View, nodes []fwk.NodeI
 	return s
 }
 
+// id returns the number under which the view knows a node.
 func (s standings) id(node *v1.Node) placement.NodeID {
 	id, _ := s.view.Lookup(node.Name)
 	return id
 }
 
+// describe returns a node's row in the ranking, with its terms and the pods behind them. place counts from 1.
 func (s standings) describe(place int, info fwk.NodeInfo) Node {
-	node, policy := info.Node(), &s.profile.Policy
+	node := info.Node()
+	policy := &s.profile.Policy
 	id := s.id(node)
-	terms, facts, rank := s.view.Terms(id), s.view.Facts(id), s.view.Rank(id)
-	n := Node{
+	terms := s.view.Terms(id)
+	rank := s.view.Rank(id)
+	row := Node{
 		Place: place, Name: node.Name, Zone: s.profile.Zone(node), Pool: policy.Pool(node), Value: terms.Value,
 		Reluctant: terms.Reluctance.Names(), Refused: rank.Refused, OtherOS: rank.OtherOS, OffTarget: rank.OffTarget,
 		AwayFromVolume: rank.AwayFromVolume, Stacks: rank.Stacks, SkipsGap: rank.PastGap > 0,
 	}
-	n.Terms.Zone, n.Terms.Pool, n.Terms.Node, n.Terms.Host = policy.Weigh(terms)
+	row.Terms.Zone, row.Terms.Pool, row.Terms.Node, row.Terms.Host = policy.Weigh(terms)
+
+	// Pods are named for the pool, a soft rule or the tenant only where the view has counted that for this node.
+	facts := s.view.Facts(id)
+	breaksSoftRule := terms.Reluctance&placement.SoftRule != 0
 	for _, other := range s.tied {
 		if other.Zone && s.view.SameZone(id, s.id(other.node)) {
-			n.ZonePeers = append(n.ZonePeers, other.name)
+			row.ZonePeers = append(row.ZonePeers, other.name)
 		}
-		if other.Pool && facts.Pool && policy.Pool(other.node) == n.Pool {
-			n.PoolPeers = append(n.PoolPeers, other.name)
+		if other.Pool && facts.Pool && policy.Pool(other.node) == row.Pool {
+			row.PoolPeers = append(row.PoolPeers, other.name)
 		}
-		isNear := func(key string) bool { return node.Labels[key] != "" && node.Labels[key] == other.node.Labels[key] }
-		if terms.Reluctance&placement.SoftRule != 0 && slices.ContainsFunc(other.Keys, isNear) {
-			n.AvoidedPods = append(n.AvoidedPods, other.name)
+		sharesDomain := func(key string) bool { return node.Labels[key] != "" && node.Labels[key] == other.node.Labels[key] }
+		if breaksSoftRule && slices.ContainsFunc(other.Keys, sharesDomain) {
+			row.AvoidedPods = append(row.AvoidedPods, other.name)
 		}
 	}
+	if facts.Host {
+		row.TenantPods = s.tenantPodsOn(info)
+	}
+	return row
+}
+
+// tenantPodsOn counts a node's pods of the explained pod's tenant, apart from DaemonSet and mirror pods and those being replaced.
+func (s standings) tenantPodsOn(info fwk.NodeInfo) (count int) {
+	policy := &s.profile.Policy
 	for _, other := range info.GetPods() {
-		if pod := other.GetPod(); facts.Host && policy.Tenant(pod) == policy.Tenant(s.pod) && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
-			n.TenantPods++
+		pod := other.GetPod()
+		if policy.Tenant(pod) == policy.Tenant(s.pod) && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
+			count++
 		}
 	}
-	return n
+	return count
 }

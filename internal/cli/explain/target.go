@@ -21,19 +21,20 @@ import (
 // Target is a pod, or a workload that stands for its pods.
 type Target struct{ kind, name string }
 
-// spellings are kubectl's, with no plural and no group.
+// spellings maps kubectl's singular and short names to kinds.
 var spellings = map[string]string{
 	"pod": workload.Pod, "po": workload.Pod, "deployment": workload.Deployment, "deploy": workload.Deployment,
 	"statefulset": workload.StatefulSet, "sts": workload.StatefulSet, "daemonset": workload.DaemonSet, "ds": workload.DaemonSet,
 	"job": workload.Job, "cronjob": workload.CronJob, "cj": workload.CronJob, "rollout": workload.Rollout, "ro": workload.Rollout,
 }
 
-// ParseTarget takes a pod's NAME, or KIND/NAME.
+// ParseTarget parses a pod's NAME, or KIND/NAME.
 func ParseTarget(text string) (Target, error) {
 	given, name, hasKind := strings.Cut(text, "/")
 	if !hasKind {
 		given, name = "pod", text
 	}
+	// As with kubectl, the kind may have a group and be in the plural, as in "deployments.apps".
 	spelling, _, _ := strings.Cut(strings.ToLower(given), ".")
 	kind := cmp.Or(spellings[spelling], spellings[strings.TrimSuffix(spelling, "s")])
 	if kind == "" {
@@ -42,18 +43,24 @@ func ParseTarget(text string) (Target, error) {
 	return Target{kind, name}, nil
 }
 
+// has reports whether a pod is the target, or belongs to it. It ignores namespaces.
 func (t Target) has(pod *v1.Pod) bool {
-	switch owner := workload.Of(pod); t.kind {
+	owner := workload.Of(pod)
+	switch t.kind {
 	case workload.Pod:
 		return pod.Name == t.name
 	case workload.CronJob:
 		return workload.CronJobOf(owner) == t.name
-	default:
-		return owner.Kind == t.kind && owner.Name == t.name && (t.kind == workload.Job || !placement.IsLeaving(pod))
 	}
+	if owner.Kind != t.kind || owner.Name != t.name {
+		return false
+	}
+	// A Job's pods are meant to end, so those that have ended still belong to it.
+	return t.kind == workload.Job || !placement.IsLeaving(pod)
 }
 
-// pods returns at least one pod, or an error.
+// pods returns the target's pods, of which there is at least one, or an error. With an empty namespace,
+// the target must exist in exactly one namespace. The error is a *noPods if the workload exists but has no pods.
 func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, err error) {
 	var namespaces []string
 	for _, pod := range world.All[*v1.Pod](cluster) {
@@ -67,10 +74,13 @@ func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, er
 			pods = append(pods, pod)
 		}
 	}
-	if len(pods) > 0 && (namespace != "" || len(namespaces) == 1) {
+	isUnambiguous := namespace != "" || len(namespaces) == 1
+	if len(pods) > 0 && isUnambiguous {
 		return pods, nil
 	}
-	kind, declared := strings.ToLower(t.kind), named(cluster, namespace, t.name)
+	// What follows only chooses the most helpful error.
+	kind := strings.ToLower(t.kind)
+	declared := named(cluster, namespace, t.name)
 	if len(pods) == 0 && declared.Kind == t.kind {
 		return nil, &noPods{declared}
 	}
@@ -88,19 +98,21 @@ func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, er
 	return nil, fmt.Errorf("there is no %s named %q in any namespace", kind, t.name)
 }
 
+// noPods is the error for a workload that exists, but has no pods.
 type noPods struct{ workload.ID }
 
 func (e *noPods) Error() string {
 	return fmt.Sprintf("the %s %s has no pods to explain; if it should have, its events say why they were not created", e.Kind, e.Name)
 }
 
-// named returns the workload of that name, if there is one.
+// named returns a Deployment, StatefulSet, DaemonSet or CronJob of that name, or the zero ID. An empty namespace matches any.
 func named(cluster *world.World, namespace, name string) workload.ID {
 	return cmp.Or(
 		find[*appsv1.Deployment](cluster, workload.Deployment, namespace, name), find[*appsv1.StatefulSet](cluster, workload.StatefulSet, namespace, name),
 		find[*appsv1.DaemonSet](cluster, workload.DaemonSet, namespace, name), find[*batchv1.CronJob](cluster, workload.CronJob, namespace, name))
 }
 
+// find returns the ID of the first object of type T that has the name, or the zero ID. An empty namespace matches any.
 func find[T manifest.Object](cluster *world.World, kind, namespace, name string) workload.ID {
 	for _, object := range world.All[T](cluster) {
 		if object.GetName() == name && (namespace == "" || object.GetNamespace() == namespace) {
