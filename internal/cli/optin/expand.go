@@ -6,9 +6,9 @@ import (
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// expand writes out a node's aliases and merge keys as Kubernetes reads them. There a merge key
-// overrides the keys above it, which it does not in kyaml's DeAnchor. The manifest package has
-// already refused aliases that are circular or grow too large.
+// expand replaces the aliases and merge keys in a YAML node with what they stand for, and returns the node to use in its
+// place. It follows Kubernetes, where a merge key overrides the keys above it; kyaml's DeAnchor does not. The manifest
+// package has already refused aliases that are circular or grow too large.
 func expand(node *kyaml.Node) *kyaml.Node {
 	if node.Kind == kyaml.AliasNode {
 		// An anchor comes before its aliases, so it is expanded already.
@@ -25,11 +25,13 @@ func expand(node *kyaml.Node) *kyaml.Node {
 	return node
 }
 
+// isMergeKey reports whether a node is YAML's "<<" key.
 func isMergeKey(node *kyaml.Node) bool { return node.Tag == kyaml.MergeTag }
 
 // merged returns a mapping's content with each merge key replaced by the entries that it brings.
 func merged(content []*kyaml.Node) (entries []*kyaml.Node) {
 	for entry := range slices.Chunk(content, 2) {
+		// A mapping's content alternates between keys and values.
 		key, value := entry[0], entry[1]
 		switch {
 		case !isMergeKey(key):
@@ -46,7 +48,7 @@ func merged(content []*kyaml.Node) (entries []*kyaml.Node) {
 	return entries
 }
 
-// dropOverridden keeps only the last of equal keys, in a node and all below it.
+// dropOverridden removes each mapping entry whose key comes again later in the same mapping, in a node and all below it.
 func dropOverridden(node *kyaml.Node) {
 	if node.Kind == kyaml.MappingNode {
 		last := map[string]*kyaml.Node{}

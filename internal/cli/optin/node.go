@@ -10,7 +10,7 @@ import (
 // Kubernetes reads a mapping from top to bottom, and the last of two equal keys wins. kyaml's own
 // accessors take the first, so this package uses only those in this file.
 
-// lastIndex returns where the entry that counts begins in a mapping's content, or -1.
+// lastIndex returns the index in mapping.Content of the key's last occurrence, or -1. The key's value is at the next index.
 func lastIndex(mapping *kyaml.Node, key string) int {
 	if mapping == nil || mapping.Kind != kyaml.MappingNode {
 		return -1
@@ -80,6 +80,7 @@ func set(node *kyaml.Node, value string, path ...string) error {
 	return nil
 }
 
+// put sets a key of a mapping: it replaces the value of the key's last occurrence, or appends a new entry.
 func put(mapping *kyaml.Node, key string, value *kyaml.Node) {
 	if i := lastIndex(mapping, key); i >= 0 {
 		mapping.Content[i+1] = value
@@ -88,6 +89,7 @@ func put(mapping *kyaml.Node, key string, value *kyaml.Node) {
 	}
 }
 
+// scalar returns a YAML node that Kubernetes will read as the given string.
 func scalar(value string) *kyaml.Node {
 	node := kyaml.NewStringRNode(value).YNode()
 	// Kubernetes reads YAML 1.1, in which a bare "on" or "no" is no string.

@@ -60,14 +60,15 @@ func Filter(file manifest.File, o Options) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if changed, err := o.edit(root.YNode(), kyaml.TypeMeta{}); !changed || err != nil {
+		changed, err := o.edit(root.YNode(), kyaml.TypeMeta{})
+		if !changed || err != nil {
 			return text, err
 		}
 		return encodeLike(text, root)
 	})
 }
 
-// specPaths has the path to each kind's template and selector. A pod is its own template.
+// specPaths has, for each kind that can opt in, the path to the spec that holds its template and selector. A pod is its own template.
 var specPaths = map[schema.GroupKind][]string{
 	{Kind: workload.Pod}:                           nil,
 	{Group: "apps", Kind: workload.Deployment}:     {"spec"},
@@ -77,7 +78,8 @@ var specPaths = map[schema.GroupKind][]string{
 	{Group: "argoproj.io", Kind: workload.Rollout}: {"spec"},
 }
 
-// edit takes an object, or a list. The items of a typed list do not name their kind.
+// edit opts an object in or out, or each item of a list, and reports whether it has changed anything. implied is
+// the type of an object that names none, as the items of a typed list such as a DeploymentList do.
 func (o Options) edit(object *kyaml.Node, implied kyaml.TypeMeta) (changed bool, _ error) {
 	if object.Kind == kyaml.SequenceNode {
 		return o.editAll(object.Content, implied)
@@ -91,12 +93,14 @@ func (o Options) edit(object *kyaml.Node, implied kyaml.TypeMeta) (changed bool,
 	if itemKind, isList := strings.CutSuffix(kind, "List"); isList {
 		return o.editAll(itemsAt(object, "items"), kyaml.TypeMeta{APIVersion: apiVersion, Kind: itemKind})
 	}
+	// A DaemonSet is left alone on purpose. Any other kind may hold a pod spec that the user should know of.
 	if kind != "" && groupKind != (schema.GroupKind{Group: "apps", Kind: workload.DaemonSet}) {
 		o.nameUnknown(object, kind)
 	}
 	return false, nil
 }
 
+// editAll edits each item of a list, and reports whether any has changed.
 func (o Options) editAll(items []*kyaml.Node, implied kyaml.TypeMeta) (changed bool, _ error) {
 	for _, item := range items {
 		itemChanged, err := o.edit(item, implied)
@@ -108,10 +112,13 @@ func (o Options) editAll(items []*kyaml.Node, implied kyaml.TypeMeta) (changed b
 	return changed, nil
 }
 
+// parse reads one YAML or JSON document, and expands its aliases.
 func parse(text []byte) (*kyaml.RNode, error) {
-	// JSON has escapes that YAML lacks. Format replaces them with the characters themselves.
-	if value := jsontext.Value(bytes.Clone(text)); value.Format(jsontext.AllowDuplicateNames(true)) == nil {
-		text = value
+	// JSON has escapes that YAML lacks. Format replaces them with the characters themselves, and fails if the text is not JSON.
+	asJSON := jsontext.Value(bytes.Clone(text))
+	notJSON := asJSON.Format(jsontext.AllowDuplicateNames(true))
+	if notJSON == nil {
+		text = asJSON
 	}
 	root, err := kyaml.Parse(string(text))
 	if err != nil {
@@ -122,13 +129,15 @@ func parse(text []byte) (*kyaml.RNode, error) {
 	return root, nil
 }
 
-// encodeLike keeps a document's format, the indentation of its lists, and its line ends.
+// encodeLike encodes an edited document in the style of the original: as JSON or YAML, with the same
+// indentation of YAML lists, and with the same line ends.
 func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
 	var buffer bytes.Buffer
 	if json.Valid(original) {
 		// The JSON encoder takes each key only once.
 		dropOverridden(root.YNode())
-		if out, err = root.MarshalJSON(); err == nil {
+		out, err = root.MarshalJSON()
+		if err == nil {
 			err = json.Indent(&buffer, append(bytes.TrimSpace(out), '\n'), "", "  ")
 		}
 	} else {
@@ -143,16 +152,21 @@ func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
 	return buffer.Bytes(), err
 }
 
-// protect restyles the values that the encoder would corrupt. It adds lines to folded text,
-// misindents a block that begins with white space, and quotes an empty value in flow style.
+// protect changes the style of the values that kyaml's encoder would corrupt, in a node and all below it.
+// isInFlow is whether the node is inside braces or brackets.
 func protect(node *kyaml.Node, isInFlow bool) {
-	isBlock := node.Style&(kyaml.FoldedStyle|kyaml.LiteralStyle) != 0 || node.Style == 0 && strings.Contains(node.Value, "\n")
+	hasBlockStyle := node.Style&(kyaml.FoldedStyle|kyaml.LiteralStyle) != 0
+	isPlainMultiline := node.Style == 0 && strings.Contains(node.Value, "\n")
+	isBlock := hasBlockStyle || isPlainMultiline
 	switch {
 	case isBlock && strings.TrimLeft(node.Value, " \t\n") != node.Value:
+		// The encoder misindents a block that begins with white space.
 		node.Style = kyaml.DoubleQuotedStyle
 	case isBlock:
+		// The encoder adds lines to folded text.
 		node.Style = kyaml.LiteralStyle
 	case isInFlow && node.Tag == kyaml.NodeTagNull && node.Value == "":
+		// The encoder quotes an empty value in flow style, which would turn null into a string.
 		node.Value = "null"
 	}
 	for _, child := range node.Content {

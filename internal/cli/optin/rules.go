@@ -33,9 +33,11 @@ func (o Options) obstacle(kind string, meta *metav1.ObjectMeta, t template) stri
 	if o.SkipImmutable && (kind == workload.Job || kind == workload.Pod) {
 		immutable = "its scheduler cannot change once it exists"
 	}
+	// The other reasons are against opting in, and none is against opting out.
 	if o.Undo {
 		return immutable
 	}
+	// WhyNot objects to a template that names another scheduler, and a profile of this release is not one.
 	scheduler := t.scheduler()
 	if o.isOurs(scheduler) {
 		scheduler = ""
@@ -57,17 +59,20 @@ func risk(meta *metav1.ObjectMeta) string {
 	return cmp.Or(workload.Applicant{Namespace: meta.Namespace}.WhyNever(), workload.WhyNotEdit(meta), managed)
 }
 
-// nameUnknown reports each pod spec in an object of an unknown kind that is not as it was asked to be.
+// nameUnknown tells the user of each pod spec, in an object of an unknown kind, whose scheduler must be changed by hand.
 func (o Options) nameUnknown(object *kyaml.Node, kind string) {
 	visitPodSpecs(object, "", func(spec *kyaml.Node, path string) {
-		if o.isOurs(textAt(spec, "schedulerName")) == o.Undo {
+		hasOptedIn := o.isOurs(textAt(spec, "schedulerName"))
+		shouldOptIn := !o.Undo
+		if hasOptedIn != shouldOptIn {
 			why := fmt.Sprintf("opt-in does not know its kind, so edit schedulerName in its %s yourself", cmp.Or(strings.TrimPrefix(path, "."), "top level"))
 			o.Passed(kind, o.metaOf(object).Name, why)
 		}
 	})
 }
 
-// visitPodSpecs takes any mapping with a list of containers for a pod's spec.
+// visitPodSpecs calls visit for each pod spec in or below a node, with a path such as ".spec.template.spec".
+// Any mapping that has a list of containers counts as a pod spec.
 func visitPodSpecs(node *kyaml.Node, path string, visit func(spec *kyaml.Node, path string)) {
 	switch {
 	case len(itemsAt(node, "containers")) > 0:

@@ -21,8 +21,10 @@ func (t template) label(key string) string { return textAt(t.Node, "metadata", "
 
 func (t template) scheduler() string { return textAt(t.Node, "spec", "schedulerName") }
 
+// text returns the template as YAML, so that a caller can tell whether an edit has changed it.
 func (t template) text() string { return kyaml.NewRNode(t.Node).MustString() }
 
+// editWorkload opts one workload in or out, and reports whether it has changed anything. specPath is the kind's entry in specPaths.
 func (o Options) editWorkload(object *kyaml.Node, kind string, specPath []string) (changed bool, _ error) {
 	t := template{Node: object}
 	if specPath != nil {
@@ -30,7 +32,10 @@ func (o Options) editWorkload(object *kyaml.Node, kind string, specPath []string
 		t = template{field(spec, "template"), field(spec, "selector")}
 	}
 	// A Rollout with a workloadRef has no template, and a kustomize patch need not have one.
-	if field(t.Node, "spec") == nil || o.Undo && !o.isOurs(t.scheduler()) {
+	if field(t.Node, "spec") == nil {
+		return false, nil
+	}
+	if o.Undo && !o.isOurs(t.scheduler()) {
 		return false, nil
 	}
 	meta := o.metaOf(object)
@@ -58,27 +63,36 @@ func (o Options) isOurs(scheduler string) bool {
 	return strings.TrimSuffix(scheduler, evenSuffix) == strings.TrimSuffix(o.SchedulerName, evenSuffix)
 }
 
+// evenSuffix ends the name of a release's second profile, as in spreadpack-even.
 const evenSuffix = "-even"
 
+// apply sets a template's schedulerName and, if a tenant is given, its tenant label.
 func (o Options) apply(t template) error {
-	isNew := !o.isOurs(t.scheduler())
+	hadOptedIn := o.isOurs(t.scheduler())
 	// A template that has asked for even zones keeps them.
 	if t.scheduler() != o.SchedulerName+evenSuffix {
 		if err := set(t.Node, o.SchedulerName, "spec", "schedulerName"); err != nil {
 			return err
 		}
 	}
-	switch present := t.label(o.TenantLabel); {
-	case o.Tenant == "" || !isNew && cmp.Or(t.label(placement.TenantLabel), present) == o.Tenant:
+	if o.Tenant == "" {
 		return nil
-	case present == "" && t.label(placement.TenantLabel) == "" && !t.selects(o.TenantLabel):
+	}
+	// Two labels can name the tenant. SpreadPack's own takes precedence over that of --tenant-label.
+	currentTenant := cmp.Or(t.label(placement.TenantLabel), t.label(o.TenantLabel))
+	if hadOptedIn && currentTenant == o.Tenant {
+		return nil
+	}
+	if currentTenant == "" && !t.selects(o.TenantLabel) {
 		return set(t.Node, o.Tenant, "metadata", "labels", o.TenantLabel)
 	}
-	// Selectors, here or in the cluster, may depend on the existing label, so it stays. Our own label
-	// takes precedence. It is set even if both agree, so that --undo keeps the existing one.
+	// Selectors, here or in the cluster, may depend on the existing label, so it stays and our own label
+	// overrides it. Ours is set even if both agree, so that --undo removes ours and keeps the existing one.
 	return set(t.Node, o.Tenant, "metadata", "labels", placement.TenantLabel)
 }
 
+// undo removes a template's schedulerName, and the one tenant label that apply would have set.
+// A label that the workload's selector uses is never removed.
 func (o Options) undo(t template) {
 	remove(t.Node, "spec", "schedulerName")
 	for _, key := range []string{placement.TenantLabel, o.TenantLabel} {
@@ -89,6 +103,7 @@ func (o Options) undo(t template) {
 	}
 }
 
+// selects reports whether the workload's selector uses a label key.
 func (t template) selects(key string) bool {
 	mentions := func(expression *kyaml.Node) bool { return textAt(expression, "key") == key }
 	return field(t.selector, "matchLabels", key) != nil || slices.ContainsFunc(itemsAt(t.selector, "matchExpressions"), mentions)
