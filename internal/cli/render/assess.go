@@ -22,6 +22,7 @@ func (o Output) Assessment(r *assess.Report) ([]byte, error) {
 	return render(o, a, (*printer).wholeAssessment)
 }
 
+// An assessment is the report of assess, with the steps that lead to its result.
 type assessment struct {
 	*assess.Report
 	Next []nextStep `json:"next"`
@@ -34,39 +35,45 @@ const (
 	briefRows = 5
 )
 
+// briefAssessment returns the default text of assess. The answer and the first step are always printed.
+// Further steps and the notes follow as far as briefLines allows, and closing lines say what was left out.
 func (o Output) briefAssessment(a *assessment) []byte {
 	p := &printer{Output: o}
 	p.answer(a.Report, briefRows)
-	// The lines that close the steps and the text say what has been left out.
-	const closing = 2
+	// This many lines are kept free to close the steps, and as many again to close the text.
+	const closingLines = 2
 	if len(a.Next) > 0 {
 		p.heading(bold, "Next")
 		p.step(1, a.Next[0], briefRows)
-		// The second step ends what the first begins. Adding machines comes before both.
-		later := min(len(a.Next)-1, 1+len(addSteps(a.Report)))
-		shown := 1 + p.asManyAsFit(later, briefLines-2*closing, func(i int) { p.step(i+2, a.Next[i+1], briefRows) })
-		if shown < len(a.Next) {
-			p.paragraph("  ", "Then run assess again, or pass --all-rows for "+phrase.Count(len(a.Next)-shown, "more step")+".")
+		// The second step completes the first, as deleting the nodes completes the drain. A step that adds
+		// machines comes before both, and so allows one more.
+		further := a.Next[1:]
+		wanted := min(len(further), 1+len(addSteps(a.Report)))
+		printed := p.asManyAsFit(wanted, briefLines-2*closingLines, func(i int) { p.step(i+2, further[i], briefRows) })
+		if printed < len(further) {
+			p.paragraph("  ", "Then run assess again, or pass --all-rows for "+phrase.Count(len(further)-printed, "more step")+".")
 		}
 	}
 	p.blank()
-	notesShown := p.asManyAsFit(len(o.Notes), briefLines-closing, func(i int) { p.paragraph("", "Note: "+o.Notes[i]) })
-	rest := "--all-rows names the nodes and the workloads"
+	notesShown := p.asManyAsFit(len(o.Notes), briefLines-closingLines, func(i int) { p.paragraph("", "Note: "+o.Notes[i]) })
+	hint := "--all-rows names the nodes and the workloads"
 	if notesShown < len(o.Notes) {
-		rest += ", and has " + phrase.Count(len(o.Notes)-notesShown, "more note")
+		hint += ", and has " + phrase.Count(len(o.Notes)-notesShown, "more note")
 	}
-	p.paragraph("", rest+". Scheduler config: "+o.Config)
+	p.paragraph("", hint+". Scheduler config: "+o.Config)
 	return p.Bytes()
 }
 
+// lines counts the lines that have been printed so far.
 func (p *printer) lines() int { return bytes.Count(p.Bytes(), []byte("\n")) }
 
-// asManyAsFit prints items in order while the text stays within so many lines, and counts them.
-func (p *printer) asManyAsFit(items, lines int, printItem func(int)) int {
+// asManyAsFit prints items in order while the whole text stays within maxLines, and returns how many it has
+// printed. The first item that does not fit is taken back.
+func (p *printer) asManyAsFit(items, maxLines int, printItem func(int)) int {
 	for i := range items {
 		before := p.Len()
 		printItem(i)
-		if p.lines() > lines {
+		if p.lines() > maxLines {
 			p.Truncate(before)
 			return i
 		}
@@ -74,13 +81,13 @@ func (p *printer) asManyAsFit(items, lines int, printItem func(int)) int {
 	return items
 }
 
-// answer is what both the brief and the whole text begin with.
-func (p *printer) answer(r *assess.Report, rows int) {
+// answer prints what both the brief and the whole text begin with: the headline, the choices, the machines and the risks.
+func (p *printer) answer(r *assess.Report, maxMachineRows int) {
 	p.heading(bold, headline(r))
 	p.paragraph("  ", strings.Join(conditions(r), " "))
 	p.titled(choiceTable(r), maxRows)
 	p.paragraph("  ", strings.Join(choiceRemarks(r), " "))
-	p.titled(machineTable(r), rows)
+	p.titled(machineTable(r), maxMachineRows)
 	if all := risks(r); len(all) > 0 {
 		p.heading(bold, "Risks")
 		for _, sentence := range all {
@@ -89,7 +96,8 @@ func (p *printer) answer(r *assess.Report, rows int) {
 	}
 }
 
-func (p *printer) titled(t titledTable, rows int) {
+// titled prints a table under its title, cut to limit rows. It prints nothing if the table has no rows.
+func (p *printer) titled(t titledTable, limit int) {
 	if len(t.Rows) == 0 {
 		return
 	}
@@ -98,18 +106,20 @@ func (p *printer) titled(t titledTable, rows int) {
 	for _, heading := range t.Headings {
 		headings = append(headings, strings.ToUpper(heading))
 	}
-	p.table(append([][]string{headings}, t.Rows[:p.shown(len(t.Rows), rows)]...))
-	p.more(len(t.Rows), rows)
+	p.table(append([][]string{headings}, t.Rows[:p.shown(len(t.Rows), limit)]...))
+	p.more(len(t.Rows), limit)
 }
 
-func (p *printer) step(number int, step nextStep, commands int) {
+// step prints a numbered step, with at most maxCommands of its commands.
+func (p *printer) step(number int, step nextStep, maxCommands int) {
 	p.paragraph("  ", fmt.Sprintf("%d. %s", number, step.Text))
-	for _, command := range step.Commands[:p.shown(len(step.Commands), commands)] {
+	for _, command := range step.Commands[:p.shown(len(step.Commands), maxCommands)] {
 		p.command("     ", command)
 	}
-	p.more(len(step.Commands), commands)
+	p.more(len(step.Commands), maxCommands)
 }
 
+// wholeAssessment prints the text of assess --all-rows.
 func (p *printer) wholeAssessment(a *assessment) {
 	r := a.Report
 	p.answer(r, maxRows)

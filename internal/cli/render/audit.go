@@ -14,30 +14,12 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// audit prints the map of zones, the tables of workloads and tenants, the findings and the advice.
 func (p *printer) audit(r *audit.Report) {
 	p.zoneMap(r.Zones)
-
 	if len(r.Workloads) > 0 {
-		// Where the list is cut short, the workloads with findings must be in it.
-		flagged := map[workload.ID]int{}
-		for _, finding := range r.Findings {
-			flagged[finding.Workload] = 1
-		}
-		workloads := slices.Clone(r.Workloads)
-		if p.shown(len(workloads), maxRows) < len(workloads) {
-			slices.SortStableFunc(workloads, func(a, b *measure.Workload) int { return flagged[b.ID] - flagged[a.ID] })
-		}
-		rows := [][]string{{"WORKLOAD", "REPLICAS", "ZONES", "POOLS", "LEFT AFTER WORST ZONE", "NODE"}}
-		for _, w := range workloads {
-			replicas := fmt.Sprint(w.Replicas)
-			if w.Down > 0 {
-				replicas = fmt.Sprintf("%d of %d up", w.Up(), w.Replicas)
-			}
-			rows = append(rows, []string{w.String(), replicas, coverage(w.Zones), coverage(w.Pools),
-				fmt.Sprint(w.Zones.LeftAfterWorst), fmt.Sprint(w.Nodes.LeftAfterWorst)})
-		}
 		p.blank()
-		p.longTable(rows)
+		p.workloadTable(r)
 	}
 	if len(r.Tenants) > 0 {
 		rows := [][]string{{"TENANT", "PODS", "NODES", "LOWER BOUND"}}
@@ -60,6 +42,29 @@ func (p *printer) audit(r *audit.Report) {
 	}
 }
 
+// workloadTable prints how each workload is spread.
+func (p *printer) workloadTable(r *audit.Report) {
+	workloads := slices.Clone(r.Workloads)
+	// If the table is cut short, the workloads with findings go first, so that they are in it.
+	if p.shown(len(workloads), maxRows) < len(workloads) {
+		flagged := map[workload.ID]int{}
+		for _, finding := range r.Findings {
+			flagged[finding.Workload] = 1
+		}
+		slices.SortStableFunc(workloads, func(a, b *measure.Workload) int { return flagged[b.ID] - flagged[a.ID] })
+	}
+	rows := [][]string{{"WORKLOAD", "REPLICAS", "ZONES", "POOLS", "LEFT AFTER WORST ZONE", "NODE"}}
+	for _, w := range workloads {
+		replicas := fmt.Sprint(w.Replicas)
+		if w.Down > 0 {
+			replicas = fmt.Sprintf("%d of %d up", w.Up(), w.Replicas)
+		}
+		rows = append(rows, []string{w.String(), replicas, coverage(w.Zones), coverage(w.Pools),
+			fmt.Sprint(w.Zones.LeftAfterWorst), fmt.Sprint(w.Nodes.LeftAfterWorst)})
+	}
+	p.longTable(rows)
+}
+
 func coverage(c placement.Coverage) string {
 	if c.Reachable == 0 {
 		return "-"
@@ -67,8 +72,7 @@ func coverage(c placement.Coverage) string {
 	return fmt.Sprintf("%d of %d", c.Covered, c.Reachable)
 }
 
-// findings shows the first few of each type, so that a common one does not
-// hide a rare one.
+// findings prints the first few findings of each type, so that a common type does not hide a rare one.
 func (p *printer) findings(findings []audit.Finding) {
 	const perType = 5
 	var kinds []string
@@ -105,12 +109,14 @@ func Map(m measure.ZoneMap) []byte {
 	return p.Bytes()
 }
 
+// zoneMap prints a table with a row for each node, by zone. It sums up the nodes and zones beyond the limits in one row each.
 func (p *printer) zoneMap(m measure.ZoneMap) {
 	rows := [][]string{{"ZONE", "NODE", "POOL", "CPU OR MEMORY", "REPLICAS"}}
 	zones := p.shown(len(m), maxZones)
 	for _, zone := range m[:zones] {
 		nodes := slices.Clone(zone.Nodes)
 		shown := p.shown(len(nodes), maxNodesPerZone)
+		// If only some nodes can be shown, they are those with the most workloads.
 		if shown < len(nodes) {
 			slices.SortStableFunc(nodes, func(a, b measure.MappedNode) int { return len(b.Replicas) - len(a.Replicas) })
 		}
@@ -130,9 +136,12 @@ func (p *printer) zoneMap(m measure.ZoneMap) {
 	p.table(rows)
 }
 
-// gauge shows whichever resource is tighter, and says so if that is memory.
+// gauge returns a bar that shows how full a node is, in CPU or in memory, whichever is fuller. For memory it adds "mem".
 func gauge(n measure.MappedNode) string {
-	filled := int(max(0, min(gaugeWidth, (max(n.CPUPercent, n.MemoryPercent)*gaugeWidth+99)/100)))
+	percent := max(n.CPUPercent, n.MemoryPercent)
+	// Rounding up gives any use at least one of the cells: 1% to 10% fill one, and 11% fills two.
+	cells := (percent*gaugeWidth + 99) / 100
+	filled := int(max(0, min(gaugeWidth, cells)))
 	bar := strings.Repeat("█", filled) + strings.Repeat("·", gaugeWidth-filled)
 	if n.MemoryPercent > n.CPUPercent {
 		return bar + " mem"
@@ -140,6 +149,7 @@ func gauge(n measure.MappedNode) string {
 	return bar
 }
 
+// replicaNames lists the workloads on a node, as in "api web×2". Beyond namesWidth it only counts the rest.
 func (p *printer) replicaNames(n measure.MappedNode) string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(n.Replicas)) {
@@ -152,6 +162,7 @@ func (p *printer) replicaNames(n measure.MappedNode) string {
 	return strings.Join(names, " ")
 }
 
+// times returns "name×count", or just the name for a count of one.
 func times(name string, count int) string {
 	if count > 1 {
 		return fmt.Sprintf("%s×%d", name, count)

@@ -17,6 +17,7 @@ type words struct {
 	fix            fix
 }
 
+// causes prints each cause with its detail and, if withFixes is set, with its fix.
 func (p *printer) causes(causes []diagnose.Cause, withFixes bool) {
 	for _, cause := range causes[:p.shown(len(causes), maxRows)] {
 		w := p.wordCause(cause)
@@ -33,6 +34,7 @@ func (p *printer) causes(causes []diagnose.Cause, withFixes bool) {
 	p.more(len(causes), maxRows)
 }
 
+// wordCause puts a cause into words. Where its fact has no reason of its own, the scheduler's message is the reason.
 func (o Output) wordCause(c diagnose.Cause) words {
 	w := o.wordFact(c)
 	w.reason = cmp.Or(w.reason, strings.TrimPrefix(c.Reason, "node(s) "))
@@ -42,9 +44,10 @@ func (o Output) wordCause(c diagnose.Cause) words {
 	return w
 }
 
+// wordFact words a cause by the type of its fact. For a filter's rejection it leaves the reason empty, for wordCause to fill in.
 func (o Output) wordFact(c diagnose.Cause) words {
 	nodes := phrase.List(c.Nodes)
-	rejection := func(detail, text string) words { return words{detail: detail, fix: do(text)} }
+	rejection := func(detail, advice string) words { return words{detail: detail, fix: do(advice)} }
 	switch f := c.Fact.(type) {
 	case diagnose.NoNodes:
 		return words{reason: "the cluster has no nodes", fix: do("Add a node.")}
@@ -126,6 +129,7 @@ func unlessAgent(c diagnose.Cause, text string) string {
 	return text
 }
 
+// roomForAgent returns the advice for a DaemonSet's pod whose nodes are too full.
 func roomForAgent(nodes []string) string {
 	return "A DaemonSet's pod can use no other node. Remove a pod from " + phrase.List(nodes) +
 		", or give the DaemonSet a priority class above the pods there, such as system-node-critical."
@@ -176,28 +180,31 @@ func (o Output) wordNotCreated(f diagnose.NotCreated) words {
 	return w
 }
 
-// addStandoff says how a pod's own Deployment is behind a cause, and replaces the fix.
+// addStandoff extends the words for a cause in which a new pod waits for old pods of its own Deployment.
+// It appends whether the rollout will go on, and replaces the fix with one for the rollout.
 func (o Output) addStandoff(w *words, c diagnose.Cause) {
-	s := c.Standoff
-	verdict, remedy := o.wordStandoff(s)
+	standoff := c.Standoff
+	verdict, remedy := o.wordStandoff(standoff)
 	repelled, byRule := c.Fact.(diagnose.Repelled)
 	_, byDisk := c.Fact.(diagnose.DiskInUse)
 	// For anti-affinity and for disks, the detail has named the old pods already.
 	if !byRule && !byDisk {
-		verdict = "It would fit without the old " + phrase.Named("pod", s.Blockers) + ". " + verdict
+		verdict = "It would fit without the old " + phrase.Named("pod", standoff.Blockers) + ". " + verdict
 	}
 	switch {
-	case byDisk && s.State == diagnose.Terminating:
+	case byDisk && standoff.State == diagnose.Terminating:
 		verdict = "It gets the disk once that pod has gone."
 	case byDisk && c.IsDeadlock():
-		remedy = o.recreate(s.Deployment)
+		remedy = o.recreate(standoff.Deployment)
 	case repelled.Theirs && c.IsDeadlock():
-		remedy = fix{remedy.text + " The new pods will gather on the first node that is freed, so afterwards run:", o.restart(s.Deployment)}
+		// Only the old pods have the rule, so nothing but a later restart spreads the new pods.
+		remedy = fix{remedy.text + " The new pods will gather on the first node that is freed, so afterwards run:", o.restart(standoff.Deployment)}
 	}
 	w.detail = strings.TrimSpace(w.detail + " " + verdict)
 	w.fix = remedy
 }
 
+// wordStandoff says whether and why a rollout whose new pod waits for old pods will finish, and what to do if it will not.
 func (o Output) wordStandoff(s *diagnose.Standoff) (verdict string, _ fix) {
 	switch {
 	case s.State == diagnose.Terminating:
@@ -215,7 +222,8 @@ func (o Output) wordStandoff(s *diagnose.Standoff) (verdict string, _ fix) {
 	if len(s.Useless) > 0 {
 		verdict += fmt.Sprintf(" The unready %s would be removed first, which frees no node.", phrase.Named("pod", s.Useless))
 	}
-	// Count the unready old pods too: their nodes may be down, and add domains once they are back.
+	// With fewer domains than replicas, no maxUnavailable would help. The unready old pods count as
+	// domains here, since their nodes may be down, and add domains once they are back.
 	if s.Domains > 0 && s.Domains+len(s.Useless) < s.Budget.Replicas {
 		return verdict + fmt.Sprintf(" Besides, its rule allows one replica per %s, and its nodes have %d, so replica %d can never fit.", s.Key, s.Domains, s.Domains+1),
 			do(fmt.Sprintf("Add nodes. Or lower the replicas to %d, and set maxUnavailable to at least 1.", s.Domains))

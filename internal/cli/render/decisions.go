@@ -15,6 +15,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// ownersOf returns the workloads of some decisions as "namespace/name", sorted and without duplicates.
 func ownersOf(decisions []plan.Decision) []string {
 	names := sets.New[string]()
 	for _, decision := range decisions {
@@ -23,7 +24,8 @@ func ownersOf(decisions []plan.Decision) []string {
 	return sets.List(names)
 }
 
-// interruptions never cuts a list short, since it is what the user consents to.
+// interruptions prints the workloads that a drain will interrupt, and those that it would with more consent.
+// It never cuts these lists short, since they are what the user consents to.
 func (p *printer) interruptions(decisions []plan.Decision) {
 	for _, level := range []struct {
 		consent candidate.Consent
@@ -36,6 +38,7 @@ func (p *printer) interruptions(decisions []plan.Decision) {
 		for _, decision := range decisions {
 			switch {
 			case decision.Interrupts != level.consent:
+				continue
 			case decision.Way == plan.Stays:
 				held = append(held, decision)
 			default:
@@ -53,9 +56,11 @@ func (p *printer) interruptions(decisions []plan.Decision) {
 	}
 }
 
+// waitsTitle heads the pods that a drain waits for. held prints no fix under this title, since waiting is enough.
 const waitsTitle = "Waits for"
 
-// held lists pods by their reason, and by the flags that would release them.
+// held prints pods that have not left their node, under a title. It groups them by their reason and by
+// the flags that would release them, and gives each group a fix.
 func (p *printer) held(title string, decisions []plan.Decision) {
 	type group struct {
 		reason candidate.Reason
@@ -74,7 +79,7 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 		p.heading(bold, title)
 	}
 	for _, g := range slices.SortedFunc(maps.Keys(names), func(a, b group) int { return cmp.Or(cmp.Compare(a.reason, b.reason), cmp.Compare(a.flags, b.flags)) }) {
-		how := g.reason.Fix()
+		advice := g.reason.Fix()
 		p.paragraph("  ", cmp.Or(g.reason.What(), "Had not had its turn yet")+": "+phrase.Count(len(names[g]), "pod"))
 		for _, name := range names[g][:p.shown(len(names[g]), maxRows)] {
 			p.paragraph("    ", name)
@@ -82,18 +87,19 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 		p.more(len(names[g]), maxRows)
 		switch {
 		case title == waitsTitle:
-			how = ""
+			advice = ""
 		case g.flags != "":
-			how = "Pass " + g.flags + "."
+			advice = "Pass " + g.flags + "."
 		case g.reason == candidate.FailedLately:
-			how = "Mend the cause, and run this again."
+			advice = "Mend the cause, and run this again."
 		case g.reason == candidate.TooYoung:
-			how = "Wait until that annotation's time is over."
+			advice = "Wait until that annotation's time is over."
 		}
-		p.fix("    ", do(how))
+		p.fix("    ", do(advice))
 	}
 }
 
+// wordNoSurge says why a pod cannot have a surge pod, and so could only be restarted.
 func wordNoSurge(hold candidate.Hold) string {
 	switch hold.Reason {
 	case candidate.Volume:
@@ -110,22 +116,25 @@ func wordNoSurge(hold candidate.Hold) string {
 	return hold.Detail
 }
 
+// shortages prints, by zone, the pods that the remaining nodes cannot take: one table for a lack of room, and one for rules.
 func (p *printer) shortages(shortages []plan.Shortage) {
 	if len(shortages) == 0 {
 		return
 	}
-	rows, ruledOut := [][]string{{"ZONE", "PODS", "CPU", "MEMORY"}}, [][]string{{"ZONE", "PODS", "RULE"}}
+	noRoom := [][]string{{"ZONE", "PODS", "CPU", "MEMORY"}}
+	ruledOut := [][]string{{"ZONE", "PODS", "RULE"}}
 	for _, s := range shortages {
-		cpu, memory := resource.NewMilliQuantity(s.MilliCPU, resource.DecimalSI), resource.NewQuantity(s.MemoryBytes, resource.BinarySI)
+		cpu := resource.NewMilliQuantity(s.MilliCPU, resource.DecimalSI)
+		memory := resource.NewQuantity(s.MemoryBytes, resource.BinarySI)
 		if s.Rule != "" {
 			ruledOut = append(ruledOut, []string{cmp.Or(s.Zone, "(none)"), fmt.Sprint(s.Pods), s.Rule})
 		} else {
-			rows = append(rows, []string{cmp.Or(s.Zone, "(none)"), fmt.Sprint(s.Pods), cpu.String(), memory.String()})
+			noRoom = append(noRoom, []string{cmp.Or(s.Zone, "(none)"), fmt.Sprint(s.Pods), cpu.String(), memory.String()})
 		}
 	}
-	if len(rows) > 1 {
+	if len(noRoom) > 1 {
 		p.heading(red, "The other nodes lack the room")
-		p.table(rows)
+		p.table(noRoom)
 	}
 	if len(ruledOut) > 1 {
 		p.heading(red, "A rule keeps pods from the nodes that have room")

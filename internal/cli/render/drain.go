@@ -66,7 +66,9 @@ func (o Output) Draining(d *Draining) ([]byte, error) {
 	})
 }
 
+// drainage prints a drain's plan: the moves, what they do to the workloads, and what stays or is lacking.
 func (p *printer) drainage(d *Draining) {
+	// A pod moves if it has a target, or is evicted without one.
 	moving := slices.DeleteFunc(slices.Concat(d.Pods, d.Evens), func(decision plan.Decision) bool { return decision.To == "" && decision.Way != plan.ByEviction })
 	title := fmt.Sprintf("Draining %s takes %s", phrase.Named("node", d.Nodes), phrase.Count(len(moving), "move"))
 	if d.ExpectedSeconds > 0 {
@@ -81,13 +83,7 @@ func (p *printer) drainage(d *Draining) {
 		p.longTable(rows)
 	}
 	p.interruptions(slices.Concat(d.Pods, d.Cordons))
-	p.named(red, "Will be gone for good, since no controller makes it again", moving, func(decision plan.Decision) bool { return decision.IsForced })
-	p.named(red, "Holds a lease, and will be restarted if its new pod does not turn ready", moving, func(decision plan.Decision) bool { return decision.Fallback != "" })
-	p.named(bold, "Takes a second move, to end within its spread constraint", d.Evens, func(plan.Decision) bool { return true })
-	p.named(bold, "Would be left in fewer zones", moving, func(decision plan.Decision) bool {
-		return decision.CostsZone && !slices.ContainsFunc(d.Evens, func(even plan.Decision) bool { return even.Owner == decision.Owner })
-	})
-	p.named(bold, "May be left with no replica on demand, since its new pod could land on spot", moving, func(decision plan.Decision) bool { return decision.MayLandOnSpot })
+	p.sideEffects(moving, d.Evens)
 	p.risks(d.Risks)
 	p.held(waitsTitle, d.With(plan.ByWaiting))
 	p.held("Stays", d.With(plan.Stays))
@@ -103,6 +99,19 @@ func (p *printer) drainage(d *Draining) {
 	p.release(d.Again, slices.Concat(d.Pods, d.Cordons))
 }
 
+// sideEffects names the workloads for which a drain's moves do more than change a node. evens has the
+// second moves, which bring workloads back within their spread constraints.
+func (p *printer) sideEffects(moving, evens []plan.Decision) {
+	p.named(red, "Will be gone for good, since no controller makes it again", moving, func(decision plan.Decision) bool { return decision.IsForced })
+	p.named(red, "Holds a lease, and will be restarted if its new pod does not turn ready", moving, func(decision plan.Decision) bool { return decision.Fallback != "" })
+	p.named(bold, "Takes a second move, to end within its spread constraint", evens, func(plan.Decision) bool { return true })
+	p.named(bold, "Would be left in fewer zones", moving, func(decision plan.Decision) bool {
+		return decision.CostsZone && !slices.ContainsFunc(evens, func(even plan.Decision) bool { return even.Owner == decision.Owner })
+	})
+	p.named(bold, "May be left with no replica on demand, since its new pod could land on spot", moving, func(decision plan.Decision) bool { return decision.MayLandOnSpot })
+}
+
+// wordSeconds words a duration in seconds or, from 100 seconds on, to the nearest minute.
 func wordSeconds(seconds int) string {
 	if seconds < 100 {
 		return phrase.Count(seconds, "second")
@@ -110,6 +119,7 @@ func wordSeconds(seconds int) string {
 	return phrase.Count((seconds+30)/60, "minute")
 }
 
+// wordMethod returns how a pod leaves its node, for the METHOD column.
 func wordMethod(decision plan.Decision) string {
 	switch {
 	case decision.Way == plan.ByEviction:
@@ -120,14 +130,16 @@ func wordMethod(decision plan.Decision) string {
 	return "new pod first"
 }
 
-// named lists the owners of the decisions that are picked, if there are any.
-func (p *printer) named(color style, title string, decisions []plan.Decision, picks func(plan.Decision) bool) {
-	if picked := slices.DeleteFunc(slices.Clone(decisions), func(decision plan.Decision) bool { return !picks(decision) }); len(picked) > 0 {
+// named prints a title and the workloads of the decisions that pass a test. It prints nothing if none does.
+func (p *printer) named(color style, title string, decisions []plan.Decision, passes func(plan.Decision) bool) {
+	picked := slices.DeleteFunc(slices.Clone(decisions), func(decision plan.Decision) bool { return !passes(decision) })
+	if len(picked) > 0 {
 		p.heading(color, title)
 		p.paragraph("  ", strings.Join(ownersOf(picked), ", "))
 	}
 }
 
+// owed prints the workloads that have lost a pod to a drain, and still lack a proven successor.
 func (p *printer) owed(decisions []plan.Decision) {
 	if len(decisions) == 0 {
 		return
@@ -136,18 +148,19 @@ func (p *printer) owed(decisions []plan.Decision) {
 	for _, decision := range decisions {
 		p.paragraph("  ", decision.Owner.String()+": "+withDetail(decision.Hold.Reason.What(), decision.Hold.Detail))
 	}
-	// A node that is gone has taken its record along.
+	// The debt is an annotation on the node, so there is nothing to erase if the node is gone.
 	if node := decisions[0].From; node != "" {
 		p.fix("  ", fix{"Run this again once it is whole. If it is meant to stay as it is:", p.kubectl("annotate", "node", node, move.DebtsAnnotation+"-")})
 	}
 }
 
-// podOf names the workload where the decision is of no one pod.
+// podOf returns "namespace/name" of a decision's pod, or of its workload if the decision is about no single pod.
 func podOf(decision plan.Decision) string {
 	return decision.Owner.Namespace + "/" + cmp.Or(decision.Pod, decision.Owner.Name)
 }
 
-// release prints the command that also moves the pods which lack only a flag.
+// release prints the command that would also move the pods which are held only for lack of a flag.
+// again has the arguments of this drain, and is empty for a snapshot, for which nothing is printed.
 func (p *printer) release(again []string, decisions []plan.Decision) {
 	flags := sets.New[string]()
 	for _, decision := range decisions {
@@ -157,6 +170,7 @@ func (p *printer) release(again []string, decisions []plan.Decision) {
 		return
 	}
 	const restart, downtime = "--allow=" + string(candidate.AllowRestart), "--allow=" + string(candidate.AllowDowntime)
+	// --allow takes one value, and downtime includes restart.
 	if flags.Has(downtime) {
 		flags.Delete(restart)
 		again = slices.DeleteFunc(slices.Clone(again), func(arg string) bool { return arg == restart })
@@ -166,6 +180,7 @@ func (p *printer) release(again []string, decisions []plan.Decision) {
 	p.command("  ", p.plugin(slices.Concat(again, sets.List(flags))...))
 }
 
+// drained prints what came of a drain: the counts, the nodes that are empty, and what is left on the others.
 func (p *printer) drained(d *Draining) {
 	r := d.Result
 	summary := fmt.Sprintf("Moved %s, and restarted %d", phrase.Count(r.Moved, "pod"), r.Restarted)
@@ -185,8 +200,8 @@ func (p *printer) drained(d *Draining) {
 		p.paragraph("  ", id.String()+" is now in fewer zones.")
 	}
 	empty := sets.New(r.Cordoned...)
-	for _, f := range r.Left {
-		empty.Delete(f.From)
+	for _, decision := range r.Left {
+		empty.Delete(decision.From)
 	}
 	if empty.Len() > 0 {
 		p.paragraph("  ", "Empty, and cordoned: "+strings.Join(sets.List(empty), ", "))

@@ -9,6 +9,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
+// explanation prints the answer of explain: a workload's pods, any obstacles, and then the one pod that is explained.
 func (p *printer) explanation(r *explain.Report) {
 	if len(r.Replicas) > 0 {
 		rows := [][]string{{"POD", "PHASE", "NODE", "ZONE", "POOL", "RECORDED"}}
@@ -21,25 +22,35 @@ func (p *printer) explanation(r *explain.Report) {
 		p.heading(red, "What holds it up, apart from scheduling")
 		p.causes(r.Obstacles, true)
 	}
+	// A workload with no pods has only obstacles.
 	if r.Pod.Name == "" {
 		return
 	}
 	name := "Pod " + r.Pod.Namespace + "/" + r.Pod.Name
 	if r.Pod.Node == "" {
-		p.heading(red, name+" has no node")
-		p.fallback(r.Pod)
-		p.causes(r.Causes, true)
-		if len(r.Fits) > 0 {
-			p.paragraph("  ", fmt.Sprintf("It fits %s now: %s.", phrase.Count(len(r.Fits), "node"), phrase.List(r.Fits)))
-		}
-		if r.Pod.SchedulerSaid != "" {
-			p.paragraph("  ", "Its scheduler last said: "+r.Pod.SchedulerSaid)
-		} else if len(r.Causes) == 0 {
-			p.paragraph("  ", fmt.Sprintf("Nothing stands in its way. If it stays Pending, read the log of the scheduler %q.", r.Pod.Scheduler))
-		}
-		return
+		p.unboundPod(name, r)
+	} else {
+		p.boundPod(name, r)
 	}
+}
 
+// unboundPod prints why the explained pod has no node.
+func (p *printer) unboundPod(name string, r *explain.Report) {
+	p.heading(red, name+" has no node")
+	p.fallback(r.Pod)
+	p.causes(r.Causes, true)
+	if len(r.Fits) > 0 {
+		p.paragraph("  ", fmt.Sprintf("It fits %s now: %s.", phrase.Count(len(r.Fits), "node"), phrase.List(r.Fits)))
+	}
+	if r.Pod.SchedulerSaid != "" {
+		p.paragraph("  ", "Its scheduler last said: "+r.Pod.SchedulerSaid)
+	} else if len(r.Causes) == 0 {
+		p.paragraph("  ", fmt.Sprintf("Nothing stands in its way. If it stays Pending, read the log of the scheduler %q.", r.Pod.Scheduler))
+	}
+}
+
+// boundPod prints where the explained pod is, and then what it waits for or, if nothing, how the nodes rank for it.
+func (p *printer) boundPod(name string, r *explain.Report) {
 	p.heading(bold, fmt.Sprintf("%s is on %s (zone %s, pool %s)", name, r.Pod.Node, cmp.Or(r.Pod.Zone, "none"), cmp.Or(r.Pod.Pool, "none")))
 	p.paragraph("  ", "Recorded when it was bound: "+cmp.Or(r.Pod.Recorded, "nothing; its scheduler is "+r.Pod.Scheduler))
 	p.fallback(r.Pod)
@@ -56,12 +67,15 @@ func (p *printer) explanation(r *explain.Report) {
 	p.ranking(r.Ranking, r.Pod.Node)
 }
 
+// fallback says so if a pod went to another scheduler because its own was down.
 func (p *printer) fallback(pod explain.Pod) {
 	if pod.UnavailableScheduler != "" {
 		p.paragraph("  ", fmt.Sprintf("It went to %s, because no replica of %s was available when it was created.", pod.Scheduler, pod.UnavailableScheduler))
 	}
 }
 
+// ranking prints the best nodes with their terms, the facts behind those, and the nodes that do not fit.
+// own is the pod's node, whose row gets a star.
 func (p *printer) ranking(r *explain.Ranking, own string) {
 	p.heading(bold, fmt.Sprintf("If %s placed it again today, it would fit %s", r.Profile, phrase.Count(r.Feasible, "node")))
 	rows := [][]string{{"", "NODE", "ZONE", "POOL", "VALUE", "=", "ZONE", "POOL", "NODE", "HOST"}}
@@ -80,6 +94,7 @@ func (p *printer) ranking(r *explain.Ranking, own string) {
 	if r.NodesStandIn {
 		p.paragraph("  ", "It can reach fewer than two zones, so each node counts as one.")
 	}
+	// Several nodes may have the same fact, such as the peers in their pool.
 	said := map[string]bool{}
 	for _, n := range r.Nodes {
 		for _, fact := range factsOf(n) {
@@ -99,7 +114,7 @@ func (p *printer) ranking(r *explain.Ranking, own string) {
 	}
 }
 
-// reluctances words the causes of reluctance, other than the soft rules.
+// reluctances words the reasons why a node counts as reluctant. The one that is missing here is a soft rule of the pod.
 var reluctances = map[string]string{
 	"headroom":    "the pod would eat its headroom",
 	"autoscaler":  "an autoscaler has marked it",
@@ -108,6 +123,7 @@ var reluctances = map[string]string{
 	"spot":        "it is a spot node, and no other replica is on demand",
 }
 
+// factsOf returns the sentences that explain a node's terms and its place in the ranking.
 func factsOf(n explain.Node) (facts []string) {
 	add := func(holds bool, fact string) {
 		if holds {

@@ -18,6 +18,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
+// wordTooLarge words a request that the nodes could not meet even if they were empty. ofAgent is whether the pod is a DaemonSet's.
 func wordTooLarge(f diagnose.TooLarge, ofAgent bool) words {
 	which := "these nodes: the largest"
 	if f.AllNodes {
@@ -52,6 +53,7 @@ func wordTaints(f diagnose.Tainted) (w words) {
 	return w
 }
 
+// wordUnselected words the rejection of nodes that do not match the pod's node selector or node affinity.
 func wordUnselected(f diagnose.Unselected, nodes string) words {
 	var needs []string
 	if len(f.Labels) > 0 {
@@ -66,6 +68,7 @@ func wordUnselected(f diagnose.Unselected, nodes string) words {
 	return words{detail: "It needs a node with " + strings.Join(needs, " and ") + ".", fix: do("Label a node so, or relax the pod's selector.")}
 }
 
+// wordSelector words a node selector, as in "disk In [ssd] and gpu Exists, or zone In [a]".
 func wordSelector(selector *v1.NodeSelector) string {
 	var terms []string
 	for _, term := range selector.NodeSelectorTerms {
@@ -78,6 +81,7 @@ func wordSelector(selector *v1.NodeSelector) string {
 	return strings.Join(terms, ", or ")
 }
 
+// wordNeeds words the required pod affinity that the nodes do not satisfy.
 func wordNeeds(f diagnose.NeedsPods) words {
 	var needs []string
 	for _, term := range f.Terms {
@@ -86,6 +90,8 @@ func wordNeeds(f diagnose.NeedsPods) words {
 	return words{detail: "It needs " + strings.Join(needs, ", and ") + ".", fix: do("Start that pod first, make room beside it, or make the rule preferred.")}
 }
 
+// wordRepelled words a rejection by required anti-affinity, with the most specific case that applies.
+// f.Theirs means that the rule belongs to the other pods, and not to the rejected pod.
 func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 	switch {
 	case f.Terminating != "":
@@ -96,6 +102,7 @@ func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 	case len(f.Old) > 0:
 		return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from the old %s.", f.Key, phrase.Named("pod", f.Old)), "Add a node, or make the rule preferred."
 	case len(f.Siblings) > 0 && len(f.Siblings) == len(f.All) && !f.Theirs:
+		// Only the workload's own replicas are in the way, so it has more replicas than domains.
 		fix = fmt.Sprintf("Add a node with another %s, or lower the replicas.", f.Key)
 		if f.Unavailable > 0 {
 			fix += fmt.Sprintf(" Or drop the rule and let SpreadPack spread them, with a maxUnavailable of %d or more: the running pods keep the rule until they are replaced.", f.Unavailable)
@@ -108,6 +115,8 @@ func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 	return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from %s.", f.Key, phrase.List(f.All)), "Add a node, or make the rule preferred."
 }
 
+// wordSkewed words a rejection by DoNotSchedule spread constraints, with the pods that each counts in each domain.
+// The fix is a general one, unless a tainted domain, minDomains or a missing label calls for another.
 func wordSkewed(f diagnose.Skewed, nodes string) (detail, fix string) {
 	var keys, rules []string
 	fix = "Make room in the domain with the fewest of these pods, raise maxSkew, or use ScheduleAnyway."
@@ -136,6 +145,7 @@ func wordSkewed(f diagnose.Skewed, nodes string) (detail, fix string) {
 	return strings.Join(rules, " "), fix
 }
 
+// wordClaims words the PersistentVolumeClaims that keep a pod from nodes. The fix is that of the last claim which has one.
 func (o Output) wordClaims(f diagnose.Claims) words {
 	var details []string
 	w := words{fix: do("Check that the claims exist, and that their class has a volume or a provisioner for these nodes.")}
@@ -148,6 +158,7 @@ func (o Output) wordClaims(f diagnose.Claims) words {
 	return w
 }
 
+// wordClaim says what is wrong with one claim, and returns its fix, which may be empty.
 func (o Output) wordClaim(c diagnose.Claim) (string, fix) {
 	unbound := fmt.Sprintf("The claim %s, for %s, has no volume yet.", c.Name, c.Spec.Resources.Requests.Storage())
 	switch c.State {
@@ -176,6 +187,7 @@ func (o Output) wordClaim(c diagnose.Claim) (string, fix) {
 	}
 }
 
+// wordTie says which nodes a claim's volume can be used from, by its node affinity or else by its zone label.
 func wordTie(c diagnose.Claim) string {
 	if affinity := c.Volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 		return fmt.Sprintf("The claim %s is bound to the volume %s, which needs a node with %s.", c.Name, c.Volume.Name, wordSelector(affinity.Required))

@@ -15,6 +15,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
+// subjectOf returns what a finding is about: a tenant, a zone, the nodes or a workload.
 func subjectOf(f audit.Finding) string {
 	if loose, isLoose := f.Fact.(audit.Loose); isLoose {
 		return "Tenant " + loose.Name
@@ -28,6 +29,7 @@ func subjectOf(f audit.Finding) string {
 	return f.Workload.String()
 }
 
+// wordFinding returns the message and the fix for a finding of audit, by the type of its fact.
 func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 	id := finding.Workload
 	switch f := finding.Fact.(type) {
@@ -99,6 +101,7 @@ func (o Output) wordFinding(finding audit.Finding) (message string, _ fix) {
 	return "", fix{}
 }
 
+// wordNarrow words a workload whose replicas are on fewer nodes, or in fewer zones or pools, than they could be.
 func wordNarrow(f audit.Narrow) string {
 	switch f.In {
 	case audit.Node:
@@ -110,6 +113,8 @@ func wordNarrow(f audit.Narrow) string {
 	}
 }
 
+// wordRemedy returns the fix for a workload that is not spread enough. Rules and volumes that tie its pods
+// come first, since neither opting in nor moving would help against those.
 func (o Output) wordRemedy(r audit.Remedy) fix {
 	switch {
 	case r.Tied:
@@ -135,6 +140,7 @@ func wordRules(rules []audit.Rule) string {
 	return strings.Join(all, ", ")
 }
 
+// wordDeadlock returns the message and the fix for a rollout that is stuck, or would be.
 func (o Output) wordDeadlock(f audit.Deadlock) (string, fix) {
 	w := o.wordCause(f.Cause)
 	_, byDisk := f.Fact.(diagnose.DiskInUse)
@@ -149,6 +155,7 @@ func (o Output) wordDeadlock(f audit.Deadlock) (string, fix) {
 	return "A new revision's first pod would fit nowhere. " + w.detail, w.fix
 }
 
+// wordAbandoned returns the message and the fix for a pod whose mark cannot be read, or whose move is past its deadline.
 func (o Output) wordAbandoned(id workload.ID, f audit.Abandoned) (string, fix) {
 	message := fmt.Sprintf("The pod %s is marked as moving, but %s.", f.Pod, f.Fault)
 	switch {
@@ -161,6 +168,7 @@ func (o Output) wordAbandoned(id workload.ID, f audit.Abandoned) (string, fix) {
 		fix{"Finish or undo the move. If a rollout has begun, the scheduler evicts the pod once that is available.", o.plugin("rebalance", "-n", id.Namespace, "--apply", "--max-moves", "0")}
 }
 
+// wordUnlabelled returns the message and the fix for nodes that have no zone label, or no pool label.
 func wordUnlabelled(f audit.Unlabelled) (string, fix) {
 	remedy := do(fmt.Sprintf("Label them with %s, or name your own label in %s.nodeLabels.", cmp.Or(f.Key, "one of pool.nodeLabels"), f.For))
 	switch {
@@ -172,6 +180,7 @@ func wordUnlabelled(f audit.Unlabelled) (string, fix) {
 	return "No node has a pool label, so replicas are not spread over pools.", remedy
 }
 
+// wordZoneLoss words the pods that would find no room if a zone were lost.
 func wordZoneLoss(f audit.ZoneLoss) string {
 	var names []string
 	for _, id := range f.Workloads {

@@ -17,32 +17,36 @@ func withDetail(text, detail string) string {
 	return text + " (" + detail + ")"
 }
 
-// A leftGroup is what stays for one reason.
+// A leftGroup is the workloads or nodes that a plan leaves as they are for one reason, in words.
 type leftGroup struct {
 	What, Count, Fix string
 	Names            []string
 }
 
+// groupLeft groups what a plan leaves as it is by the reason.
 func groupLeft(all []plan.Left) (groups []leftGroup) {
 	byReason := map[candidate.Reason][]plan.Left{}
-	for _, l := range all {
-		byReason[l.Reason] = append(byReason[l.Reason], l)
+	for _, left := range all {
+		byReason[left.Reason] = append(byReason[left.Reason], left)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
-		g := leftGroup{What: reason.What(), Fix: reason.Fix()}
+		group := leftGroup{What: reason.What(), Fix: reason.Fix()}
 		var pods int
-		for _, l := range byReason[reason] {
-			pods += l.Pods
-			g.Names = append(g.Names, withDetail(cmp.Or(l.Node, l.Workload.Namespace+"/"+l.Workload.Name), l.Detail))
+		for _, left := range byReason[reason] {
+			pods += left.Pods
+			group.Names = append(group.Names, withDetail(cmp.Or(left.Node, left.Workload.Namespace+"/"+left.Workload.Name), left.Detail))
 		}
-		if g.Count = phrase.Count(pods, "pod"); pods == 0 {
-			g.Count = phrase.Count(len(g.Names), "node")
+		group.Count = phrase.Count(pods, "pod")
+		// A reason that counts no pods is about nodes.
+		if pods == 0 {
+			group.Count = phrase.Count(len(group.Names), "node")
 		}
-		groups = append(groups, g)
+		groups = append(groups, group)
 	}
 	return groups
 }
 
+// left prints what a plan leaves as it is, by the reason.
 func (p *printer) left(all []plan.Left) {
 	if len(all) > 0 {
 		p.heading(bold, "Left as it is")

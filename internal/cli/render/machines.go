@@ -15,57 +15,84 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
-// machineTable has a row for each type that is added or given back, the dearest first.
-func machineTable(r *assess.Report) titledTable {
-	type batch struct {
-		verb, instanceType string
-	}
-	type sum struct {
-		byZone map[string]int
-		assess.Part
-	}
-	sums := map[batch]*sum{}
-	count := func(b batch, zone string, part assess.Part) {
-		sums[b] = cmp.Or(sums[b], &sum{byZone: map[string]int{}})
-		sums[b].byZone[zone] += part.Nodes
-		sums[b].Nodes += part.Nodes
-		sums[b].Share += part.Share
-		if part.Hourly != nil {
-			sums[b].Hourly = new(ptr.Deref(sums[b].Hourly, 0) + *part.Hourly)
-		}
-	}
-	for _, a := range r.Add {
-		count(batch{"Add", typeOf(a)}, a.Zone, a.Part)
-	}
-	for _, m := range removable(r) {
-		count(batch{"Give back", cmp.Or(m.InstanceType, sizeOf(m))}, m.Zone, assess.Part{Nodes: 1, Worth: m.Worth})
-	}
-	t := titledTable{Title: "Machines", Headings: []string{"", "Type", "Nodes", costHeading(r), "Zones"}}
-	batches := slices.SortedFunc(maps.Keys(sums), func(a, b batch) int {
-		return cmp.Or(cmp.Compare(a.verb, b.verb), cmp.Compare(sums[b].Share, sums[a].Share), cmp.Compare(a.instanceType, b.instanceType))
-	})
-	// The last row takes what rounding has left over, so that the rows add up to the saving.
-	rest := monthlyNow(r) - monthly(r, r.Choices[0].Worth)
-	for i, b := range batches {
-		sign, cost := 1, monthly(r, sums[b].Worth)
-		if b.verb == "Add" {
-			sign = -1
-		}
-		if i == len(batches)-1 {
-			cost = sign * rest
-		}
-		rest -= sign * cost
-		var zones []string
-		for _, zone := range slices.Sorted(maps.Keys(sums[b].byZone)) {
-			if zone != "" {
-				zones = append(zones, fmt.Sprint(sums[b].byZone[zone], " in ", zone))
-			}
-		}
-		t.Rows = append(t.Rows, []string{b.verb, b.instanceType, strconv.Itoa(sums[b].Nodes), money(r, cost), phrase.List(zones)})
-	}
-	return t
+// The verbs in the first column of the table of machines.
+const (
+	verbAdd      = "Add"
+	verbGiveBack = "Give back"
+)
+
+// A machineBatch is the machines of one instance type that are added, or that are given back.
+type machineBatch struct{ verb, instanceType string }
+
+// A batchSum is the number and the worth of a batch's machines, and their number in each zone.
+type batchSum struct {
+	assess.Part
+	byZone map[string]int
 }
 
+// machineTable returns a row for each instance type that is added, and then for each that is given back, the dearest first.
+func machineTable(r *assess.Report) titledTable {
+	sums := sumBatches(r)
+	batches := slices.SortedFunc(maps.Keys(sums), func(a, b machineBatch) int {
+		return cmp.Or(cmp.Compare(a.verb, b.verb), cmp.Compare(sums[b].Share, sums[a].Share), cmp.Compare(a.instanceType, b.instanceType))
+	})
+	table := titledTable{Title: "Machines", Headings: []string{"", "Type", "Nodes", costHeading(r), "Zones"}}
+	// The rows must add up to the saving, so the last takes what the others' rounding leaves: two
+	// rows of $10.40 each save $21, and are shown as $10 and $11.
+	savingLeft := monthlyNow(r) - monthly(r, r.Choices[0].Worth)
+	for i, batch := range batches {
+		sum := sums[batch]
+		// Machines that are added count against the saving.
+		sign := 1
+		if batch.verb == verbAdd {
+			sign = -1
+		}
+		cost := monthly(r, sum.Worth)
+		if i == len(batches)-1 {
+			cost = sign * savingLeft
+		}
+		savingLeft -= sign * cost
+		table.Rows = append(table.Rows, []string{batch.verb, batch.instanceType, strconv.Itoa(sum.Nodes), money(r, cost), wordZoneCounts(sum.byZone)})
+	}
+	return table
+}
+
+// sumBatches sums up the machines that a report adds and gives back, by their instance type.
+func sumBatches(r *assess.Report) map[machineBatch]*batchSum {
+	sums := map[machineBatch]*batchSum{}
+	add := func(batch machineBatch, zone string, part assess.Part) {
+		if sums[batch] == nil {
+			sums[batch] = &batchSum{byZone: map[string]int{}}
+		}
+		sum := sums[batch]
+		sum.byZone[zone] += part.Nodes
+		sum.Nodes += part.Nodes
+		sum.Share += part.Share
+		if part.Hourly != nil {
+			sum.Hourly = new(ptr.Deref(sum.Hourly, 0) + *part.Hourly)
+		}
+	}
+	for _, addition := range r.Add {
+		add(machineBatch{verbAdd, typeOf(addition)}, addition.Zone, addition.Part)
+	}
+	for _, machine := range removable(r) {
+		add(machineBatch{verbGiveBack, cmp.Or(machine.InstanceType, sizeOf(machine))}, machine.Zone, assess.Part{Nodes: 1, Worth: machine.Worth})
+	}
+	return sums
+}
+
+// wordZoneCounts returns a list like "2 in a, 1 in b". It leaves out the nodes that have no zone.
+func wordZoneCounts(byZone map[string]int) string {
+	var parts []string
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		if zone != "" {
+			parts = append(parts, fmt.Sprint(byZone[zone], " in ", zone))
+		}
+	}
+	return phrase.List(parts)
+}
+
+// removable returns the machines that a report gives back.
 func removable(r *assess.Report) []assess.Machine {
 	names := sets.New(r.Removable...)
 	return slices.DeleteFunc(slices.Clone(r.Machines), func(m assess.Machine) bool { return !names.Has(m.Name) })
@@ -75,6 +102,7 @@ func sizeOf(m assess.Machine) string {
 	return fmt.Sprintf("%.0f CPUs, %.0f GiB", float64(m.MilliCPU)/1000, float64(m.MemoryBytes)/(1<<30))
 }
 
+// typeOf returns the instance type of some new machines or, if they have none, names a node that they are like.
 func typeOf(a assess.Addition) string { return cmp.Or(a.InstanceType, "like "+a.Like) }
 
 // typesIn returns a list like "4 × m5.large, 1 × r5.large".
@@ -90,7 +118,8 @@ func typesIn(additions []assess.Addition) string {
 	return phrase.List(parts)
 }
 
-// nodeTables name single nodes, and so are shown only on request.
+// nodeTables returns the tables of the nodes to give back, and of the nodes that a few pods keep. They
+// can be long, so only --all-rows and the page show them.
 func nodeTables(r *assess.Report) []titledTable {
 	going := titledTable{Title: "Nodes to give back", Headings: []string{"Node", "Instance type", "Zone", "Size", costHeading(r)}}
 	for _, m := range removable(r) {
@@ -105,22 +134,25 @@ func nodeTables(r *assess.Report) []titledTable {
 				why = "Needs " + strings.Join(pod.Flags, " ")
 			}
 			pinned.Rows = append(pinned.Rows, append(row, pod.Owner.Namespace+"/"+pod.Pod, why))
+			// Only a node's first row has its name and its saving.
 			row = []string{"", ""}
 		}
 	}
 	return []titledTable{going, pinned}
 }
 
-// boundOf speaks only of money. The fewest nodes are seldom the cheapest.
+// boundOf returns the sentence on the least that any set of today's machines could cost, or nothing. It gives no
+// bound on the number of nodes, since the fewest nodes are seldom the cheapest.
 func boundOf(r *assess.Report) []string {
-	// It is of today's machines, and those may be too few.
+	// The bound is for today's machines, and says nothing if those are too few or others are added.
 	if len(r.Add) > 0 || r.IsShort {
 		return nil
 	}
-	with, without := monthly(r, r.Bounds.WithStaying.Worth), monthly(r, r.Bounds.WithoutStaying.Worth)
-	bound := "No set of today's machines with that room costs less than " + aMonth(r, with)
-	if with != without {
-		bound += ". If all pods could move, that would be " + aMonth(r, without)
+	least := monthly(r, r.Bounds.WithStaying.Worth)
+	leastIfAllMove := monthly(r, r.Bounds.WithoutStaying.Worth)
+	bound := "No set of today's machines with that room costs less than " + aMonth(r, least)
+	if least != leastIfAllMove {
+		bound += ". If all pods could move, that would be " + aMonth(r, leastIfAllMove)
 	}
 	return []string{bound + "."}
 }

@@ -10,40 +10,40 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// Notice returns a line of progress.
+// Notice returns the line of progress for one event of a move, such as "shop/web-1  a → b  restarted".
 func Notice(n execute.Notice) string {
-	var rest string
+	var status string
 	switch n.Result {
 	case move.Begun:
-		rest = map[plan.Way]string{plan.ByNewPodFirst: "starting a new pod", plan.ByRestart: "restarting", plan.ByEviction: "taking it away"}[n.Way]
+		status = map[plan.Way]string{plan.ByNewPodFirst: "starting a new pod", plan.ByRestart: "restarting", plan.ByEviction: "taking it away"}[n.Way]
 	case move.Resumed:
-		rest = "resuming an open move"
+		status = "resuming an open move"
 	case move.Waiting:
-		rest = "waiting: " + n.Why
+		status = "waiting: " + n.Why
 	case move.Finished:
 		moved := fmt.Sprintf("moved, with %d of %d ready before the eviction", n.Ready, n.Wanted)
-		rest = map[plan.Way]string{plan.ByNewPodFirst: moved, plan.ByRestart: "restarted", plan.ByEviction: "taken away"}[n.Way]
+		status = map[plan.Way]string{plan.ByNewPodFirst: moved, plan.ByRestart: "restarted", plan.ByEviction: "taken away"}[n.Way]
 		if n.LostZone != "" {
-			rest += "; its workload now has no pod in the zone " + n.LostZone
+			status += "; its workload now has no pod in the zone " + n.LostZone
 		}
 	case move.Failed:
-		rest = "the restart has failed, because " + n.Why
+		status = "the restart has failed, because " + n.Why
 	case move.Unwatched:
-		rest = "already evicted, so its controller starts the new pod unwatched"
+		status = "already evicted, so its controller starts the new pod unwatched"
 	case move.Undone:
-		rest = "undone, because " + n.Why
+		status = "undone, because " + n.Why
 	case move.EndedElsewhere:
-		rest = "someone else has ended the move"
+		status = "someone else has ended the move"
 	case move.LeftOpen:
-		rest = "left open, as it cannot be undone now; the next run, or SpreadPack's scheduler, evicts the pod once its Deployment is available"
-		rest = withDetail(rest, n.Why)
+		status = "left open, as it cannot be undone now; the next run, or SpreadPack's scheduler, evicts the pod once its Deployment is available"
+		status = withDetail(status, n.Why)
 	case move.Denied:
-		rest = "not begun, because of an error in " + n.Why
+		status = "not begun, because of an error in " + n.Why
 	}
 	if n.Pod.Name == "" {
-		return Printable(rest)
+		return Printable(status)
 	}
-	return Printable(fmt.Sprintf("%s  %s → %s  %s", n.Pod, n.From, cmp.Or(n.To, "nowhere"), rest))
+	return Printable(fmt.Sprintf("%s  %s → %s  %s", n.Pod, n.From, cmp.Or(n.To, "nowhere"), status))
 }
 
 // Surprise returns why a plan was ended.

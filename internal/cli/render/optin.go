@@ -31,24 +31,27 @@ var gitOpsWays = []struct {
 	{workload.FluxHelmRelease, "In the repository, copy the patches of " + componentDir + "/kustomization.yaml to spec.postRenderers[].kustomize.patches."},
 }
 
-// optInSteps opts each workload in by way of the tool that deploys it.
+// optInSteps returns the steps that opt the workloads in, each by the way that suits it: a label on its
+// namespace, a kubectl patch, or a change in the tool that deploys it.
 func (o Output) optInSteps(r *assess.Report) (steps []nextStep) {
 	if len(r.Labelled) > 0 {
 		steps = append(steps, o.labelStep(r))
 	}
 	edited := sets.New(r.Edited()...)
+	// The workloads to edit fall into three groups: those that no tool manages, those whose manager
+	// can opt in as a whole, and those whose manager also has workloads that must be left out.
 	unmanaged := edited.Clone()
 	byTool := map[workload.Tool][]workload.Manager{}
 	var partial []nextStep
-	for _, m := range r.Managed {
-		unmanaged.Delete(m.OptIn...)
-		if !edited.HasAny(m.OptIn...) {
+	for _, managed := range r.Managed {
+		unmanaged.Delete(managed.OptIn...)
+		if !edited.HasAny(managed.OptIn...) {
 			continue
 		}
-		if len(m.LeftOut) > 0 {
-			partial = append(partial, partialStep(m, r.SchedulerName))
+		if len(managed.LeftOut) > 0 {
+			partial = append(partial, partialStep(managed, r.SchedulerName))
 		} else {
-			byTool[m.Tool] = append(byTool[m.Tool], m.Manager)
+			byTool[managed.Tool] = append(byTool[managed.Tool], managed.Manager)
 		}
 	}
 	if unmanaged.Len() > 0 {
@@ -67,6 +70,7 @@ func (o Output) optInSteps(r *assess.Report) (steps []nextStep) {
 	return append(steps, partial...)
 }
 
+// labelStep returns the step that opts whole namespaces in by their label.
 func (o Output) labelStep(r *assess.Report) nextStep {
 	return nextStep{
 		"Opt the namespaces in. That edits no manifest and restarts nothing: each workload comes over with its next deploy.",
@@ -74,28 +78,36 @@ func (o Output) labelStep(r *assess.Report) nextStep {
 	}
 }
 
-// kubectlStep lets a namespace's workloads roll out together only where there is room to spare. Otherwise one
-// could take the room that another's old pod has just left, and that one would be short of a pod for good.
+// kubectlStep returns the step that patches the given workloads, and waits for their rollouts. A namespace's workloads
+// roll out together only where there is room to spare. Otherwise one workload could take the room that another's old
+// pod has just left, and that other workload would be short of a pod for good.
 func (o Output) kubectlStep(r *assess.Report, ids sets.Set[workload.ID]) nextStep {
 	step := nextStep{Text: "Opt the workloads in, and let each command end before the next. Make the same change where their manifests are kept."}
-	// A patch changes nothing else. To replace the live object would write its replicas into the
+	// A patch changes nothing else. Replacing the live object would write its replicas into the
 	// record of the last apply, and the next apply of a manifest that has none would scale it to 1.
 	patch := fmt.Sprintf(`{"spec":{"template":{"spec":{"schedulerName":%q}}}}`, r.SchedulerName)
-	roll := func(namespace string, what ...string) string {
-		return o.kubectl(slices.Concat([]string{"patch"}, what, []string{"-n", namespace, "-p", patch})...) +
-			" && " + o.kubectl(slices.Concat([]string{"rollout", "status"}, what, []string{"-n", namespace})...)
+	patchAndWait := func(namespace string, names ...string) string {
+		return o.kubectl(slices.Concat([]string{"patch"}, names, []string{"-n", namespace, "-p", patch})...) +
+			" && " + o.kubectl(slices.Concat([]string{"rollout", "status"}, names, []string{"-n", namespace})...)
 	}
-	together, alone := map[string][]string{}, []string{}
-	for _, id := range slices.DeleteFunc(slices.Clone(r.OptIn), func(id workload.ID) bool { return !ids.Has(id) }) {
+	// together has the workloads' names by namespace, and alone a command for each of the other workloads.
+	together := map[string][]string{}
+	var alone []string
+	// OptIn is in the order in which the rollouts were simulated.
+	for _, id := range r.OptIn {
+		if !ids.Has(id) {
+			continue
+		}
 		name := strings.ToLower(id.Kind) + "/" + id.Name
-		if r.IsTight() || slices.ContainsFunc(r.Interrupts, func(i assess.Interruption) bool { return i.ID == id }) {
-			alone = append(alone, roll(id.Namespace, name))
+		isInterrupted := slices.ContainsFunc(r.Interrupts, func(i assess.Interruption) bool { return i.ID == id })
+		if r.IsTight() || isInterrupted {
+			alone = append(alone, patchAndWait(id.Namespace, name))
 		} else {
 			together[id.Namespace] = append(together[id.Namespace], name)
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(together)) {
-		step.Commands = append(step.Commands, roll(namespace, together[namespace]...))
+		step.Commands = append(step.Commands, patchAndWait(namespace, together[namespace]...))
 	}
 	step.Commands = append(step.Commands, alone...)
 	return step
@@ -103,6 +115,8 @@ func (o Output) kubectlStep(r *assess.Report, ids sets.Set[workload.ID]) nextSte
 
 var notInVariableName = regexp.MustCompile(`[^A-Z0-9]`)
 
+// helmStep returns the step that upgrades Helm releases with SpreadPack's post-renderer. Each release's
+// command reads its chart from a shell variable, such as CHART_SHOP__WEB, that the user must set.
 func (o Output) helmStep(releases []workload.Manager, scheduler string) nextStep {
 	step := nextStep{
 		"Opt the Helm releases in, from SpreadPack's source directory. Set each variable to the directory or archive of the chart version that " +
@@ -123,7 +137,7 @@ func (o Output) helmStep(releases []workload.Manager, scheduler string) nextStep
 	return step
 }
 
-// partialStep is for a manager whose manifests must not all be edited.
+// partialStep returns the step for a manager that has some workloads which must not opt in. It has no command, since the edit is made by hand.
 func partialStep(m assess.Managed, scheduler string) nextStep {
 	return nextStep{fmt.Sprintf("In the values or manifests of the %s, set schedulerName to %s only for %s. Leave out %s.",
 		m.Manager, scheduler, joined(m.OptIn), joined(m.LeftOut)), []string{}}

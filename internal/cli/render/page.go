@@ -23,7 +23,7 @@ var (
 	page = template.Must(template.New("assess").Funcs(template.FuncMap{"text": Printable}).Parse(pageSource))
 )
 
-// A pageData is an assessment in words.
+// A pageData is an assessment in words, as the template assess.html reads it.
 type pageData struct {
 	Headline, Config                          string
 	Conditions, Remarks, Risks, Effort, Notes []string
@@ -59,6 +59,7 @@ type pageNode struct {
 	Fill         int64
 }
 
+// assessmentPage renders an assessment as an HTML page.
 func (o Output) assessmentPage(r *assess.Report) ([]byte, error) {
 	data := pageData{
 		Headline: headline(r), Conditions: conditions(r), Choices: choiceTable(r), Remarks: choiceRemarks(r),
@@ -73,60 +74,73 @@ func (o Output) assessmentPage(r *assess.Report) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// pageZones draws both maps from all machines, so that the one for afterwards shows those that have gone.
+// pageZones returns the page's map of the zones, for today or for after the commands. The map for
+// afterwards has the new machines, and still shows those that have been given back.
 func pageZones(r *assess.Report, isAfter bool) (zones []pageZone) {
-	m, gone, reserve := r.Maps.Now, sets.New[string](), sets.New[string]()
+	zoneMap := r.Maps.Now
 	machines := r.Machines
+	gone := sets.New[string]()
+	reserve := sets.New[string]()
 	if isAfter {
-		m = r.Maps.After
+		zoneMap = r.Maps.After
+		machines = slices.Concat(machines, r.New)
 		gone.Insert(r.Removable...)
 		reserve.Insert(r.Reserve...)
-		machines = slices.Concat(machines, r.New)
 	}
-	mapped, byZone := map[string]measure.MappedNode{}, map[string][]assess.Machine{}
-	for _, zone := range m {
+	mapped := map[string]measure.MappedNode{}
+	for _, zone := range zoneMap {
 		for _, node := range zone.Nodes {
 			mapped[node.Name] = node
 		}
 	}
+	byZone := map[string][]assess.Machine{}
 	var largest float64
 	for _, machine := range machines {
 		byZone[machine.Zone] = append(byZone[machine.Zone], machine)
 		largest = max(largest, bulkOf(machine))
 	}
 	draw := func(machine assess.Machine) pageNode {
-		node := mapped[machine.Name]
-		title := fmt.Sprintf("%s: CPU %d%%, memory %d%%", machine.Name, node.CPUPercent, node.MemoryPercent)
-		switch {
-		case gone.Has(machine.Name):
-			return pageNode{"gone", machine.Name + ": given back", -1}
-		case len(node.Replicas) > 0:
-			return pageNode{"used", title, min(100, max(1, node.CPUPercent, node.MemoryPercent))}
-		case reserve.Has(machine.Name):
-			return pageNode{"reserve", title, 0}
-		}
-		return pageNode{"empty", title, 0}
+		return drawNode(machine.Name, mapped[machine.Name], gone.Has(machine.Name), reserve.Has(machine.Name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(byZone)) {
-		machines := byZone[name]
-		kept := len(slices.DeleteFunc(slices.Clone(machines), func(machine assess.Machine) bool { return gone.Has(machine.Name) }))
-		zones = append(zones, pageZone{cmp.Or(name, "(no zone)"), phrase.Count(kept, "node"), pageKinds(machines, largest, draw)})
+		inZone := byZone[name]
+		kept := len(slices.DeleteFunc(slices.Clone(inZone), func(machine assess.Machine) bool { return gone.Has(machine.Name) }))
+		zones = append(zones, pageZone{Name: cmp.Or(name, "(no zone)"), Count: phrase.Count(kept, "node"), Kinds: pageKinds(inZone, largest, draw)})
 	}
 	return zones
 }
 
-// bulkOf counts 4 GiB as one CPU, as general machines have them.
+// drawNode returns a node's box on the map. Boxes are sorted by Fill, so a node in use has at least 1,
+// which puts it before the empty nodes, and a node that is gone has -1, which puts it last.
+func drawNode(name string, node measure.MappedNode, isGone, isReserve bool) pageNode {
+	title := fmt.Sprintf("%s: CPU %d%%, memory %d%%", name, node.CPUPercent, node.MemoryPercent)
+	switch {
+	case isGone:
+		return pageNode{State: "gone", Title: name + ": given back", Fill: -1}
+	case len(node.Replicas) > 0:
+		return pageNode{State: "used", Title: title, Fill: min(100, max(1, node.CPUPercent, node.MemoryPercent))}
+	case isReserve:
+		return pageNode{State: "reserve", Title: title}
+	}
+	return pageNode{State: "empty", Title: title}
+}
+
+// bulkOf returns a machine's size as one number: its CPUs, plus one for each 4 GiB, which is the ratio of general-purpose machines.
 func bulkOf(m assess.Machine) float64 {
 	return float64(m.MilliCPU)/1000 + float64(m.MemoryBytes)/(4<<30)
 }
 
+// pageKinds groups a zone's machines by instance type and size, the largest kind first. largest is the
+// greatest bulkOf on the whole map, and so belongs to the widest box.
 func pageKinds(machines []assess.Machine, largest float64, draw func(assess.Machine) pageNode) (kinds []pageKind) {
 	const narrowest, widest = 6, 26
 	for _, m := range machines {
 		name, size := m.InstanceType, sizeOf(m)
 		i := slices.IndexFunc(kinds, func(k pageKind) bool { return k.Name == name && k.Size == size })
 		if i < 0 {
-			i, kinds = len(kinds), append(kinds, pageKind{Name: name, Size: size, Width: max(narrowest, int(widest*bulkOf(m)/max(largest, 1)))})
+			width := max(narrowest, int(widest*bulkOf(m)/max(largest, 1)))
+			i = len(kinds)
+			kinds = append(kinds, pageKind{Name: name, Size: size, Width: width})
 		}
 		kinds[i].Nodes = append(kinds[i].Nodes, draw(m))
 	}

@@ -18,7 +18,7 @@ const (
 	maxRows = 30
 )
 
-// isUnsafe picks the characters that can steer a terminal or reorder its text.
+// isUnsafe reports whether a character can steer a terminal or reorder its text.
 func isUnsafe(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
 // Printable spells out the characters that could steer a terminal.
@@ -52,6 +52,7 @@ type printer struct {
 	bytes.Buffer
 }
 
+// A style is the parameters of an ANSI escape sequence for colour and weight.
 type style string
 
 const (
@@ -62,6 +63,7 @@ const (
 
 func (p *printer) blank() { p.WriteByte('\n') }
 
+// heading prints a line in a style, with a blank line before it unless it is the first.
 func (p *printer) heading(s style, text string) {
 	if p.Len() > 0 {
 		p.blank()
@@ -73,12 +75,14 @@ func (p *printer) heading(s style, text string) {
 	p.WriteString(text + "\n")
 }
 
+// paragraph prints indented text, wrapped to textWidth. It prints nothing for empty text.
 func (p *printer) paragraph(indent, text string) {
 	for line := range strings.Lines(wordwrap.WrapString(Printable(text), uint(textWidth-len(indent)))) {
 		p.WriteString(indent + strings.TrimSuffix(line, "\n") + "\n")
 	}
 }
 
+// fix prints the advice and the command of a fix, as far as it has them.
 func (p *printer) fix(indent string, f fix) {
 	if f.text != "" {
 		p.paragraph(indent, "Fix: "+f.text)
@@ -88,9 +92,10 @@ func (p *printer) fix(indent string, f fix) {
 	}
 }
 
-// command never wraps, since the line could then not be pasted.
+// command prints a command on one line. It never wraps, since the line could then not be pasted.
 func (p *printer) command(indent, line string) { p.WriteString(indent + Printable(line) + "\n") }
 
+// table prints rows in aligned columns.
 func (p *printer) table(rows [][]string) {
 	var aligned strings.Builder
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
@@ -106,13 +111,13 @@ func (p *printer) table(rows [][]string) {
 	}
 }
 
-// longTable is table for rows that may be too many, after a heading row.
+// longTable prints a table whose first row is its heading. It cuts the other rows to maxRows, and says how many are left out.
 func (p *printer) longTable(rows [][]string) {
 	p.table(rows[:1+p.shown(len(rows)-1, maxRows)])
 	p.more(len(rows)-1, maxRows)
 }
 
-// list joins names, of which it counts the rest if there are many.
+// list joins names with commas. Without --all-rows, a long list ends with a count of the remaining names.
 func (p *printer) list(names []string) string {
 	if p.AllRows {
 		return strings.Join(names, ", ")
@@ -120,7 +125,7 @@ func (p *printer) list(names []string) string {
 	return phrase.List(names)
 }
 
-// shown returns how many items of a list to print.
+// shown returns how many of a list's items to print: at most limit, or all with --all-rows.
 func (p *printer) shown(total, limit int) int {
 	if p.AllRows {
 		return total
@@ -128,6 +133,7 @@ func (p *printer) shown(total, limit int) int {
 	return min(total, limit)
 }
 
+// more prints how many items shown has left out, if any.
 func (p *printer) more(total, limit int) {
 	if rest := total - p.shown(total, limit); rest > 0 {
 		p.paragraph("  ", fmt.Sprintf("… and %d more; --all-rows shows them.", rest))

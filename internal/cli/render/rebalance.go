@@ -55,15 +55,17 @@ func (o Output) Rebalancing(r *Rebalancing) ([]byte, error) {
 	})
 }
 
-func (p *printer) plan(r *plan.Report, firstMap, firstColumn string) {
-	p.heading(bold, firstMap)
+// plan prints a rebalancing plan: the zones and figures before and after, the moves, their risks, and what is left.
+// beforeTitle and beforeColumn are what the first map and the first column of figures are called.
+func (p *printer) plan(r *plan.Report, beforeTitle, beforeColumn string) {
+	p.heading(bold, beforeTitle)
 	p.zoneMap(r.Before.Zones)
 	if len(r.Moves) > 0 {
 		p.heading(bold, "After "+phrase.Count(len(r.Moves), "move"))
 		p.zoneMap(r.After.Zones)
 	}
 	p.blank()
-	p.figures(r.Before, r.After, [2]string{firstColumn, "AFTER"})
+	p.figures(r.Before, r.After, [2]string{beforeColumn, "AFTER"})
 
 	if len(r.Moves) == 0 {
 		p.heading(green, "No moves")
@@ -86,6 +88,7 @@ func (p *printer) plan(r *plan.Report, firstMap, firstColumn string) {
 	p.left(r.Left)
 }
 
+// applied prints what came of rebalance --apply, and compares the cluster with its state before.
 func (p *printer) applied(before plan.State, a *Applied) {
 	summary := "Moved " + phrase.Count(a.Finished, "pod")
 	if a.Undone > 0 {
@@ -112,17 +115,18 @@ func (p *printer) failedPods(count int) {
 	}
 }
 
+// figures prints a table that compares two states of the cluster, under the two column headings.
 func (p *printer) figures(before, after plan.State, headings [2]string) {
 	rows := [][]string{{"", headings[0], headings[1]}}
-	count := func(name string, of func(plan.State) int) {
+	addCountRow := func(name string, of func(plan.State) int) {
 		rows = append(rows, []string{name, fmt.Sprint(of(before)), fmt.Sprint(of(after))})
 	}
-	count("Workloads short of zones", func(s plan.State) int { return s.ShortOfZones })
-	count("Workloads short of pools", func(s plan.State) int { return s.ShortOfPools })
-	count("Workloads on one node", func(s plan.State) int { return s.OnOneNode })
-	count("Nodes in use", func(s plan.State) int { return s.Nodes })
-	count("Lower bound", func(s plan.State) int { return s.Bound })
-	ratio := func(name string, of func(plan.Amount) int64) {
+	addCountRow("Workloads short of zones", func(s plan.State) int { return s.ShortOfZones })
+	addCountRow("Workloads short of pools", func(s plan.State) int { return s.ShortOfPools })
+	addCountRow("Workloads on one node", func(s plan.State) int { return s.OnOneNode })
+	addCountRow("Nodes in use", func(s plan.State) int { return s.Nodes })
+	addCountRow("Lower bound", func(s plan.State) int { return s.Bound })
+	addRatioRow := func(name string, of func(plan.Amount) int64) {
 		overRequests := func(s plan.State) string {
 			return fmt.Sprintf("%.2f×", float64(of(s.Capacity))/float64(of(s.Requested)))
 		}
@@ -130,14 +134,15 @@ func (p *printer) figures(before, after plan.State, headings [2]string) {
 			rows = append(rows, []string{name + " capacity over requests", overRequests(before), overRequests(after)})
 		}
 	}
+	// Where nodes differ in size, their number alone does not show how tightly the cluster is packed.
 	if before.MixedSizes || after.MixedSizes {
-		ratio("CPU", func(a plan.Amount) int64 { return a.MilliCPU })
-		ratio("Memory", func(a plan.Amount) int64 { return a.MemoryBytes })
+		addRatioRow("CPU", func(a plan.Amount) int64 { return a.MilliCPU })
+		addRatioRow("Memory", func(a plan.Amount) int64 { return a.MemoryBytes })
 	}
 	p.table(rows)
 }
 
-// moves lists them by what they gain, which is not always the order in which they are made.
+// moves prints a table of moves, grouped by what they gain. That is not always the order in which they are made.
 func (p *printer) moves(moves []plan.Move) {
 	var gains []plan.Gain
 	byGain := map[plan.Gain][]plan.Move{}
@@ -162,6 +167,7 @@ func (p *printer) moves(moves []plan.Move) {
 	p.longTable(rows)
 }
 
+// risks prints the workloads that may drop requests during a move, by the cause, and a fix for each cause.
 func (p *printer) risks(risks []candidate.Risk) {
 	if len(risks) > 0 {
 		p.heading(bold, "May drop requests, as in any rollout")
@@ -186,6 +192,7 @@ func (p *printer) risks(risks []candidate.Risk) {
 		"If the balancer's health checks take longer, raise --min-ready. A second replica avoids this.")
 }
 
+// wordGain words what some moves gain, as in "empty node-1".
 func wordGain(g plan.Gain) string {
 	switch {
 	case g.EmptiesNode:

@@ -50,6 +50,7 @@ func (o Output) Simulation(r *Simulating) ([]byte, error) {
 	return render(o, r, (*printer).simulation)
 }
 
+// report is the types that the verbs answer with.
 type report interface {
 	*explain.Report | *audit.Report | *Simulating | *Rebalancing | *Draining | *assessment
 }
@@ -61,6 +62,8 @@ type envelope[R report] struct {
 	Report R        `json:"report"`
 }
 
+// render returns a report as JSON or YAML if a format is set. Otherwise it returns the text that asText
+// prints, followed by the notes and the source of the scheduler config.
 func render[R report](o Output, r R, asText func(*printer, R)) ([]byte, error) {
 	if o.Format != "" {
 		return encode(o, envelope[R]{o.Config, append([]string{}, o.Notes...), r})
@@ -92,6 +95,7 @@ type findingJSON struct {
 	Fix     string `json:"fix"`
 }
 
+// encode returns an answer as JSON or YAML. Causes and findings come out in the same words as in the text output.
 func encode[R report](o Output, all envelope[R]) ([]byte, error) {
 	inWords := json.JoinMarshalers(
 		json.MarshalToFunc(func(e *jsontext.Encoder, c diagnose.Cause) error {
@@ -108,7 +112,7 @@ func encode[R report](o Output, all envelope[R]) ([]byte, error) {
 		return asJSON, err
 	}
 	asYAML, err := yaml.JSONToYAML(asJSON)
-	// The YAML encoder leaves a few unsafe characters bare. JSON is YAML too.
+	// The YAML encoder leaves a few unsafe characters unescaped. The JSON is then returned, since that is valid YAML too.
 	if bytes.ContainsFunc(asYAML, func(r rune) bool { return r != '\n' && isUnsafe(r) }) {
 		return asJSON, err
 	}

@@ -14,7 +14,8 @@ import (
 
 // This file words what an assessment says of risks and effort, for the text and for the page.
 
-// risks has one sentence for each thing that should be known before the commands are run. The lists name the workloads.
+// risks returns one sentence for each thing that the user should know before running the commands. Most
+// sentences only count workloads, and riskLists and harmLists name them.
 func risks(r *assess.Report) (sentences []string) {
 	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
 	workloads := func(n int) string { return phrase.Count(n, "workload") }
@@ -28,14 +29,8 @@ func risks(r *assess.Report) (sentences []string) {
 	if len(r.MayDropRequests) > 0 {
 		say("%s may drop requests as pods are replaced, for want of a readiness probe or a preStop hook.", workloads(len(r.MayDropRequests)))
 	}
-	if node, zone := r.NodeLoss, r.ZoneLoss; node.WorstAfter.Workloads > 0 {
-		text := fmt.Sprintf("One node's loss would take up to %s down (%d today)", workloads(node.WorstAfter.Workloads), node.WorstNow.Workloads)
-		if r.Nodes.ToSurviveZoneLoss != nil {
-			text += fmt.Sprintf(", and one zone's %d (%d today)", zone.WorstAfter.Workloads, zone.WorstNow.Workloads)
-		}
-		say("%s.", text)
-	} else if zone.WorstAfter.Workloads > 0 && r.Nodes.ToSurviveZoneLoss != nil {
-		say("One zone's loss would take up to %s down (%d today).", workloads(zone.WorstAfter.Workloads), zone.WorstNow.Workloads)
+	if sentence := wordWorstLosses(r); sentence != "" {
+		sentences = append(sentences, sentence)
 	}
 	if r.KeptFor.IsKept() && len(r.Tied) > 0 {
 		say("However much room there is, %s pods that would not come back without their %s.", workloads(len(r.Tied))+phrase.For(len(r.Tied), " has", " have"), r.KeptFor)
@@ -46,12 +41,8 @@ func risks(r *assess.Report) (sentences []string) {
 	if s := r.Spot; s != nil {
 		say("Spot nodes would run %s (%d today), and all replicas of %s (%d today).", phrase.Count(s.After.Pods, "pod"), s.Now.Pods, workloads(s.After.Workloads), s.Now.Workloads)
 	}
-	switch peak := r.Peak; {
-	case peak == nil:
-	case r.PeakShare == 1 && peak.Fit < peak.Pods && !r.IsShort:
-		say("HorizontalPodAutoscalers may add %s, but their own rules let only %d find a node.", phrase.Count(peak.Pods, "pod"), peak.Fit)
-	case r.PeakShare < 1:
-		say("HorizontalPodAutoscalers may add %s, of which %d fit while nothing is lost. --peak keeps room for them, and --peak=50%% for half.", phrase.Count(peak.Pods, "pod"), peak.Fit)
+	if sentence := wordPeak(r); sentence != "" {
+		sentences = append(sentences, sentence)
 	}
 	if len(r.Overcommitted) > 0 {
 		worst := r.Overcommitted[0]
@@ -64,6 +55,40 @@ func risks(r *assess.Report) (sentences []string) {
 	return sentences
 }
 
+// wordWorstLosses says how many workloads the loss of the worst node and of the worst zone would take down, or returns "" if none.
+func wordWorstLosses(r *assess.Report) string {
+	node := r.NodeLoss
+	zone := r.ZoneLoss
+	hasSeveralZones := r.Nodes.ToSurviveZoneLoss != nil
+	switch {
+	case node.WorstAfter.Workloads > 0:
+		text := fmt.Sprintf("One node's loss would take up to %s down (%d today)", phrase.Count(node.WorstAfter.Workloads, "workload"), node.WorstNow.Workloads)
+		if hasSeveralZones {
+			text += fmt.Sprintf(", and one zone's %d (%d today)", zone.WorstAfter.Workloads, zone.WorstNow.Workloads)
+		}
+		return text + "."
+	case zone.WorstAfter.Workloads > 0 && hasSeveralZones:
+		return fmt.Sprintf("One zone's loss would take up to %s down (%d today).", phrase.Count(zone.WorstAfter.Workloads, "workload"), zone.WorstNow.Workloads)
+	}
+	return ""
+}
+
+// wordPeak says how many of the pods that HorizontalPodAutoscalers may add would fit, or returns "" if there is nothing to warn of.
+func wordPeak(r *assess.Report) string {
+	peak := r.Peak
+	switch {
+	case peak == nil:
+		return ""
+	case r.PeakShare == 1 && peak.Fit < peak.Pods && !r.IsShort:
+		// Room was kept for all of these pods, so it is not room that they lack.
+		return fmt.Sprintf("HorizontalPodAutoscalers may add %s, but their own rules let only %d find a node.", phrase.Count(peak.Pods, "pod"), peak.Fit)
+	case r.PeakShare < 1:
+		return fmt.Sprintf("HorizontalPodAutoscalers may add %s, of which %d fit while nothing is lost. --peak keeps room for them, and --peak=50%% for half.", phrase.Count(peak.Pods, "pod"), peak.Fit)
+	}
+	return ""
+}
+
+// lossTable returns the table of how many workloads the loss of one node or zone would take down, today and after the commands.
 func lossTable(r *assess.Report) titledTable {
 	all := func(fragile []assess.Fragile) string {
 		return fmt.Sprintf("%d (%d with one replica)", len(fragile), len(fragile)-len(replicated(fragile)))
@@ -77,6 +102,7 @@ func lossTable(r *assess.Report) titledTable {
 	}}
 }
 
+// replicated names those of the fragile workloads that have more than one replica, and so could be spread.
 func replicated(all []assess.Fragile) (names []string) {
 	for _, f := range all {
 		if f.Replicas > 1 {
@@ -92,6 +118,7 @@ type namedList struct {
 	Names []string
 }
 
+// riskLists returns the lists that name the workloads at risk from a loss or from missing requests. It leaves out empty lists.
 func riskLists(r *assess.Report) []namedList {
 	var lone []string
 	for _, f := range r.NodeLoss.After {
@@ -117,6 +144,7 @@ func namesOf(ids []workload.ID) (names []string) {
 	return names
 }
 
+// effort returns the sentences that say how many pods the drain, the opt-in and the rebalance would replace.
 func effort(r *assess.Report) (sentences []string) {
 	if d := r.Drain; d.Moves+d.Restarts+d.Waits > 0 {
 		sentences = append(sentences, fmt.Sprintf("The drain would move %s, each starting the new pod before the old one stops. It would restart %d, and wait for %d.",
@@ -135,6 +163,8 @@ func effort(r *assess.Report) (sentences []string) {
 	return sentences
 }
 
+// harmLists returns the lists that name the workloads which the commands would disturb, and those which each
+// other choice would interrupt. It leaves out empty lists.
 func harmLists(r *assess.Report) []namedList {
 	byConsent := map[candidate.Consent][]workload.ID{}
 	for _, i := range r.Interrupts {
@@ -159,7 +189,7 @@ func harmLists(r *assess.Report) []namedList {
 	return slices.DeleteFunc(lists, func(list namedList) bool { return len(list.Names) == 0 })
 }
 
-// zonesLost parts the workloads that the drain leaves in fewer zones by whether their opt-in wins those back.
+// zonesLost splits the workloads that the drain leaves in fewer zones. Those of forNow opt in, and so can win the zones back. Those of forGood do not.
 func zonesLost(r *assess.Report) (forNow, forGood []workload.ID) {
 	for _, id := range r.Drain.LostZones {
 		if slices.Contains(r.OptIn, id) {

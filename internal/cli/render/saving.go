@@ -15,24 +15,28 @@ import (
 
 // This file words the top of an assessment, for the text and for the page.
 
+// headline returns the first sentence of an assessment, such as "Give back 7 of 27 nodes, and save $900 a month (25%)."
 func headline(r *assess.Report) string {
 	chosen := r.Choices[0]
 	saving := monthlyNow(r) - monthly(r, chosen.Worth)
-	giveBack := fmt.Sprintf("ive back %d of %s", len(r.Removable), phrase.Count(r.AllNodes, "node"))
-	result := fmt.Sprintf(", and save %s (%s).", aMonth(r, saving), percent(1-chosen.Share))
-	if saving <= 0 {
+	var result string
+	switch {
+	case saving > 0:
+		result = fmt.Sprintf(", and save %s (%s).", aMonth(r, saving), percent(1-chosen.Share))
+	case saving < 0:
 		result = ", which costs " + aMonth(r, -saving) + "."
-	}
-	if saving == 0 {
+	default:
 		result = ", which saves nothing."
 	}
-	switch added := nodesIn(r.Add); {
+	added := nodesIn(r.Add)
+	givenBack := fmt.Sprintf("%d of %s", len(r.Removable), phrase.Count(r.AllNodes, "node"))
+	switch {
 	case added > 0 && len(r.Removable) > 0:
-		return "Add " + phrase.Count(added, "node") + ", g" + giveBack + result
+		return "Add " + phrase.Count(added, "node") + ", give back " + givenBack + result
 	case added > 0:
 		return "Add " + phrase.Count(added, "node") + result
 	case len(r.Removable) > 0:
-		return "G" + giveBack + result
+		return "Give back " + givenBack + result
 	}
 	return "No node can be given back."
 }
@@ -44,27 +48,9 @@ func nodesIn(additions []assess.Addition) (nodes int) {
 	return nodes
 }
 
-// conditions says up to which loss and load the headline holds, and what it could not take into account.
+// conditions returns the sentences under the headline: which loss and load it holds for, and what assess could not take into account.
 func conditions(r *assess.Report) []string {
-	load := "at today's replica counts"
-	switch {
-	case r.Peak == nil || r.PeakShare == 0:
-	case r.PeakShare == 1:
-		load = "with each HorizontalPodAutoscaler at its maxReplicas"
-	default:
-		load = "with each HorizontalPodAutoscaler " + percent(r.PeakShare) + " of the way to its maxReplicas"
-	}
-	what := map[keep.Reserve]string{keep.ReserveZone: "the loss of a zone", keep.ReserveNode: "the loss of any one node", keep.ReserveNone: "all pods"}[r.KeptFor]
-	var holds string
-	switch {
-	case r.IsShort && len(r.Add) > 0 && len(r.New) == 0:
-		holds = fmt.Sprintf("Today's nodes have no room for %s. With the new ones, there is that room %s.", what, load)
-	case r.IsShort:
-		holds = fmt.Sprintf("There is no room for %s %s, and no number of today's workers was found that gives it.", what, load)
-	default:
-		holds = fmt.Sprintf("What is kept has room for %s, %s.", what, load)
-	}
-	sentences := []string{holds}
+	sentences := []string{wordRoom(r)}
 	switch {
 	case !r.KeptFor.IsKept():
 		sentences = append(sentences, "No room is kept for the loss of a zone or a node.")
@@ -85,38 +71,72 @@ func conditions(r *assess.Report) []string {
 	return sentences
 }
 
-// A titledTable may have no rows, and is then left out.
+// wordRoom says whether the machines have room for the report's reserve, and at which load.
+func wordRoom(r *assess.Report) string {
+	var load string
+	switch {
+	case r.Peak == nil || r.PeakShare == 0:
+		load = "at today's replica counts"
+	case r.PeakShare == 1:
+		load = "with each HorizontalPodAutoscaler at its maxReplicas"
+	default:
+		load = "with each HorizontalPodAutoscaler " + percent(r.PeakShare) + " of the way to its maxReplicas"
+	}
+	what := map[keep.Reserve]string{keep.ReserveZone: "the loss of a zone", keep.ReserveNode: "the loss of any one node", keep.ReserveNone: "all pods"}[r.KeptFor]
+	// If New is empty, Add has the machines that are missing, and not machines that the drain counts on.
+	namesMissingMachines := len(r.Add) > 0 && len(r.New) == 0
+	switch {
+	case r.IsShort && namesMissingMachines:
+		return fmt.Sprintf("Today's nodes have no room for %s. With the new ones, there is that room %s.", what, load)
+	case r.IsShort:
+		return fmt.Sprintf("There is no room for %s %s, and no number of today's workers was found that gives it.", what, load)
+	}
+	return fmt.Sprintf("What is kept has room for %s, %s.", what, load)
+}
+
+// A titledTable is a table of an assessment. It is left out if it has no rows.
 type titledTable struct {
 	Title    string
 	Headings []string
 	Rows     [][]string
 }
 
-// choiceTable has a row for today, and one for each step that the user could take. The second row is the report's own.
+// choiceTable returns a row for today, and one for each choice. The first choice is the one that the commands lead to.
 func choiceTable(r *assess.Report) titledTable {
 	now := monthlyNow(r)
-	t := titledTable{
+	table := titledTable{
 		Title: "Choices", Headings: []string{"", "Nodes", costHeading(r), "Saves", "Interrupts"},
 		Rows: [][]string{{"Today", strconv.Itoa(r.AllNodes), money(r, now), "", ""}},
 	}
-	for _, c := range r.Choices {
-		name, about := "This answer", ""
-		if !c.IsChosen {
-			name = strings.Join(slices.DeleteFunc(slices.Clone(c.Flags), func(flag string) bool { return slices.Contains(r.Choices[0].Flags, flag) }), " ")
-		}
-		if len(c.Add) > 0 && !c.IsChosen && !slices.Contains(c.Flags, "--add-nodes") {
-			name += ", and " + phrase.Count(nodesIn(c.Add), "new node")
-		}
-		if !c.IsProved {
+	for _, choice := range r.Choices {
+		// A tilde marks the figures that are only estimates.
+		var about string
+		if !choice.IsProved {
 			about = "~"
 		}
-		cost := monthly(r, c.Worth)
-		t.Rows = append(t.Rows, []string{name, about + strconv.Itoa(c.Nodes), about + money(r, cost), about + money(r, now-cost), whomItInterrupts(c)})
+		cost := monthly(r, choice.Worth)
+		table.Rows = append(table.Rows, []string{
+			choiceName(choice, r.Choices[0]), about + strconv.Itoa(choice.Nodes), about + money(r, cost), about + money(r, now-cost), whomItInterrupts(choice),
+		})
 	}
-	return t
+	return table
 }
 
-// whomItInterrupts counts workloads.
+// choiceName returns the first cell of a choice's row. Any but the chosen choice is named by the flags that the chosen one lacks.
+func choiceName(choice, chosen assess.Choice) string {
+	if choice.IsChosen {
+		return "This answer"
+	}
+	newFlags := slices.DeleteFunc(slices.Clone(choice.Flags), func(flag string) bool { return slices.Contains(chosen.Flags, flag) })
+	name := strings.Join(newFlags, " ")
+	// Without --add-nodes, the flags would not show that the choice needs new machines.
+	if len(choice.Add) > 0 && !slices.Contains(choice.Flags, "--add-nodes") {
+		name += ", and " + phrase.Count(nodesIn(choice.Add), "new node")
+	}
+	return name
+}
+
+// whomItInterrupts counts the workloads that a choice disturbs, as in "1 down, 2 restarted".
 func whomItInterrupts(c assess.Choice) string {
 	byConsent := map[candidate.Consent]int{}
 	for _, i := range c.Interrupts {
@@ -134,7 +154,7 @@ func whomItInterrupts(c assess.Choice) string {
 	return cmp.Or(strings.Join(parts, ", "), "nobody")
 }
 
-// choiceRemarks explain the table.
+// choiceRemarks returns the sentences under the table of choices, which explain its flags and what the saving takes.
 func choiceRemarks(r *assess.Report) (sentences []string) {
 	for _, c := range r.Choices[1:] {
 		if slices.Contains(c.Flags, "--add-nodes") && len(r.New) == 0 && len(c.Add) > 0 {

@@ -12,6 +12,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// A nextStep is one thing that the user should do after an assessment, with the commands for it, if there are any.
 type nextStep struct {
 	Text     string   `json:"text"`
 	Commands []string `json:"commands"`
@@ -21,34 +22,46 @@ type nextStep struct {
 // the command that pushes it and the one that installs it.
 const imageTag = "0.1.0"
 
-// nextSteps gives the machines back first, unless that needs the scheduler.
+// nextSteps returns the steps that lead to a report's result. As a rule they add machines, give machines
+// back, adopt SpreadPack and rebalance, in that order.
 func (o Output) nextSteps(r *assess.Report) []nextStep {
-	// These are for the cluster itself, whatever file was assessed.
+	// The commands are for the live cluster, so they leave out --snapshot and --config.
 	live := Output{KubectlFlags: o.KubectlFlags, PluginFlags: o.KubectlFlags}
-	steps := addSteps(r)
+	add := addSteps(r)
+	giveBack := live.giveBackSteps(r)
 	if r.OptInMustWait {
-		return append(slices.Concat(steps, live.giveBackSteps(r)), nextStep{"Assess again, for the commands that opt the workloads in. " +
+		return append(slices.Concat(add, giveBack), nextStep{"Assess again, for the commands that opt the workloads in. " +
 			"With so little room, their rollouts depend on where the drain has put each pod.", []string{}})
 	}
-	first, second := live.giveBackSteps(r), live.adoptionSteps(r)
+	adopt := live.adoptionSteps(r)
+	steps := add
 	if r.NeedsScheduler != nil {
+		// The saving needs SpreadPack's packing, so the workloads opt in before the drain. The
+		// cordon keeps their new pods off the machines that are to go.
 		cordon := nextStep{"Close the machines to new pods.", []string{live.kubectl(append([]string{"cordon"}, r.Removable...)...)}}
-		first, second = append([]nextStep{cordon}, second...), first
+		steps = append(steps, slices.Concat([]nextStep{cordon}, adopt, giveBack)...)
+	} else {
+		steps = append(steps, slices.Concat(giveBack, adopt)...)
 	}
-	steps = append(steps, slices.Concat(first, second)...)
-	if len(r.OptIn)+r.Moves == 0 {
-		return steps
+	if len(r.OptIn)+r.Moves > 0 {
+		steps = append(steps, live.spreadStep(r))
 	}
+	return steps
+}
+
+// spreadStep returns the last step, which is a rebalance for the goal of spreading.
+func (o Output) spreadStep(r *assess.Report) nextStep {
 	scope := []string{"-A"}
 	if r.Namespace != "" {
 		scope = []string{"-n", r.Namespace}
 	}
-	return append(steps, nextStep{"Once all pods are ready, win back any zones and pools that a workload lacks. It shows its plan, and asks first.", []string{
-		live.plugin(slices.Concat([]string{"rebalance"}, scope, []string{"--goals", plan.Spread.Traits().Goal, "--min-age", "0s", "--apply"})...),
-	}})
+	// The earlier steps have only just replaced the pods, so the default --min-age would hold them back.
+	return nextStep{"Once all pods are ready, win back any zones and pools that a workload lacks. It shows its plan, and asks first.", []string{
+		o.plugin(slices.Concat([]string{"rebalance"}, scope, []string{"--goals", plan.Spread.Traits().Goal, "--min-age", "0s", "--apply"})...),
+	}}
 }
 
-// addSteps has no command, since each provider has its own.
+// addSteps returns the step that adds machines, or an empty list. The step has no command, since each provider has its own.
 func addSteps(r *assess.Report) []nextStep {
 	var kinds []string
 	for _, a := range r.Add {
@@ -64,11 +77,12 @@ func addSteps(r *assess.Report) []nextStep {
 	return []nextStep{{"Add these machines at your provider, and wait until their nodes are ready: " + strings.Join(kinds, "; ") + ".", []string{}}}
 }
 
-// controllerValues are those of the chart with which the controller keeps what the commands reach.
+// controllerValues returns the chart's values that turn the controller on, with the reserve of the report.
 func controllerValues(r *assess.Report) []string {
 	return []string{"rebalancer.enabled=true", "rebalancer.mode=apply", "rebalancer.reserve=" + string(r.KeptFor)}
 }
 
+// giveBackSteps returns the two steps that drain the removable nodes and delete them, or none if no node can go.
 func (o Output) giveBackSteps(r *assess.Report) []nextStep {
 	if len(r.Removable) == 0 {
 		return nil
@@ -81,33 +95,15 @@ func (o Output) giveBackSteps(r *assess.Report) []nextStep {
 	}
 }
 
-// adoptionSteps installs SpreadPack and opts the workloads in.
+// adoptionSteps returns the steps that install or configure SpreadPack, name the tenants, and opt the workloads in.
 func (o Output) adoptionSteps(r *assess.Report) (steps []nextStep) {
 	if len(r.OptIn)+r.Moves == 0 {
 		return nil
 	}
-	if !r.IsInstalled {
-		flags := o.helmFlags()
-		// A release serves two profiles: NAME and NAME-even.
-		if release := strings.TrimSuffix(r.SchedulerName, "-even"); release != "spreadpack" {
-			flags = append(flags, "--set", "schedulerName="+release)
-		}
-		text := "Install SpreadPack, from its source directory. REGISTRY must be one that your nodes can pull from."
-		if r.LacksController {
-			flags = append(flags, "--set", strings.Join(controllerValues(r), ","))
-			text += " This turns the controller on, which moves pods that have opted in. docs/tasks/autoscalers.md says what to set in the autoscaler."
-		}
-		push := `make push IMAGE="${REGISTRY:?}/spreadpack-scheduler:` + imageTag + `"`
-		if len(r.Architectures) > 0 {
-			push += " ARCH=" + shellescape.Quote(strings.Join(r.Architectures, " "))
-		}
-		steps = append(steps, nextStep{text, []string{
-			push,
-			strings.TrimSpace(`helm upgrade --install spreadpack manifests/charts/spreadpack -n spreadpack-system --create-namespace --wait ` +
-				`--set image.repository="${REGISTRY:?}/spreadpack-scheduler" --set image.tag=` + imageTag + " " + shellescape.QuoteCommand(flags)),
-		}})
-	}
-	if r.IsInstalled && r.LacksController {
+	switch {
+	case !r.IsInstalled:
+		steps = append(steps, o.installStep(r))
+	case r.LacksController:
 		steps = append(steps, nextStep{"Turn the controller on, by upgrading SpreadPack's release with the values " + strings.Join(controllerValues(r), ", ") +
 			". docs/tasks/autoscalers.md says what to set in the autoscaler.", []string{}})
 	}
@@ -125,7 +121,28 @@ func (o Output) adoptionSteps(r *assess.Report) (steps []nextStep) {
 	return append(steps, o.optInSteps(r)...)
 }
 
-// helmFlags returns the connection's flags as Helm spells them. It has none for a cluster's or user's name.
+// installStep returns the step that pushes SpreadPack's image and installs its chart.
+func (o Output) installStep(r *assess.Report) nextStep {
+	flags := o.helmFlags()
+	// A release serves two profiles: NAME and NAME-even.
+	if release := strings.TrimSuffix(r.SchedulerName, "-even"); release != "spreadpack" {
+		flags = append(flags, "--set", "schedulerName="+release)
+	}
+	text := "Install SpreadPack, from its source directory. REGISTRY must be one that your nodes can pull from."
+	if r.LacksController {
+		flags = append(flags, "--set", strings.Join(controllerValues(r), ","))
+		text += " This turns the controller on, which moves pods that have opted in. docs/tasks/autoscalers.md says what to set in the autoscaler."
+	}
+	push := `make push IMAGE="${REGISTRY:?}/spreadpack-scheduler:` + imageTag + `"`
+	if len(r.Architectures) > 0 {
+		push += " ARCH=" + shellescape.Quote(strings.Join(r.Architectures, " "))
+	}
+	install := strings.TrimSpace(`helm upgrade --install spreadpack manifests/charts/spreadpack -n spreadpack-system --create-namespace --wait ` +
+		`--set image.repository="${REGISTRY:?}/spreadpack-scheduler" --set image.tag=` + imageTag + " " + shellescape.QuoteCommand(flags))
+	return nextStep{text, []string{push, install}}
+}
+
+// helmFlags returns the user's connection flags as Helm spells them. It drops --cluster and --user, which Helm lacks.
 func (o Output) helmFlags() (flags []string) {
 	spellings := map[string]string{"--kubeconfig": "--kubeconfig", "--context": "--kube-context", "--server": "--kube-apiserver", "--as": "--kube-as-user"}
 	for pair := range slices.Chunk(o.KubectlFlags, 2) {
