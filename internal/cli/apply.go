@@ -12,7 +12,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/execute"
 )
 
-// applyPlans carries out the first plan, and then plans again until no move is left.
+// applyPlans is rebalance --apply. It shows the first plan and asks, makes the moves, plans again until no move is left, and prints the result.
 func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error {
 	executor, err := o.newExecutor()
 	if err != nil {
@@ -25,8 +25,12 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error 
 	output := o.outputFor(first.world)
 	if o.output == "" {
 		out, err := output.Rebalancing(&render.Rebalancing{Report: first.Report})
-		if err := o.write(out, err, true); err != nil || first.Due() == 0 {
-			return cmp.Or(err, execute.EditedMarks(first.world, first.Report))
+		if err := o.write(out, err, true); err != nil {
+			return err
+		}
+		// With no move to make there is nothing to ask, but a mark that cannot be read is still an error.
+		if first.Due() == 0 {
+			return execute.EditedMarks(first.world, first.Report)
 		}
 	}
 	if err := o.confirm("Make " + phrase.Count(first.Due(), "move") + ", and plan again until nothing is left?"); err != nil {
@@ -52,35 +56,41 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error 
 	return cmp.Or(err, writeErr)
 }
 
+// carryAll has the executor carry out the first plan and then fresh plans, until no move is due or the plans
+// make no progress. It fills in applied, whose counts are valid even after an error.
 func (o *rebalanceOptions) carryAll(ctx context.Context, executor *execute.Executor, first planned, applied *render.Applied) error {
-	t, current := newTally(executor, o.ErrOut), first
+	tally := newTally(executor, o.ErrOut)
+	current := first
 	defer func() { current.close() }()
 	err := executor.Run(ctx, func(ctx context.Context, last execute.Outcome) (*execute.Plan, error) {
-		t.noteEnd(last)
-		if t.plans > 0 {
+		tally.noteEnd(last)
+		if tally.plans > 0 {
 			wanted := first.options
 			wanted.LastSetback = executor.LastSetback
-			wanted.MaxMoves -= t.results[move.Begun]
+			// --max-moves limits all plans together.
+			wanted.MaxMoves -= tally.results[move.Begun]
 			next, err := o.plan(ctx, wanted)
 			if err != nil {
 				return nil, err
 			}
 			current = next
 		}
-		if current.Due() == 0 || t.isStuck() {
+		if current.Due() == 0 || tally.isStuck() {
 			return nil, execute.ErrDone
 		}
-		t.plans++
-		t.total = len(t.finished) + current.Due()
-		return &execute.Plan{World: current.world, Close: current.close, Report: current.Report, Options: current.options, IsChecked: t.plans == 1}, nil
+		tally.plans++
+		tally.total = len(tally.finished) + current.Due()
+		// Only the first plan has passed Preflight, in applyPlans.
+		return &execute.Plan{World: current.world, Close: current.close, Report: current.Report, Options: current.options, IsChecked: tally.plans == 1}, nil
 	})
-	*applied = render.Applied{Plans: t.plans, Finished: len(t.finished), Undone: t.results[move.Undone], Denied: t.results[move.Denied], Failed: t.results[move.Failed]}
+	*applied = render.Applied{Plans: tally.plans, Finished: len(tally.finished), Undone: tally.results[move.Undone], Denied: tally.results[move.Denied], Failed: tally.results[move.Failed]}
 	if err != nil {
 		return err
 	}
+	// The last plan was made after all moves, so the state that it starts from is the final state.
 	applied.After = current.Before
 	applied.Left = current.Left
 	applied.Remaining = current.Due()
-	applied.Relapsed = t.relapsed(current.world)
+	applied.Relapsed = tally.relapsed(current.world)
 	return execute.EditedMarks(current.world, current.Report)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spreadpack/spreadpack/internal/cli/assess"
+	"github.com/spreadpack/spreadpack/internal/cli/render"
 	"github.com/spreadpack/spreadpack/internal/cluster/price"
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 	"github.com/spreadpack/spreadpack/internal/rebalance/keep"
@@ -15,6 +16,7 @@ import (
 
 const assessVerb = "assess"
 
+// newAssess returns the assess command.
 func newAssess(o *options) *cobra.Command {
 	var what assess.Options
 	var allNamespaces bool
@@ -38,7 +40,8 @@ a zone, or of a node if there is only one zone.`,
 			if cmd.Flags().Changed("reserve") {
 				err = errors.Join(err, what.Reserve.Validate())
 			}
-			if err = errors.Join(err, what.Permissions.Allow.Validate(candidate.AllowDowntime)); err != nil {
+			err = errors.Join(err, what.Permissions.Allow.Validate(candidate.AllowDowntime))
+			if err != nil {
 				return err
 			}
 			cluster, _, err := o.readClusterToShrink(cmd.Context(), what.Prices)
@@ -58,18 +61,7 @@ a zone, or of a node if there is only one zone.`,
 			if err != nil {
 				return err
 			}
-			output := o.outputFor(cluster)
-			out, err := output.Assessment(report)
-			// The answer is printed first, so that a file which cannot be written does not cost the search.
-			if err = o.write(out, err, true); err != nil || pagePath == "" {
-				return err
-			}
-			output.Format = "html"
-			page, err := output.Assessment(report)
-			if err == nil {
-				err = os.WriteFile(pagePath, page, 0o600)
-			}
-			return err
+			return o.writeAssessment(o.outputFor(cluster), report, pagePath)
 		},
 	}
 	cmd.Flags().BoolVarP(&allNamespaces, "all-namespaces", "A", false, "Opt in all namespaces, as without -n")
@@ -87,7 +79,26 @@ a zone, or of a node if there is only one zone.`,
 	return cmd
 }
 
-// addMachineFlags adds those of the verbs that choose machines.
+// writeAssessment prints the report and, unless pagePath is empty, also writes it to that file as HTML.
+func (o *options) writeAssessment(output render.Output, report *assess.Report, pagePath string) error {
+	// The answer is printed first, so that a file which cannot be written does not cost the search.
+	out, err := output.Assessment(report)
+	if err := o.write(out, err, true); err != nil {
+		return err
+	}
+	if pagePath == "" {
+		return nil
+	}
+	output.Format = "html"
+	page, err := output.Assessment(report)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(pagePath, page, 0o600)
+}
+
+// addMachineFlags adds --prices, --remote-storage and --reserve, which assess and rebalance share.
+// byDefault and usage are those of --reserve, in which the two verbs differ.
 func addMachineFlags(cmd *cobra.Command, prices *string, remoteStorage *[]string, reserve *keep.Reserve, byDefault keep.Reserve, usage string) {
 	cmd.Flags().StringVar(prices, "prices", "", "A CSV file with the columns instanceType and hourlyPrice, or OpenCost's")
 	cmd.Flags().StringSliceVar(remoteStorage, "remote-storage", nil, "Storage drivers that keep no data on the nodes, beside those that are known to")

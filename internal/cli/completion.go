@@ -23,33 +23,48 @@ import (
 // completionTimeout keeps a cluster that does not answer from freezing the shell.
 const completionTimeout = 5 * time.Second
 
+// complete registers the shell completion of a flag. It panics if the flag does not exist or has one already, which is a programming error.
 func complete(cmd *cobra.Command, flag string, with cobra.CompletionFunc) {
 	if err := cmd.RegisterFlagCompletionFunc(flag, with); err != nil {
 		panic(err)
 	}
 }
 
-// list returns the metadata of one kind's objects. Shell completion has nowhere to show an error,
-// so list returns nothing if it fails.
-func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVersionResource, namespace string) (objects []metav1.Object) {
+// list returns the metadata of one kind's objects, from the snapshot or the live cluster. An empty namespace
+// means all. Shell completion has nowhere to show an error, so list returns nothing if it fails.
+func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVersionResource, namespace string) []metav1.Object {
 	o.progress.stop()
-	if slices.Contains(o.snapshots, "-") {
+	switch {
+	case slices.Contains(o.snapshots, "-"):
+		// Reading standard input would block the shell.
 		return nil
+	case o.isLive():
+		return o.listLive(cmd, resource, namespace)
 	}
-	if !o.isLive() {
-		if o.items == nil {
-			for _, path := range o.snapshots {
-				dump, _ := manifest.ReadDump(path, nil)
-				o.items = append(o.items, dump.Items...)
-			}
+	return o.listFromSnapshot(kind, namespace)
+}
+
+// listFromSnapshot is list for --snapshot. It keeps the files' items, since one completion may list several kinds.
+func (o *options) listFromSnapshot(kind, namespace string) (objects []metav1.Object) {
+	if o.items == nil {
+		for _, path := range o.snapshots {
+			dump, _ := manifest.ReadDump(path, nil)
+			o.items = append(o.items, dump.Items...)
 		}
-		for _, item := range o.items {
-			if item.Kind == kind && item.Object != nil && (namespace == "" || item.Object.GetNamespace() == namespace) {
-				objects = append(objects, item.Object)
-			}
-		}
-		return objects
 	}
+	for _, item := range o.items {
+		if item.Kind != kind || item.Object == nil {
+			continue
+		}
+		if namespace == "" || item.Object.GetNamespace() == namespace {
+			objects = append(objects, item.Object)
+		}
+	}
+	return objects
+}
+
+// listLive is list for a live cluster.
+func (o *options) listLive(cmd *cobra.Command, resource schema.GroupVersionResource, namespace string) (objects []metav1.Object) {
 	restConfig, err := o.restConfig()
 	if err != nil {
 		return nil
@@ -59,17 +74,20 @@ func (o *options) list(cmd *cobra.Command, kind string, resource schema.GroupVer
 	if err != nil {
 		return nil
 	}
-	if list, err := client.Resource(resource).Namespace(namespace).List(cmd.Context(), metav1.ListOptions{}); err == nil {
-		for i := range list.Items {
-			objects = append(objects, &list.Items[i])
-		}
+	list, err := client.Resource(resource).Namespace(namespace).List(cmd.Context(), metav1.ListOptions{})
+	if err != nil {
+		return nil
+	}
+	for i := range list.Items {
+		objects = append(objects, &list.Items[i])
 	}
 	return objects
 }
 
-func offer[T metav1.Object](typed string, objects []T, name func(T) string) (names []string, _ cobra.ShellCompDirective) {
+// offer returns the completions for what has been typed: the objects' names that begin with it, sorted and without duplicates.
+func offer[T metav1.Object](typed string, objects []T, nameOf func(T) string) (names []string, _ cobra.ShellCompDirective) {
 	for _, object := range objects {
-		if name := name(object); name != "" && strings.HasPrefix(name, typed) {
+		if name := nameOf(object); name != "" && strings.HasPrefix(name, typed) {
 			names = append(names, render.Printable(name))
 		}
 	}
@@ -77,6 +95,7 @@ func offer[T metav1.Object](typed string, objects []T, name func(T) string) (nam
 	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
 }
 
+// completeTargets completes the argument of explain: a pod's name, deployment/NAME or statefulset/NAME.
 func (o *options) completeTargets(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	namespace, err := o.namespace()
 	if len(args) > 0 || err != nil {
@@ -109,6 +128,7 @@ func (o *options) completeNodes(cmd *cobra.Command, _ []string, typed string) ([
 	return offer(typed, o.nodes(cmd), metav1.Object.GetName)
 }
 
+// completeZones completes a zone's name from the nodes' labels, as the default policy reads them.
 func (o *options) completeZones(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var nodes []*v1.Node
 	for _, object := range o.nodes(cmd) {
@@ -118,6 +138,7 @@ func (o *options) completeZones(cmd *cobra.Command, _ []string, typed string) ([
 	return offer(typed, nodes, policy.Zones(nodes))
 }
 
+// completeProfiles completes a scheduler's name with the default scheduler and the built-in profiles. It reads no cluster.
 func (o *options) completeProfiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	names := []string{v1.DefaultSchedulerName}
 	for _, profile := range config.BuiltIn().Profiles {

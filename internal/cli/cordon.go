@@ -19,7 +19,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// prepare returns an executor once it is known that the user could carry a plan out.
+// prepare returns an executor for a drain. It fails if the user lacks a permission that the plan needs, or a pod's mark cannot be read.
 func (o *drainOptions) prepare(ctx context.Context, p drainPlan) (*execute.Executor, error) {
 	executor, err := o.newExecutor()
 	if err != nil {
@@ -32,7 +32,7 @@ func (o *drainOptions) prepare(ctx context.Context, p drainPlan) (*execute.Execu
 	return executor, cmp.Or(execute.EditedMarks(p.world, p.Report), executor.Preflight(ctx, p.world, p.Report, execute.CordonRight))
 }
 
-// tryOut sends what it can as a dry run.
+// tryOut is --dry-run=server. It has the API server check the cordon and the evictions, and changes nothing.
 func (o *drainOptions) tryOut(ctx context.Context, p drainPlan) error {
 	executor, err := o.prepare(ctx, p)
 	if err != nil {
@@ -41,7 +41,8 @@ func (o *drainOptions) tryOut(ctx context.Context, p drainPlan) error {
 	return errors.Join(executor.TryCordon(ctx, p.Drainage), executor.TryEvictions(ctx, p.Report.Moves))
 }
 
-// carryOut asks, cordons the nodes, and empties them.
+// carryOut shows the plan and asks, cordons the nodes, empties them, and prints the result. After an
+// error the nodes stay cordoned, and the message says how to go on or to uncordon them.
 func (o *drainOptions) carryOut(ctx context.Context, first drainPlan, answer *render.Draining) error {
 	executor, err := o.prepare(ctx, first)
 	if err != nil {
@@ -60,20 +61,21 @@ func (o *drainOptions) carryOut(ctx context.Context, first drainPlan, answer *re
 
 	ctx, stop := untilInterrupted(ctx)
 	defer stop()
-	e, err := newEmptying(o, executor, first)
+	drain, err := newEmptying(o, executor, first)
 	if err != nil {
 		return err
 	}
-	defer e.watcher.Close()
-	defer func() { e.current.close() }()
-	if e.cordoned, err = executor.Cordon(ctx, first.Drainage); err == nil {
-		answer.Result, err = e.untilDone(ctx)
+	defer drain.watcher.Close()
+	defer func() { drain.current.close() }()
+	drain.cordoned, err = executor.Cordon(ctx, first.Drainage)
+	if err == nil {
+		answer.Result, err = drain.untilDone(ctx)
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		err = fmt.Errorf("interrupted, with %s finished and %d undone", phrase.Count(len(e.tally.finished), "move"), e.tally.results[move.Undone])
+		err = fmt.Errorf("interrupted, with %s finished and %d undone", phrase.Count(len(drain.tally.finished), "move"), drain.tally.results[move.Undone])
 	}
-	if err != nil && len(e.cordoned) > 0 {
-		return fmt.Errorf("%w\nstill cordoned: %s; run this again to go on, or else: %s", err, strings.Join(e.cordoned, ", "), output.Uncordon(e.cordoned))
+	if err != nil && len(drain.cordoned) > 0 {
+		return fmt.Errorf("%w\nstill cordoned: %s; run this again to go on, or else: %s", err, strings.Join(drain.cordoned, ", "), output.Uncordon(drain.cordoned))
 	}
 	if err != nil {
 		return err
@@ -85,7 +87,7 @@ func (o *drainOptions) carryOut(ctx context.Context, first drainPlan, answer *re
 	return o.write(out, err, answer.IsWell())
 }
 
-// untilDone returns once nothing more can be done, or the time is over.
+// untilDone carries out plans until nothing more can be done or --timeout is over, and returns what came of the drain.
 func (e *emptying) untilDone(ctx context.Context) (*render.Drained, error) {
 	limited := ctx
 	if e.options.timeout > 0 {
@@ -96,14 +98,16 @@ func (e *emptying) untilDone(ctx context.Context) (*render.Drained, error) {
 	err := e.executor.Run(limited, e.next)
 	timedOut := limited.Err() != nil && errors.Is(err, context.DeadlineExceeded)
 	if timedOut {
+		// Running out of time is a result and not an error. A last plan shows which pods are left.
 		err = e.planAgain(ctx, e.options.readSnapshot)
 	}
+	// Once every workload has its successors, the debts that were noted on the nodes are erased.
 	if err == nil && len(e.current.Owed) == 0 {
-		paid := map[string][]move.Debt{}
+		noDebts := map[string][]move.Debt{}
 		for _, node := range e.current.Nodes {
-			paid[node] = nil
+			noDebts[node] = nil
 		}
-		err = e.executor.RecordDebts(ctx, e.current.world, paid)
+		err = e.executor.RecordDebts(ctx, e.current.world, noDebts)
 	}
 	if err != nil {
 		return nil, err
@@ -111,16 +115,18 @@ func (e *emptying) untilDone(ctx context.Context) (*render.Drained, error) {
 	return e.result(timedOut), nil
 }
 
+// result sums up the finished moves, and takes what is left from the last plan.
 func (e *emptying) result(timedOut bool) *render.Drained {
-	t := e.tally
+	tally := e.tally
 	result := &render.Drained{
-		Undone: t.results[move.Undone], Failed: t.results[move.Failed] + t.relapsed(e.current.world), TimedOut: timedOut,
+		Undone: tally.results[move.Undone], Failed: tally.results[move.Failed] + tally.relapsed(e.current.world), TimedOut: timedOut,
 		Cordoned: e.cordoned, Left: e.current.Pods, Owed: e.current.Owed, Lacking: e.current.Lacking, LostZones: []workload.ID{},
 	}
 	byWay := map[plan.Way]int{}
-	for _, n := range t.finished {
-		byWay[n.Way]++
-		if owner := workload.Of(n.Evicted); n.LostZone != "" && !slices.Contains(result.LostZones, owner) && e.isShortOfZone(owner, n.LostZone) {
+	for _, notice := range tally.finished {
+		byWay[notice.Way]++
+		owner := workload.Of(notice.Evicted)
+		if notice.LostZone != "" && !slices.Contains(result.LostZones, owner) && e.isShortOfZone(owner, notice.LostZone) {
 			result.LostZones = append(result.LostZones, owner)
 		}
 	}
@@ -130,7 +136,8 @@ func (e *emptying) result(timedOut bool) *render.Drained {
 	return result
 }
 
-// isShortOfZone is false if a later move has won the zone back.
+// isShortOfZone reports whether a workload has no pod on any uncordoned node of a zone. A move may
+// have cost it the zone, but a later move may have won the zone back.
 func (e *emptying) isShortOfZone(owner workload.ID, zone string) bool {
 	w := e.current.world
 	return !slices.ContainsFunc(w.PodsOf(owner), func(pod *v1.Pod) bool {

@@ -67,8 +67,10 @@ itself, 1 if not, 2 for errors.`,
 	return cmd
 }
 
+// writes reports whether this run may change the cluster, which neither a dry run nor a run on a snapshot does.
 func (o *drainOptions) writes() bool { return o.isForReal() && o.isLive() }
 
+// validate returns an error if the nodes and the flags do not make a valid drain.
 func (o *drainOptions) validate(nodes []string) error {
 	switch {
 	case len(nodes) == 0 && strings.TrimSpace(o.selector) == "":
@@ -87,6 +89,8 @@ func (o *drainOptions) validate(nodes []string) error {
 	return errors.Join(o.kubectlFlags.validate(), o.moving.validate(o.writes()), o.permissions.Allow.Validate(candidate.AllowDowntime))
 }
 
+// run plans the drain of the named or selected nodes, and carries it out. It only prints the plan
+// in a dry run, on a snapshot, or if the nodes must not even be cordoned.
 func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 	if !cmd.Flags().Changed("parallel") {
 		o.parallel = plan.Unlimited
@@ -100,7 +104,8 @@ func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 	if err := cmp.Or(err, o.validate(names)); err != nil {
 		return err
 	}
-	first, err := o.plan(cmd.Context(), o.readSnapshotWithPods, &wanted, func(w *world.World) ([]string, error) { return chooseNodes(w, names, selector) })
+	choose := func(w *world.World) ([]string, error) { return chooseNodes(w, names, selector) }
+	first, err := o.plan(cmd.Context(), o.readSnapshotWithPods, &wanted, choose)
 	if err != nil {
 		return err
 	}
@@ -124,7 +129,7 @@ func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 	return o.write(out, err, answer.IsWell())
 }
 
-// again returns the arguments that drain the same nodes in the same way, after asking.
+// again returns the arguments that would repeat this drain, for commands that the output suggests. It leaves --yes out, so that the new run asks first.
 func (o *drainOptions) again(flags *pflag.FlagSet, nodes []string) []string {
 	args := slices.Concat([]string{"drain"}, nodes, o.permissions.Flags())
 	for _, name := range []string{"timeout", "parallel", "min-ready", "pod-selector", "grace-period", "skip-wait-for-delete-timeout", "chunk-size"} {
@@ -143,8 +148,10 @@ type drainPlan struct {
 	close func()
 }
 
-// plan reads the cluster, and plans for the nodes that choose finds in it. choose may add to what is wanted.
+// plan reads the cluster, and plans the drain of the nodes that choose returns. choose may add to *wanted, which
+// is read only afterwards. The caller must close the plan, which stops its world.
 func (o *drainOptions) plan(ctx context.Context, read reader, wanted *plan.Options, choose func(*world.World) ([]string, error)) (_ drainPlan, err error) {
+	// The world lives as long as this context, so on success it is the plan's close that cancels it.
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
@@ -161,17 +168,18 @@ func (o *drainOptions) plan(ctx context.Context, read reader, wanted *plan.Optio
 	}
 	wanted.Now = o.now(cluster)
 	wanted.Since = cmp.Or(wanted.Since, wanted.Now)
-	d, err := plan.Drain(ctx, cluster, nodes, *wanted)
+	drainage, err := plan.Drain(ctx, cluster, nodes, *wanted)
 	if err != nil {
 		return drainPlan{}, err
 	}
-	if why := cluster.Lacks("poddisruptionbudgets"); why != "" && len(d.Report.Moves) > 0 {
+	if why := cluster.Lacks("poddisruptionbudgets"); why != "" && len(drainage.Report.Moves) > 0 {
 		cluster.Note("No pod was held back for its disruption budget, because %s.", why)
 	}
-	return drainPlan{d, cluster, cancel}, nil
+	return drainPlan{drainage, cluster, cancel}, nil
 }
 
-// chooseNodes returns the named nodes, or else the selected ones, if they can be drained.
+// chooseNodes returns the named nodes or, if none is named, those that the selector matches. It fails if a
+// name is unknown, nothing matches, or no other node would be left in service.
 func chooseNodes(w *world.World, names []string, selector labels.Selector) ([]string, error) {
 	chosen := sets.New[string]()
 	for _, name := range names {
@@ -187,7 +195,9 @@ func chooseNodes(w *world.World, names []string, selector labels.Selector) ([]st
 		if len(names) == 0 && selector.Matches(labels.Set(node.Labels)) {
 			chosen.Insert(node.Name)
 		}
-		isOneLeft = isOneLeft || !chosen.Has(node.Name) && candidate.IsInService(node)
+		if !chosen.Has(node.Name) && candidate.IsInService(node) {
+			isOneLeft = true
+		}
 	}
 	switch {
 	case chosen.Len() == 0:

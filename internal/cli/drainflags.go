@@ -19,7 +19,7 @@ import (
 
 const dryRunOnServer = "server"
 
-// kubectlFlags is those that runbooks pass to kubectl drain. They mean the same here.
+// kubectlFlags has the flags that runbooks pass to kubectl drain. They mean the same here.
 type kubectlFlags struct {
 	dryRun, podSelector                 string
 	gracePeriod, skipWait               int64
@@ -38,6 +38,7 @@ func (k *kubectlFlags) addKubectlFlags(cmd *cobra.Command) {
 	complete(cmd, "dry-run", cobra.FixedCompletions([]string{"none", "client", dryRunOnServer}, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// isForReal reports whether this is no dry run. As in kubectl, "false" is an old spelling of "none".
 func (k *kubectlFlags) isForReal() bool { return k.dryRun == "none" || k.dryRun == "false" }
 
 func (k *kubectlFlags) validate() error {
@@ -50,21 +51,27 @@ func (k *kubectlFlags) validate() error {
 	return nil
 }
 
+// scope returns the planner's options for the flags that say which pods a drain moves and waits for.
 func (k *kubectlFlags) scope() (plan.DrainOptions, error) {
 	selector, err := labels.Parse(k.podSelector)
 	if err != nil {
 		return plan.DrainOptions{}, fmt.Errorf("--pod-selector must be like app=web,tier!=db: %w", err)
 	}
-	const year = 365 * 24 * 60 * 60
-	return plan.DrainOptions{Selector: selector, SkipsAfter: time.Duration(min(max(0, k.skipWait), year)) * time.Second, Patience: plan.ForWhatIsLikely}, nil
+	// The cap keeps a huge number of seconds from overflowing a Duration.
+	const secondsInYear = 365 * 24 * 60 * 60
+	skipsAfter := time.Duration(min(max(0, k.skipWait), secondsInYear)) * time.Second
+	return plan.DrainOptions{Selector: selector, SkipsAfter: skipsAfter, Patience: plan.ForWhatIsLikely}, nil
 }
 
-// checkDaemonSets returns an error for a DaemonSet's pod on the nodes, if the user has asked for that.
+// checkDaemonSets returns an error if --ignore-daemonsets is false, and the drain selects a DaemonSet's pod.
 func (k *kubectlFlags) checkDaemonSets(p drainPlan) error {
+	if k.ignoresDaemonSets {
+		return nil
+	}
 	var names []string
 	for _, pod := range world.All[*v1.Pod](p.world) {
-		isThere := !k.ignoresDaemonSets && slices.Contains(p.Nodes, pod.Spec.NodeName) && !placement.IsLeaving(pod)
-		if isThere && workload.Of(pod).Kind == workload.DaemonSet && p.Options.Selector.Matches(labels.Set(pod.Labels)) {
+		isOnDrainedNode := slices.Contains(p.Nodes, pod.Spec.NodeName) && !placement.IsLeaving(pod)
+		if isOnDrainedNode && workload.Of(pod).Kind == workload.DaemonSet && p.Options.Selector.Matches(labels.Set(pod.Labels)) {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
 	}

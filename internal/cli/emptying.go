@@ -29,8 +29,8 @@ const (
 	longestRest  = 5 * time.Second
 	// lag is how long after a move a quota or a budget may still show the old state.
 	lag = 5 * time.Second
-	// These are how long after its last move a drain waits for what is only likely to end, and for any other pod at all.
-	// One pod's start is bounded by itself, but a namespace may never stop getting new ones.
+	// After shortPatience without a move, a drain waits only for holds that are sure to end. After longPatience it waits
+	// only for pods that are ending. The wait for one pod to start has its own limit, but a namespace may never stop getting new pods.
 	shortPatience = 10 * time.Minute
 	longPatience  = 30 * time.Minute
 )
@@ -42,47 +42,60 @@ type emptying struct {
 	tally    *tally
 	watcher  *snapshot.Watcher
 	wanted   plan.Options
-	// drained is the nodes, and cordoned those of them that still exist and are closed.
+	// drained names the nodes to empty, and cordoned those of them that still exist and are cordoned.
 	drained, cordoned []string
-	// debts is the last that each node has had.
+	// debts has the latest debts of each node, so that they are not lost if the node is deleted.
 	debts   map[string][]move.Debt
 	current drainPlan
 
-	// lastMove is zero until one has ended.
+	// started is when the drain began. lastMove is when a move last ended, and is zero until one has.
 	started, lastMove time.Time
-	rest              time.Duration
-	// waitsFor is the last that was printed, which keeps it from being printed twice.
+	// rest is the current pause between two plans. It grows while no move ends.
+	rest time.Duration
+	// waitsFor is the last line that tellOfWaits has printed, so that it does not repeat itself.
 	waitsFor string
 }
 
+// newEmptying prepares to carry out a drain, starting with the plan that the user has agreed to. The caller must close its watcher.
 func newEmptying(o *drainOptions, executor *execute.Executor, first drainPlan) (*emptying, error) {
 	config, err := o.restConfig()
 	if err != nil {
 		return nil, err
 	}
-	e := &emptying{options: o, executor: executor, tally: newTally(executor, o.ErrOut), drained: first.Nodes, debts: maps.Clone(first.Debts), current: first, wanted: first.Options, started: time.Now()}
+	e := &emptying{
+		options:  o,
+		executor: executor,
+		tally:    newTally(executor, o.ErrOut),
+		wanted:   first.Options,
+		drained:  first.Nodes,
+		debts:    maps.Clone(first.Debts),
+		current:  first,
+		started:  time.Now(),
+	}
 	// No later plan may interrupt a workload that the user has not been shown.
-	named := sets.New[workload.ID]()
-	for _, f := range first.Pods {
-		if f.MayInterrupt() {
-			named.Insert(f.Owner)
+	shown := sets.New[workload.ID]()
+	for _, decision := range first.Pods {
+		if decision.MayInterrupt() {
+			shown.Insert(decision.Owner)
 		}
 	}
-	e.wanted.MayInterrupt = named.Has
+	e.wanted.MayInterrupt = shown.Has
 	e.wanted.LastSetback = executor.LastSetback
 	e.wanted.Progress = nil
 	e.watcher, err = snapshot.NewWatcher(config, func(manifest.Object, bool) {})
 	return e, err
 }
 
-// next returns the first plan, and then a fresh one each time, since pods may have come to the nodes before the cordon did.
+// next is the executor's Planner. It returns the first plan, and after that a fresh plan each time, since the
+// cluster changes and pods may have come to the nodes before the cordon did. It returns ErrDone at the end.
 func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Plan, error) {
 	e.tally.noteEnd(last)
 	if ended := last.Results; ended[move.Finished]+ended[move.Undone]+ended[move.EndedElsewhere] > 0 {
 		e.lastMove = time.Now()
 		e.rest = 0
 	}
-	began, isFirst := time.Now(), e.tally.plans == 0
+	began := time.Now()
+	isFirst := e.tally.plans == 0
 	if !isFirst {
 		if err := e.look(ctx); err != nil {
 			return nil, err
@@ -96,75 +109,104 @@ func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Pla
 	p := e.current
 	moving := slices.DeleteFunc(slices.Clone(p.Pods), func(decision plan.Decision) bool { return decision.To == "" && decision.Way != plan.ByEviction })
 	e.tally.total = len(e.tally.finished) + len(p.Report.Open) + len(moving)
-	// Planning takes no more than a fifth of the time. Two drains that have given way to each other must not try again together.
-	planning := 4 * time.Since(began)
-	e.rest = min(max(shortestRest, e.rest*3/2), longestRest)
-	return &execute.Plan{
-		World: p.world, Close: p.close, Report: p.Report, Options: e.optionsOf(p), IsChecked: isFirst,
-		Rest: wait.Jitter(max(e.rest, min(planning, longestRest)), 0.5), Until: time.Now().Add(max(longestRest, planning)),
-	}, nil
+
+	rest, until := e.pace(time.Since(began))
+	return &execute.Plan{World: p.world, Close: p.close, Report: p.Report, Options: e.optionsOf(p), IsChecked: isFirst, Rest: rest, Until: until}, nil
 }
 
+// pace lengthens the pause between plans by half, and returns the Rest and the Until of a plan that took planningTime to make.
+func (e *emptying) pace(planningTime time.Duration) (rest time.Duration, until time.Time) {
+	e.rest = min(max(shortestRest, e.rest*3/2), longestRest)
+	// A pause of four times the planning keeps planning to a fifth of the time, as far as longestRest allows.
+	afterPlanning := 4 * planningTime
+	rest = max(e.rest, min(afterPlanning, longestRest))
+	// The jitter keeps two drains that have given way to each other from trying again together.
+	return wait.Jitter(rest, 0.5), time.Now().Add(max(longestRest, afterPlanning))
+}
+
+// optionsOf returns the options under which the executor checks a plan's moves: the plan's own, with the
+// limits that newEmptying has set. The first plan was made before those.
 func (e *emptying) optionsOf(p drainPlan) plan.Options {
 	options := p.Options
 	options.Limits = e.wanted.Limits
 	return options
 }
 
-// look plans again, and returns ErrDone if there is nothing left to do. It watches the cluster while
-// the drain goes on. A watch may lag, so only a fresh list can end the drain.
+// look plans again, and returns ErrDone if there is nothing left to do. While the drain is clearly
+// still going on, it plans from a watch. A watch may lag, so only a fresh list can end the drain.
 func (e *emptying) look(ctx context.Context) error {
 	if e.executor.HasOpenMoves() || len(e.awaited()) > 0 || e.mayBeLag() {
-		if err := e.planAgain(ctx, e.watcher.Snapshot); err == nil && !e.isDone() {
+		err := e.planAgain(ctx, e.watcher.Snapshot)
+		if err == nil && !e.isDone() {
 			return nil
 		}
+		// An error is checked against a fresh list too.
 		e.current.close()
 	}
-	if err := e.planAgain(ctx, e.options.readSnapshot); err != nil || !e.isDone() {
+	if err := e.planAgain(ctx, e.options.readSnapshot); err != nil {
 		return err
 	}
-	return execute.ErrDone
+	if e.isDone() {
+		return execute.ErrDone
+	}
+	return nil
 }
 
+// isDone reports whether the drain should end: no move is open, and either the plans
+// make no progress or nothing is left to move or to wait for.
 func (e *emptying) isDone() bool {
-	return !e.executor.HasOpenMoves() && (e.tally.isStuck() || e.current.Report.Due() == 0 && len(e.awaited()) == 0 && !e.mayBeLag())
+	if e.executor.HasOpenMoves() {
+		return false
+	}
+	if e.tally.isStuck() {
+		return true
+	}
+	return e.current.Report.Due() == 0 && len(e.awaited()) == 0 && !e.mayBeLag()
 }
 
+// awaited returns the pods and the owed successors that the current plan waits for.
 func (e *emptying) awaited() []plan.Decision {
 	return plan.With(plan.ByWaiting, e.current.Pods, e.current.Owed)
 }
 
+// mayBeLag reports whether a pod may be held only because a quota or a budget has not yet caught up with the last move.
 func (e *emptying) mayBeLag() bool {
 	return time.Since(e.lastMove) < lag && slices.ContainsFunc(e.current.Pods, plan.Decision.MayBeLag)
 }
 
-// tellOfWaits is silent while moves are open, since those say what they wait for.
+// tellOfWaits prints what the drain waits for, whenever that changes. It is silent while moves
+// are open or due, since each move says what it waits for.
 func (e *emptying) tellOfWaits() {
 	awaited := e.awaited()
-	if words := render.Awaited(awaited); words != e.waitsFor && len(awaited) > 0 && !e.executor.HasOpenMoves() && e.current.Report.Due() == 0 {
-		e.waitsFor = words
-		fmt.Fprintln(e.tally.log, words)
+	if len(awaited) == 0 || e.executor.HasOpenMoves() || e.current.Report.Due() > 0 {
+		return
+	}
+	if line := render.Awaited(awaited); line != e.waitsFor {
+		e.waitsFor = line
+		fmt.Fprintln(e.tally.log, line)
 	}
 }
 
+// planAgain reads the cluster, and replaces the current plan with one for the drained nodes that still exist.
+// It returns an error that ends the drain if someone has uncordoned a node, or a pod's mark cannot be read.
 func (e *emptying) planAgain(ctx context.Context, read reader) error {
 	wanted := e.wanted
 	wanted.Patience = e.patience()
 	wanted.MayEven = e.mayEven()
-	var opened []string
-	next, err := e.options.plan(ctx, read, &wanted, func(w *world.World) (closed []string, _ error) {
+	var uncordoned []string
+	next, err := e.options.plan(ctx, read, &wanted, func(w *world.World) (cordoned []string, _ error) {
 		for _, name := range e.drained {
 			// An autoscaler may remove a node as soon as it is empty.
 			switch node := world.Get[*v1.Node](w, "", name); {
 			case node == nil:
 				wanted.DebtsOfGoneNodes = append(wanted.DebtsOfGoneNodes, e.debts[name]...)
 			case node.Spec.Unschedulable:
-				closed = append(closed, name)
+				cordoned = append(cordoned, name)
 			default:
-				opened = append(opened, name)
+				uncordoned = append(uncordoned, name)
 			}
 		}
-		return closed, nil
+		return cordoned, nil
 	})
 	if err != nil {
 		return err
@@ -172,8 +214,8 @@ func (e *emptying) planAgain(ctx context.Context, read reader) error {
 	e.current = next
 	maps.Copy(e.debts, next.Debts)
 	e.cordoned = next.Nodes
-	if len(opened) > 0 {
-		return execute.Final(fmt.Errorf("someone has uncordoned %s, so the drain has stopped", phrase.List(opened)))
+	if len(uncordoned) > 0 {
+		return execute.Final(fmt.Errorf("someone has uncordoned %s, so the drain has stopped", phrase.List(uncordoned)))
 	}
 	if err := execute.EditedMarks(next.world, next.Report); err != nil {
 		return execute.Final(err)
@@ -181,8 +223,11 @@ func (e *emptying) planAgain(ctx context.Context, read reader) error {
 	return nil
 }
 
+// patience returns what the drain still waits for. The longer no move has ended, the less that is.
 func (e *emptying) patience() plan.Patience {
-	switch idle := time.Since(cmp.Or(e.lastMove, e.started)) - e.wanted.MinReady; {
+	// A new pod must stay ready for --min-ready, so that much waiting is not idleness.
+	idle := time.Since(cmp.Or(e.lastMove, e.started)) - e.wanted.MinReady
+	switch {
 	case e.executor.HasOpenMoves() || idle < shortPatience:
 		return plan.ForWhatIsLikely
 	case idle < longPatience:
@@ -191,17 +236,19 @@ func (e *emptying) patience() plan.Patience {
 	return plan.ForOwnEnd
 }
 
-// mayEven counts each workload's moves off the nodes, less those that have evened it out since.
+// mayEven returns, by workload, how many further moves a plan may make to bring it back within its spread constraint.
+// Each move off a drained node allows one. Each move from another node was such a further move, and uses one up.
 func (e *emptying) mayEven() map[workload.ID]int {
 	counts := map[workload.ID]int{}
 	// The controller takes up any open move, and may be the one to finish it.
-	for _, n := range slices.Concat(e.tally.finished, e.tally.endedElsewhere) {
-		switch {
-		case n.Way != plan.ByNewPodFirst:
-		case slices.Contains(e.drained, n.From):
-			counts[n.Owner]++
-		default:
-			counts[n.Owner]--
+	for _, notice := range slices.Concat(e.tally.finished, e.tally.endedElsewhere) {
+		if notice.Way != plan.ByNewPodFirst {
+			continue
+		}
+		if slices.Contains(e.drained, notice.From) {
+			counts[notice.Owner]++
+		} else {
+			counts[notice.Owner]--
 		}
 	}
 	return counts

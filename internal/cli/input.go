@@ -12,11 +12,13 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
 )
 
+// A reader returns the cluster at this moment, from files, from a list or from a watch.
 type reader func(context.Context) (*snapshot.Snapshot, error)
 
 // isLive reports whether the cluster is read from its API server.
 func (o *options) isLive() bool { return len(o.snapshots) == 0 }
 
+// readSnapshot reads the files of --snapshot or, without that flag, the live cluster.
 func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 	if o.isLive() {
 		config, err := o.restConfig()
@@ -34,7 +36,8 @@ func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) 
 	return snapshot.FromFiles(o.snapshots, o.In)
 }
 
-// readSnapshotWithPods is for a verb that empties nodes, or gives them back.
+// readSnapshotWithPods is readSnapshot for a verb that empties nodes or gives them back. It fails if
+// the snapshot lacks the pods, since the nodes would then seem empty.
 func (o *options) readSnapshotWithPods(ctx context.Context) (*snapshot.Snapshot, error) {
 	snap, err := o.readSnapshot(ctx)
 	if err != nil {
@@ -43,6 +46,7 @@ func (o *options) readSnapshotWithPods(ctx context.Context) (*snapshot.Snapshot,
 	return snap, snap.CheckPods()
 }
 
+// readWorld reads a snapshot, and starts a simulated scheduler on it. The world lives as long as ctx.
 func (o *options) readWorld(ctx context.Context, read reader) (*world.World, error) {
 	snap, err := read(ctx)
 	if err != nil {
@@ -62,7 +66,8 @@ func (o *options) readCluster(ctx context.Context) (*world.World, string, error)
 	return o.readClusterWith(ctx, o.readSnapshot)
 }
 
-// readClusterToShrink is readCluster for a verb that chooses the nodes to do without. The prices may be nil.
+// readClusterToShrink is readCluster for a verb that chooses nodes to do without. It also checks
+// that the snapshot has the pods, and checks the price list, which may be nil, against the nodes.
 func (o *options) readClusterToShrink(ctx context.Context, prices *price.List) (*world.World, string, error) {
 	cluster, namespace, err := o.readClusterWith(ctx, o.readSnapshotWithPods)
 	if err != nil {
@@ -71,6 +76,7 @@ func (o *options) readClusterToShrink(ctx context.Context, prices *price.List) (
 	return cluster, namespace, prices.Check(world.All[*v1.Node](cluster))
 }
 
+// readClusterWith is readCluster with the given reader.
 func (o *options) readClusterWith(ctx context.Context, read reader) (*world.World, string, error) {
 	namespace, err := o.namespace()
 	if err != nil {

@@ -28,7 +28,7 @@ const maxIdlePlans = 5
 
 const emptyDirUsage = "Move pods although they lose an emptyDir on disk"
 
-// moving is what the verbs that move pods share.
+// moving has the options that drain and rebalance share.
 type moving struct {
 	*options
 	yes         bool
@@ -37,6 +37,7 @@ type moving struct {
 	permissions candidate.Permissions
 }
 
+// validate checks the shared flags. writes is whether this run would change the cluster.
 func (o *moving) validate(writes bool) error {
 	switch {
 	case o.minReady < 0 || o.minReady > 24*time.Hour:
@@ -58,6 +59,8 @@ func (o *moving) newExecutor() (*execute.Executor, error) {
 	return &execute.Executor{Client: client, Parallel: o.parallel, DrainParallel: o.parallel, Patience: access.Patience}, err
 }
 
+// confirm asks the user, unless --yes is given, and returns nil for a yes. Any other answer gives
+// errFindings, and so exit code 1. No answer at all, as in a script, is an error.
 func (o *moving) confirm(question string) error {
 	o.progress.stop()
 	if o.yes {
@@ -65,7 +68,8 @@ func (o *moving) confirm(question string) error {
 	}
 	fmt.Fprintf(o.ErrOut, "\n%s [y/N] ", question)
 	answer, err := bufio.NewReader(o.In).ReadString('\n')
-	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	switch {
 	case answer == "y" || answer == "yes":
 		return nil
 	case answer == "" && err != nil:
@@ -76,7 +80,8 @@ func (o *moving) confirm(question string) error {
 	return errFindings
 }
 
-// untilInterrupted is for the time in which there is something to undo. A second signal ends the process at once.
+// untilInterrupted returns a context that the first signal cancels, so that open moves can be undone before
+// the process ends. A second signal ends the process at once.
 func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A closed pipe must not end the run. SIGPIPE is ignored, not caught, since a dropped connection raises it too.
@@ -90,6 +95,7 @@ type tally struct {
 	executor *execute.Executor
 	log      io.Writer
 
+	// plans counts all plans so far, and idlePlans the latest plans in a row that have come to nothing.
 	plans, idlePlans int
 	// total is how many moves there will have been, by the latest plan.
 	total                    int
@@ -97,12 +103,14 @@ type tally struct {
 	finished, endedElsewhere []execute.Notice
 }
 
+// newTally returns a tally, and makes it the receiver of the executor's notices.
 func newTally(executor *execute.Executor, log io.Writer) *tally {
 	t := &tally{executor: executor, log: log, results: map[move.Result]int{}}
 	executor.Tell = t.hear
 	return t
 }
 
+// hear counts a notice about a move, and prints it after a counter such as "[3/8]".
 func (t *tally) hear(n execute.Notice) {
 	t.results[n.Result]++
 	switch n.Result {
@@ -114,11 +122,17 @@ func (t *tally) hear(n execute.Notice) {
 	fmt.Fprintf(t.log, "[%d/%d] %s\n", len(t.finished), max(len(t.finished), t.total), render.Notice(n))
 }
 
+// noteEnd takes the outcome of a plan. It keeps count of the plans in a row that have come to
+// nothing, and prints why the plan was cut short, if it was.
 func (t *tally) noteEnd(last execute.Outcome) {
-	switch ended := last.Results; {
-	case ended[move.Finished]+ended[move.EndedElsewhere]+ended[move.Denied]+ended[move.Failed] > 0:
+	ended := last.Results
+	// A denied or failed move is progress too, in that it has a definite result.
+	hasProgressed := ended[move.Finished]+ended[move.EndedElsewhere]+ended[move.Denied]+ended[move.Failed] > 0
+	wasSetBack := last.Surprise != nil || ended[move.Undone]+ended[move.LeftOpen] > 0
+	switch {
+	case hasProgressed:
 		t.idlePlans = 0
-	case !t.executor.HasOpenMoves() && (last.Surprise != nil || ended[move.Undone]+ended[move.LeftOpen] > 0):
+	case wasSetBack && !t.executor.HasOpenMoves():
 		t.idlePlans++
 	}
 	if last.Surprise != nil {
@@ -126,16 +140,17 @@ func (t *tally) noteEnd(last execute.Outcome) {
 	}
 }
 
+// isStuck reports whether so many plans in a row have come to nothing that the verb should give up.
 func (t *tally) isStuck() bool { return t.idlePlans >= maxIdlePlans }
 
 // relapsed counts the new pods that took over from a ready one, and have failed since.
 func (t *tally) relapsed(w *world.World) (count int) {
-	for _, n := range t.finished {
-		if n.Replacement == nil || !podutil.IsPodReady(n.Evicted) {
+	for _, notice := range t.finished {
+		if notice.Replacement == nil || !podutil.IsPodReady(notice.Evicted) {
 			continue
 		}
-		pod := world.Get[*v1.Pod](w, n.Replacement.Namespace, n.Replacement.Name)
-		if pod != nil && pod.UID == n.Replacement.UID && pod.DeletionTimestamp == nil && candidate.Failing(pod) != "" {
+		pod := world.Get[*v1.Pod](w, notice.Replacement.Namespace, notice.Replacement.Name)
+		if pod != nil && pod.UID == notice.Replacement.UID && pod.DeletionTimestamp == nil && candidate.Failing(pod) != "" {
 			count++
 		}
 	}

@@ -45,6 +45,7 @@ So are Jobs and bare pods, whose scheduler cannot change once they exist.`,
 	return cmd
 }
 
+// optIn reads the manifests at the paths, opts them in or out, and prints them as one stream of documents.
 func (o *options) optIn(paths []string, recursive bool, what optin.Options) error {
 	switch err := what.Validate(); {
 	case err != nil:

@@ -16,6 +16,7 @@ import (
 
 // outputFor returns how to render an answer about a cluster.
 func (o *options) outputFor(cluster *world.World) render.Output {
+	// The output suggests commands, and those repeat the user's flags so that they reach the same cluster.
 	given := func(names ...string) (args []string) {
 		for _, name := range names {
 			if flag := o.flags.Lookup(name); flag.Changed {
@@ -37,7 +38,8 @@ func (o *options) outputFor(cluster *world.World) render.Output {
 	}
 }
 
-// write prints a rendered answer. It returns errFindings if the answer is not well.
+// write prints a rendered answer, unless err, the error of rendering it, is set. If well is false it
+// then returns errFindings, which makes the plugin exit with code 1.
 func (o *options) write(out []byte, err error, well bool) error {
 	o.progress.stop()
 	if err == nil {
@@ -58,6 +60,7 @@ type progress struct {
 	stop func()
 }
 
+// newProgress starts a goroutine that prints the current step every progressInterval, until stop is called.
 func newProgress(w io.Writer) *progress {
 	done := make(chan struct{})
 	var printing sync.WaitGroup
@@ -82,4 +85,5 @@ func newProgress(w io.Writer) *progress {
 	return p
 }
 
+// step sets the text to print at the next tick.
 func (p *progress) step(text string) { p.current.Store(&text) }

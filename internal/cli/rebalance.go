@@ -86,6 +86,7 @@ func (o *rebalanceOptions) validate() error {
 	return errors.Join(o.moving.validate(o.apply), o.permissions.Allow.Validate(candidate.AllowRestart), o.reserve.Validate())
 }
 
+// run checks the flags and makes a plan. With --apply it carries the plan out, and otherwise it prints it.
 func (o *rebalanceOptions) run(cmd *cobra.Command) error {
 	// A script's unset variable must not widen the moves from one tenant to all.
 	if cmd.Flags().Changed("tenant") && o.tenant == "" {
@@ -93,7 +94,7 @@ func (o *rebalanceOptions) run(cmd *cobra.Command) error {
 	}
 	goals, err := plan.ParseGoals(o.goals)
 	prices, pricesErr := price.ReadFile(o.prices)
-	if err = errors.Join(err, pricesErr, o.validate()); err != nil {
+	if err := errors.Join(err, pricesErr, o.validate()); err != nil {
 		return err
 	}
 	wanted := plan.Options{
@@ -119,7 +120,7 @@ func (o *rebalanceOptions) run(cmd *cobra.Command) error {
 	return o.write(out, err, true)
 }
 
-// applyArgs returns the command that carries out the plan that was asked for.
+// applyArgs returns the arguments of the command that would carry out the plan that was asked for.
 func (o *rebalanceOptions) applyArgs(flags *pflag.FlagSet) []string {
 	args := []string{"rebalance", "--apply"}
 	if o.allNamespaces {
@@ -146,7 +147,9 @@ type planned struct {
 	close func()
 }
 
+// plan reads the cluster, and plans the moves of the pods that -n, -A and --tenant select. The caller must close the plan, which stops its world.
 func (o *rebalanceOptions) plan(ctx context.Context, wanted plan.Options) (p planned, err error) {
+	// The world lives as long as this context, so on success it is the plan's close that cancels it.
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		if err != nil {
@@ -175,10 +178,13 @@ func (o *rebalanceOptions) plan(ctx context.Context, wanted plan.Options) (p pla
 	return planned{report, cluster, wanted, cancel}, err
 }
 
-// checkScope tells a misspelt name from a cluster with nothing to gain.
+// checkScope returns an error if no pod is selected and the namespace or the tenant may be misspelt. Otherwise
+// a typo would look like a cluster with nothing to gain. For a namespace that is only empty, it adds a note.
 func (o *rebalanceOptions) checkScope(cluster *world.World, namespace string, covers func(*v1.Pod) bool) error {
+	if slices.ContainsFunc(world.All[*v1.Pod](cluster), covers) {
+		return nil
+	}
 	switch {
-	case slices.ContainsFunc(world.All[*v1.Pod](cluster), covers):
 	case namespace != "" && cluster.Lacks("namespaces") == "" && world.Get[*v1.Namespace](cluster, "", namespace) == nil:
 		return fmt.Errorf("there is no namespace %q; -A takes all of them", namespace)
 	case o.tenant != "" && namespace != "":
@@ -191,7 +197,8 @@ func (o *rebalanceOptions) checkScope(cluster *world.World, namespace string, co
 	return nil
 }
 
-// now is a file's own time, so that it always gives the same answer.
+// now returns the current time for a live cluster. For a snapshot it returns the snapshot's own time,
+// so that a file always gives the same answer.
 func (o *options) now(cluster *world.World) time.Time {
 	if !o.isLive() {
 		return diagnose.FindSchedulers(cluster).Now()

@@ -74,6 +74,7 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, args []string)
 	return exitError
 }
 
+// newRoot returns the root command, with the flags that all verbs share and a subcommand for each verb.
 func newRoot(o *options) *cobra.Command {
 	root := &cobra.Command{
 		Use:         "kubectl-spreadpack",
@@ -112,6 +113,7 @@ Exit codes: 0 if all is well, 1 for findings or pods with no node, 2 for errors.
 	return root
 }
 
+// formatsOf returns the values that -o takes for a command.
 func formatsOf(cmd *cobra.Command) []string {
 	if cmd.Name() == assessVerb {
 		return []string{"json", "yaml", "html"}
@@ -119,8 +121,8 @@ func formatsOf(cmd *cobra.Command) []string {
 	return []string{"json", "yaml"}
 }
 
-// namespace returns "" for a snapshot without -n: the kubeconfig's namespace
-// says nothing about someone else's cluster.
+// namespace returns the namespace of -n, or else that of the kubeconfig. For a snapshot without -n it
+// returns "", since the kubeconfig's namespace says nothing about someone else's cluster.
 func (o *options) namespace() (string, error) {
 	if !o.isLive() {
 		return *o.kube.Namespace, nil
@@ -131,11 +133,12 @@ func (o *options) namespace() (string, error) {
 
 var errNoCluster = errors.New("no cluster is configured; pass --kubeconfig, set KUBECONFIG, or read a file with --snapshot")
 
-// restConfig returns an error where cli-runtime would fall back to localhost:8080. No cluster has
-// listened there for years, so a connection error would only confuse.
+// restConfig returns the connection to the live cluster. It returns errNoCluster where cli-runtime would fall
+// back to localhost:8080. No cluster has listened there for years, so a connection error would only confuse.
 func (o *options) restConfig() (*rest.Config, error) {
 	config, err := o.kube.ToRESTConfig()
 	if err == nil && config.Host == clientcmd.ClusterDefaults.Server && *o.kube.APIServer == "" {
+		// The address is meant if a context of the kubeconfig leads to it.
 		raw, _ := o.kube.ToRawKubeConfigLoader().RawConfig() // ToRESTConfig has read it.
 		if raw.Contexts[cmp.Or(*o.kube.Context, raw.CurrentContext)] == nil {
 			return nil, errNoCluster

@@ -49,6 +49,7 @@ func newSimulate(o *options) *cobra.Command {
 	return cmd
 }
 
+// simulate plays an outage and the manifests at the paths on a copy of the cluster, then a rebalance if asked, and prints the result.
 func (o *options) simulate(ctx context.Context, paths []string, recursive, thenRebalance bool, what simulate.Options) error {
 	if len(paths)+len(what.WithoutZones)+len(what.WithoutNodes) == 0 {
 		return errors.New("there is nothing to simulate; pass -f, --without-zone or --without-node")
