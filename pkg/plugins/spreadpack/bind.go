@@ -14,11 +14,13 @@ import (
 // Bind binds as DefaultBinder does, with annotations on the Binding. The API
 // server copies those to the pod, so they cost no request.
 func (pl *plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
+	// For a pod with an unbound volume, Permit has put off the wait for its supports until now.
 	supports, _ := read[supports](state, supportsKey)
 	if err := supports.await(ctx); err != nil {
 		return fwk.NewStatus(fwk.Unschedulable, err.Error())
 	}
-	// A pod can wait minutes for its volumes, with room that only we know it has.
+	// A pod can wait minutes for its volumes. Other schedulers do not see its booking, and may have taken the
+	// room.
 	if err := pl.checkRoom(pod, nodeName); err != nil {
 		return fwk.NewStatus(fwk.Unschedulable, err.Error())
 	}
@@ -38,6 +40,8 @@ func (pl *plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, n
 	return fwk.AsStatus(cacher.WaitOnFinish(ctx, finished))
 }
 
+// annotations returns the annotations that record what Reserve decided: the terms of the formula, the deletion
+// cost, and the pod that this pod replaces. It returns nil if Reserve decided nothing.
 func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]string {
 	d, decided := read[*decision](state, decisionKey)
 	if !decided {
@@ -53,7 +57,8 @@ func (pl *plugin) annotations(state fwk.CycleState, pod *v1.Pod) map[string]stri
 	return annotations
 }
 
-// gainedDeletionCost reports whether someone has set a cost since Reserve.
+// gainedDeletionCost reports whether someone else has given the pod a deletion cost since Reserve. Bind must not
+// overwrite that cost.
 func (pl *plugin) gainedDeletionCost(pod *v1.Pod) bool {
 	latest := pl.latest(pod)
 	return latest != nil && hasDeletionCost(latest)

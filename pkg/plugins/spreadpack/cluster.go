@@ -43,8 +43,8 @@ type node struct {
 	free placement.Resources
 }
 
-// sync reads the nodes that changed since the last call. Generations come from
-// one counter for all nodes, so an equal one means the same node, unchanged.
+// sync updates the index for the nodes that have changed since the last call. The scheduler takes all generations
+// from one counter, so an equal generation at a position means the same node, unchanged.
 func (c *cluster) sync(infos []fwk.NodeInfo) {
 	if len(infos) != len(c.names) {
 		c.realign(infos)
@@ -53,6 +53,7 @@ func (c *cluster) sync(infos []fwk.NodeInfo) {
 		if c.generations[i] == generation(info) {
 			continue
 		}
+		// The list has its old length, but another node is at this position.
 		if c.names[i] != info.Node().Name {
 			c.realign(infos)
 		}
@@ -60,8 +61,9 @@ func (c *cluster) sync(infos []fwk.NodeInfo) {
 	}
 }
 
-// generation avoids a dynamic call, so that the processor can fetch many nodes
-// from memory at once. Little else in a decision grows with the cluster.
+// generation returns info.GetGeneration(). It reads the field directly where it can: without an interface call,
+// the processor can fetch many nodes from memory at once. That matters because sync calls it for every node in
+// every cycle.
 func generation(info fwk.NodeInfo) int64 {
 	if concrete, ok := info.(*framework.NodeInfo); ok {
 		return concrete.Generation
@@ -77,15 +79,22 @@ func (c *cluster) invalidate() {
 	}
 }
 
-// realign follows a list in which nodes have come, gone or moved.
+// realign rebuilds generations and names after nodes have been added, removed or reordered in the snapshot's list.
+// A known node keeps its generation, a new node is marked as unread, and a node that is no longer listed is
+// removed from the index.
 func (c *cluster) realign(infos []fwk.NodeInfo) {
 	c.forgetLast()
-	generations, names := make([]int64, len(infos)), make([]string, len(infos))
+	generations := make([]int64, len(infos))
+	names := make([]string, len(infos))
 	for i, info := range infos {
-		generations[i], names[i] = unread, info.Node().Name
+		generations[i] = unread
+		names[i] = info.Node().Name
 		if id, known := c.index.Lookup(names[i]); known {
-			was := c.nodes[id].position
-			generations[i], c.nodes[id].position, c.names[was] = c.generations[was], i, ""
+			oldPosition := c.nodes[id].position
+			generations[i] = c.generations[oldPosition]
+			c.nodes[id].position = i
+			// Cross the node off the old list, so that only the removed nodes remain there.
+			c.names[oldPosition] = ""
 		}
 	}
 	for _, gone := range c.names {
@@ -93,23 +102,29 @@ func (c *cluster) realign(infos []fwk.NodeInfo) {
 			c.index.RemoveNode(gone)
 		}
 	}
-	c.generations, c.names = generations, names
+	c.generations = generations
+	c.names = names
 }
 
+// read updates the index, and the cluster's own copy, for the node at a position of the snapshot's list.
 func (c *cluster) read(position int, info fwk.NodeInfo) {
 	id := c.index.SetNode(info.Node(), c.changes(info), usedOn(info))
 	if int(id) == len(c.nodes) {
-		c.nodes, c.takenPorts = append(c.nodes, node{}), append(c.takenPorts, nil)
+		// The index has given out a new ID, and did not reuse that of a removed node.
+		c.nodes = append(c.nodes, node{})
+		c.takenPorts = append(c.takenPorts, nil)
 	}
 	c.nodes[id] = node{position: position, free: freeOn(info)}
 	c.takenPorts[id] = portsTakenOn(info)
 	c.generations[position] = info.GetGeneration()
 }
 
-// forgetLast has the next reading go through all of its node's pods.
+// forgetLast drops the remembered list of pods, so that the next call of changes reports all pods as changed.
 func (c *cluster) forgetLast() { c.last = reading{} }
 
-// changes compares addresses, so it fetches no pod that has stayed in its place.
+// changes returns the node's pods, with the positions at which they may have changed. If the previous call was for
+// the same node, those are the positions whose PodInfo is a different object. For any other node, they are all
+// positions. Only addresses are compared, so an unchanged pod is never fetched from memory.
 func (c *cluster) changes(info fwk.NodeInfo) placement.Pods {
 	now := reading{info.Node().Name, info.GetPods()}
 	var before []fwk.PodInfo
@@ -126,7 +141,8 @@ func (c *cluster) changes(info fwk.NodeInfo) placement.Pods {
 	return pods
 }
 
-// isSame avoids the call that comparing two interfaces takes.
+// isSame reports whether a and b point to the same PodInfo. It compares the concrete pointers, because comparing
+// two interface values costs a function call.
 func isSame(a, b fwk.PodInfo) bool {
 	first, _ := a.(*framework.PodInfo)
 	second, _ := b.(*framework.PodInfo)
@@ -143,6 +159,7 @@ func podsOn(info fwk.NodeInfo) iter.Seq[*v1.Pod] {
 	}
 }
 
+// usedOn returns what the node's pods request together, both as stated and with defaults for missing requests.
 func usedOn(info fwk.NodeInfo) placement.Usage {
 	amount := func(r fwk.Resource) placement.Resources {
 		return placement.Resources{MilliCPU: r.GetMilliCPU(), Memory: r.GetMemory(), Pods: int64(len(info.GetPods()))}

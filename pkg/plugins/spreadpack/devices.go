@@ -14,9 +14,10 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// deviceNodes returns the only nodes that could serve a pod's device claims, or nil if
-// any might. It returns false if a claim is missing or lists devices in an order of
-// preference, for how well those match is known only once all nodes are filtered.
+// deviceNodes returns the only nodes that could serve the pod's device claims, or nil if any node might.
+//
+// The second result is whether the cycle may be narrowed. It is false if a claim is missing, or lists devices in
+// an order of preference: how well a node matches such a list is known only after all nodes are filtered.
 func (pl *plugin) deviceNodes(pod *v1.Pod) (sets.Set[placement.NodeID], bool) {
 	manager := pl.handle.SharedDRAManager()
 	if manager == nil {
@@ -29,14 +30,22 @@ func (pl *plugin) deviceNodes(pod *v1.Pod) (sets.Set[placement.NodeID], bool) {
 		if err != nil {
 			return nil, false
 		}
+		// The pod's status says that this entry needs no claim.
 		if name == nil {
 			continue
 		}
 		claim, err := manager.ResourceClaims().Get(pod.Namespace, *name)
-		if err != nil || slices.ContainsFunc(claim.Spec.Devices.Requests, func(r resourceapi.DeviceRequest) bool { return len(r.FirstAvailable) > 0 }) {
+		if err != nil {
 			return nil, false
 		}
-		needsDevice = needsDevice || claim.Status.Allocation == nil && slices.ContainsFunc(claim.Spec.Devices.Requests, needsAFreeDevice)
+		requests := claim.Spec.Devices.Requests
+		if slices.ContainsFunc(requests, listsAlternatives) {
+			return nil, false
+		}
+		// A claim that is allocated has its devices already.
+		if claim.Status.Allocation == nil && slices.ContainsFunc(requests, needsAFreeDevice) {
+			needsDevice = true
+		}
 	}
 	if !needsDevice {
 		return nil, true
@@ -44,11 +53,16 @@ func (pl *plugin) deviceNodes(pod *v1.Pod) (sets.Set[placement.NodeID], bool) {
 	return pl.nodesWithAFreeDevice(manager), true
 }
 
+func listsAlternatives(r resourceapi.DeviceRequest) bool { return len(r.FirstAvailable) > 0 }
+
+// needsAFreeDevice reports whether the request is for a device that no other claim has. A request with admin
+// access may also get a device that is in use.
 func needsAFreeDevice(r resourceapi.DeviceRequest) bool {
 	return r.Exactly != nil && !ptr.Deref(r.Exactly.AdminAccess, false)
 }
 
-// nodesWithAFreeDevice returns nil if it cannot tell.
+// nodesWithAFreeDevice returns the nodes that publish a device which no claim has been allocated. It returns nil
+// if it cannot tell, which rules out no node.
 func (pl *plugin) nodesWithAFreeDevice(manager fwk.SharedDRAManager) sets.Set[placement.NodeID] {
 	published, err := manager.ResourceSlices().ListWithDeviceTaintRules()
 	taken, takenErr := manager.ResourceClaims().ListAllAllocatedDevices()

@@ -14,12 +14,15 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// domainLimits asks the stock filters about each of the pod's hard rules once for a domain. A rule that closes
-// the best zone would otherwise have the walk try every node there.
+// domainLimits returns, for each kind of required pod rule (affinity, anti-affinity and DoNotSchedule spread),
+// whether that rule allows a node. The stock filter is asked once for each topology domain, and not for each node.
+// Without these limits, a rule that closes the best zone would have the walk try every node in that zone.
 func (p *probe) domainLimits(ctx context.Context, view *placement.View) (limits []*placement.Answers[bool]) {
-	// A filter that gives one of these reasons would give it for any node with the same values for the rule's keys.
+	// ask adds the limit for one kind of rule. Only the given reasons count as a rejection, because the filter
+	// would give them for every node with the same values for keys.
 	ask := func(name string, keys []string, reasons ...string) {
 		filter, found := p.plugins[name].(fwk.FilterPlugin)
+		// With the hostname as a key, each node is its own domain, so asking by domain would save nothing.
 		if !found || !p.runs(name) || len(keys) == 0 || slices.Contains(keys, v1.LabelHostname) {
 			return
 		}
@@ -42,6 +45,7 @@ func topologyKeys(terms []v1.PodAffinityTerm) (keys []string) {
 	return keys
 }
 
+// hardSpreadKeys returns the topology keys of the pod's DoNotSchedule spread constraints.
 func hardSpreadKeys(pod *v1.Pod) (keys []string) {
 	for _, c := range pod.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == v1.DoNotSchedule {

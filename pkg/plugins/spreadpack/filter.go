@@ -17,7 +17,8 @@ const (
 	reasonRefused = "node(s) had just refused a pod of this workload, and the pod that this one replaces still serves"
 )
 
-// Filter rejects a node whose kubelet would refuse the pod, or whose room is promised.
+// Filter rejects a node whose kubelet would refuse the pod, or whose room is needed by a pod that another
+// scheduler has nominated for it.
 func (pl *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) *fwk.Status {
 	// No stock filter reads spec.os, but the kubelet does.
 	if os := pod.Spec.OS; os != nil && os.Name != placement.OSOf(node.Node()) {
@@ -29,19 +30,21 @@ func (pl *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *v1.Pod,
 	return pl.keepPromises(ctx, state, pod, node)
 }
 
-// keepPromises honours other schedulers' nominations, as the framework does our own: the
-// pod must also pass all filters with those pods on the node. Otherwise a victim's
-// replacement would take the room that was freed, and be preempted in its turn.
+// keepPromises rejects a node unless the pod also passes all filters with other schedulers' nominated pods on it.
+// The framework does the same for this scheduler's nominated pods. Otherwise a victim's replacement would take the
+// room that preemption has freed, and be preempted in its turn.
 func (pl *plugin) keepPromises(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) *fwk.Status {
 	promised, _ := read[promises](state, promisesKey)
 	nominees := promised[node.Node().Name]
 	if len(nominees) == 0 {
 		return nil
 	}
-	state, node = state.Clone(), node.Snapshot()
-	// The filters below include this one.
+	state = state.Clone()
+	node = node.Snapshot()
+	// The filters below include this one, which would otherwise call itself without end.
 	state.Delete(promisesKey)
 	for _, nominee := range nominees {
+		// Do not count a nominee twice if the snapshot already has it on the node.
 		if slices.ContainsFunc(node.GetPods(), func(info fwk.PodInfo) bool { return info.GetPod().UID == nominee.UID }) {
 			continue
 		}
@@ -55,6 +58,7 @@ func (pl *plugin) keepPromises(ctx context.Context, state fwk.CycleState, pod *v
 	if !status.IsRejected() {
 		return status
 	}
+	// The queue has no event for the end of a nomination, so the ledger must wake the pod.
 	pl.ledger.Block(pod, nominees, func() { pl.wake(ctx, pod) })
 	return fwk.NewStatus(status.Code(), booking.ReasonPromised)
 }

@@ -44,6 +44,7 @@ var (
 	})
 )
 
+// newCounter returns a counter with the label "profile", followed by the given labels.
 func newCounter(name, help string, labels ...string) *metrics.CounterVec {
 	return metrics.NewCounterVec(&metrics.CounterOpts{
 		Namespace:      metricsNamespace,

@@ -52,10 +52,12 @@ type narrowing struct {
 	missed bool
 }
 
-// narrow returns the node that a full cycle would pick, or some that only the stock
-// scorers could tell apart from it. It walks the nodes best first and nearly always
-// stops at the first that the real filters accept. Whenever it cannot be sure, it
-// returns nil and the full cycle runs, which costs time and nothing else.
+// narrow returns the nodes to which PreFilter may limit the cycle. That is the node that a full cycle would pick,
+// along with some of its equals if the stock scorers are to break the tie. It walks the nodes best first, and
+// nearly always stops at the first that the real filters accept.
+//
+// Whenever it cannot be sure, it returns nil and an outcome that says why. The full cycle then runs, which costs
+// time and nothing else.
 func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing) (sets.Set[string], outcome) {
 	if obstacle := pl.obstacle(state, n); obstacle != "" {
 		return nil, obstacle
@@ -69,6 +71,8 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 		return nil, pluginFailed
 	}
 	w := &walk{probe: probe, view: n.view, nodes: pl.cluster.nodes, takenPorts: pl.cluster.takenPorts, infos: n.nodes, preferences: preferences}
+	// Give the walk a cheap check for each filter that will run, so that it probes only nodes that are likely to
+	// fit.
 	w.limits = probe.domainLimits(ctx, n.view)
 	if probe.keepsToReach {
 		w.limits = append(w.limits, n.view.Reaches())
@@ -81,7 +85,8 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	}
 	if probe.runs(names.DynamicResources) {
 		var isKnown bool
-		if w.withDevices, isKnown = pl.deviceNodes(n.pod); !isKnown {
+		w.withDevices, isKnown = pl.deviceNodes(n.pod)
+		if !isKnown {
 			return nil, wantsDevices
 		}
 	}
@@ -89,7 +94,8 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 		w.limits = append(w.limits, placement.Ask(n.view, n.volumes.keys, n.volumes.areMetBy))
 	}
 
-	switch best, outcome := w.search(ctx); {
+	best, outcome := w.search(ctx)
+	switch {
 	case probe.gaveUp != "":
 		return nil, probe.gaveUp
 	case outcome != narrowed:
@@ -126,9 +132,12 @@ func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) outcome {
 	return ""
 }
 
-// withoutRefusers returns the nodes that have not just refused a pod like this
-// one, or nil if none of them fits. A low score would not keep the pod from the
-// others, since stated preferences outweigh the plugin's score.
+// withoutRefusers returns the nodes whose kubelets have not just refused a pod of the same owner, so that
+// PreFilter can limit the cycle to them. A low score would not keep the pod from the refusing nodes, since stated
+// preferences outweigh the plugin's score.
+//
+// It returns nil, which leaves all nodes in the cycle, if the pod fits none of the other nodes or if the cycle
+// cannot safely be limited.
 func (pl *plugin) withoutRefusers(ctx context.Context, state fwk.CycleState, n narrowing) sets.Set[string] {
 	if !pl.profile().catchesMisses || n.missed || state.IsPodGroupSchedulingCycle() || len(n.nodes) == 0 {
 		return nil
@@ -144,7 +153,8 @@ func (pl *plugin) withoutRefusers(ctx context.Context, state fwk.CycleState, n n
 			oneFits = oneFits || probe.fits(ctx, node)
 		}
 	}
-	// If the probe has given up, the cycle finds out. After a miss, the next one has all nodes.
+	// If the probe gave up, the pod may still fit, so let the cycle try these nodes. Should that fail, PostFilter
+	// has the pod tried again on all nodes.
 	if !oneFits && probe.gaveUp == "" {
 		return nil
 	}

@@ -19,23 +19,27 @@ const (
 	permitTimeout = 15 * time.Minute
 )
 
-// Permit lets another scheduler go first where both may be about to take the same
-// room. Waiting here, with its node chosen, costs a pod no zone and starts no preemption.
-// It delays only a pod whose required rules rest on this one.
+// Permit books the pod's room, and makes the pod wait in two cases: another scheduler may be about to take the
+// same room, or the pod's required rules hold only thanks to pods that may still lose their nodes (its supports).
+//
+// Waiting here, with its node chosen, costs a pod no zone and starts no preemption. The only other pods that it
+// delays are those whose required rules depend on this pod.
 func (pl *plugin) Permit(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) (*fwk.Status, time.Duration) {
 	if !pl.guardsRoom() {
 		return nil, 0
 	}
-	own := pl.ledger.Book(pod, nodeName)
+	booked := pl.ledger.Book(pod, nodeName)
 	givesWay := pl.ledger.WaitLeft(pod, nodeName) > 0
 	supports := pl.supportsOf(ctx, state, nodeName)
 	c, found := read[*cycle](state, cycleKey)
 	awaitsVolume := found && c.awaitsVolume
+	// A pod that is not bound at once may yet lose its node, so pods that depend on it must wait for it.
 	if givesWay || awaitsVolume || len(supports) > 0 {
 		pl.ledger.Doubt(pod)
 	}
-	// A StatefulSet's spread would have its volumes made one after another, so that wait comes after
-	// the volume. One for an affinity cannot, since the volume would tie the pod to the wrong place.
+	// Leave the wait for the supports to Bind, which runs after the volume is made. Otherwise the spread
+	// constraints of a StatefulSet would have its volumes made one after another. A pod with a required affinity
+	// must wait here, since its volume could tie it to the wrong place.
 	if awaitsVolume && len(fwk.GetPodAffinityTerms(pod.Spec.Affinity)) == 0 {
 		state.Write(supportsKey, supports)
 		supports = nil
@@ -46,19 +50,22 @@ func (pl *plugin) Permit(ctx context.Context, state fwk.CycleState, pod *v1.Pod,
 	if givesWay {
 		pl.metrics.waits.Inc()
 	}
-	go pl.endWait(context.WithoutCancel(ctx), own, supports)
+	go pl.endWait(context.WithoutCancel(ctx), booked, supports)
 	return fwk.NewStatus(fwk.Wait), permitTimeout
 }
 
-// endWait lets a pod go on once its supports are bound, and the other schedulers have had their turn.
-func (pl *plugin) endWait(ctx context.Context, own *booking.Booking, supports supports) {
-	pod, nodeName := own.Pod, own.Node
+// endWait polls until it can allow or reject a pod that waits in Permit. It allows the pod once its supports are
+// bound and the other schedulers have had their turn. It rejects the pod if a support has lost its node, or if the
+// pod's own room has been taken.
+func (pl *plugin) endWait(ctx context.Context, booked *booking.Booking, supports supports) {
+	pod, nodeName := booked.Pod, booked.Node
 	// It times out only if the framework does.
 	_ = wait.PollUntilContextTimeout(ctx, lookInterval, permitTimeout, false, func(ctx context.Context) (bool, error) {
 		waiting := pl.handle.GetWaitingPod(pod.UID)
 		if waiting == nil || waiting.GetPod() != pod {
-			// It has yet to be listed, unless it was deleted or preempted as it waited.
-			return own.Phase() != booking.Open, nil
+			// Either the framework has yet to list the pod as waiting, or the pod was deleted or preempted as it
+			// waited. Stop polling only in the second case, in which its booking has ended.
+			return booked.Phase() != booking.Open, nil
 		}
 		areBound, err := supports.areBound()
 		if err == nil && (!areBound || pl.ledger.WaitLeft(pod, nodeName) > 0) {
@@ -69,6 +76,7 @@ func (pl *plugin) endWait(ctx context.Context, own *booking.Booking, supports su
 			err = pl.checkRoom(pod, nodeName)
 		}
 		if err != nil {
+			// Another node may fit, so have the pod tried again without waiting for an event.
 			pl.wake(ctx, pod)
 			waiting.Reject(Name, err.Error())
 		} else {
@@ -78,7 +86,8 @@ func (pl *plugin) endWait(ctx context.Context, own *booking.Booking, supports su
 	})
 }
 
-// guardsRoom is false in a profile that overbooks nodes on purpose.
+// guardsRoom reports whether the plugin should check that pods still have their room. It should not in a profile
+// without the NodeResourcesFit filter, which overbooks nodes on purpose.
 func (pl *plugin) guardsRoom() bool { return pl.profile().filters.Has(names.NodeResourcesFit) }
 
 // checkRoom returns an error if the room that the pod was given has been taken.

@@ -22,19 +22,28 @@ const (
 
 // A dismissal is the last eviction of placeholders for one pod.
 type dismissal struct {
+	// first is the first of the evicted placeholders, by which a repeat of the same eviction is recognized.
 	first types.UID
 	at    time.Time
+	// count is how many different evictions there have been for the pod.
 	count int
 }
 
-// hasFailed reports whether the pod should do without a vacancy.
+// hasFailed reports whether the pod should stop waiting for the vacancy's placeholders to go: either it has had
+// too many evictions, or these placeholders are still there dismissalTime after theirs.
 func (d dismissal) hasFailed(v *vacancy) bool {
-	return d.count > maxDismissals || v.pods[0].UID == d.first && time.Since(d.at) >= dismissalTime
+	if d.count > maxDismissals {
+		return true
+	}
+	isSameEviction := v.pods[0].UID == d.first
+	return isSameEviction && time.Since(d.at) >= dismissalTime
 }
 
-// dismiss evicts placeholders, and postpones the pod until they are gone.
+// dismiss evicts the placeholders of a vacancy, and postpones the pod until they are gone. It returns the reason
+// to show on the pod.
 func (pl *plugin) dismiss(ctx context.Context, pod *v1.Pod, yielded *vacancy) string {
 	p := pl.postponed.of(pod)
+	// A repeat for the same placeholders keeps its start time, so that hasFailed can time it out.
 	if first := yielded.pods[0].UID; first != p.dismissal.first {
 		p.dismissal = dismissal{first: first, at: time.Now(), count: p.dismissal.count + 1}
 	}
@@ -47,6 +56,7 @@ func (pl *plugin) dismiss(ctx context.Context, pod *v1.Pod, yielded *vacancy) st
 	return p.why
 }
 
+// evict deletes the placeholders. It only logs a failure, since the waiting pod gives up after dismissalTime.
 func (pl *plugin) evict(ctx context.Context, placeholders []*v1.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, dismissalTime)
 	defer cancel()

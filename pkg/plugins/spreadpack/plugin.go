@@ -109,19 +109,23 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 		p.plugins.steerPreemption(pl)
 		return p
 	})
-	if pl.ledger, err = booking.Join(ctx, informers, handle.ProfileName()); err != nil {
+	pl.ledger, err = booking.Join(ctx, informers, handle.ProfileName())
+	if err != nil {
 		return nil, fmt.Errorf("watching other schedulers' pods: %w", err)
 	}
-	if pl.rollouts, err = rollout.Watch(informers.Core().V1().Pods().Informer()); err != nil {
+	pl.rollouts, err = rollout.Watch(informers.Core().V1().Pods().Informer())
+	if err != nil {
 		return nil, fmt.Errorf("watching rollouts: %w", err)
 	}
 	if err = pl.postponed.forgetDeleted(informers.Core().V1().Pods().Informer()); err != nil {
 		return nil, fmt.Errorf("watching deleted pods: %w", err)
 	}
-	if pl.storage, err = watchStorage(informers, handle.ProfileName()); err != nil {
+	pl.storage, err = watchStorage(informers, handle.ProfileName())
+	if err != nil {
 		return nil, fmt.Errorf("watching volumes: %w", err)
 	}
-	if pl.refusals, err = refusal.Watch(informers); err != nil {
+	pl.refusals, err = refusal.Watch(informers)
+	if err != nil {
 		return nil, fmt.Errorf("watching failed pods: %w", err)
 	}
 	return pl, nil
@@ -130,8 +134,8 @@ func New(ctx context.Context, obj runtime.Object, handle fwk.Handle) (fwk.Plugin
 // Name returns the plugin's name.
 func (*plugin) Name() string { return Name }
 
-// EventsToRegister returns what may make room for a postponed pod, or beside another scheduler's nominee.
-// For the end of a nomination there is no event, so the ledger calls wake.
+// EventsToRegister returns the events after which a pod that this plugin has postponed or rejected may fit. There
+// is no event for the end of another scheduler's nomination, so the ledger calls wake for that.
 func (pl *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	// The scheduler asks this as soon as the profile is complete, which brings
 	// a warning about the profile forward from the first pod to start-up.

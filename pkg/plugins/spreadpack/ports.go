@@ -9,8 +9,9 @@ import (
 	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
 )
 
-// ports is some host ports. A replica that has one raises its node's Host term, but also
-// makes the filters reject that node. Without this check all such nodes would be probed first.
+// ports is a list of host ports. A replica with a host port raises its node's Host term, but also makes the
+// filters reject that node for the next replica. The walk compares ports itself, or it would probe all such nodes
+// first.
 type ports []fwk.ProtocolPort
 
 func portsOf(pod *v1.Pod) (wanted ports) {
@@ -20,7 +21,8 @@ func portsOf(pod *v1.Pod) (wanted ports) {
 	return wanted
 }
 
-// portsTakenOn leaves out those that are taken on only one of the node's addresses.
+// portsTakenOn returns the host ports that are in use on all of the node's addresses. A port that is in use on
+// only one address is left to the NodePorts filter.
 func portsTakenOn(info fwk.NodeInfo) ports {
 	return slices.Collect(maps.Keys(info.GetUsedPorts()[fwk.DefaultBindAllHostIP]))
 }

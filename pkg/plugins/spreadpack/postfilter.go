@@ -15,16 +15,17 @@ const maxMissed = 1024
 // when the refusal is forgotten or the marked pod starts to terminate, and neither wakes it.
 const barredRetry = 15 * time.Second
 
-// PostFilter keeps a pod from preempting while it is postponed for room that is coming.
+// PostFilter runs before the stock preemption, and keeps it from running in two cases:
 //
-// It also handles a probed node that stopped fitting before Filter ran, as
-// when a volume is claimed in between. The other nodes were never tried, so
-// preemption must not run: the pod goes straight back for a full cycle.
+// The pod is postponed, because room for it is about to come free.
+//
+// The cycle was narrowed, and its node stopped fitting before Filter ran, as when a volume is claimed in between.
+// The other nodes were never tried, so the pod goes straight back for a full cycle.
 func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	if len(pl.barred) > 0 {
 		pl.wakeAfter(ctx, pod, barredRetry)
 	}
-	// Another plugin may have ended the cycle before PreFilter.
+	// PreFilter does this too, but another plugin may have ended the cycle before our PreFilter ran.
 	pl.postponed.lift(pod)
 	c, found := read[*cycle](state, cycleKey)
 	if found && !c.narrowed {
@@ -36,14 +37,15 @@ func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.
 		// With no reason given, the pod's message stays the stock one.
 		return nil, fwk.NewStatus(fwk.Unschedulable)
 	}
-	// The pod may be back before the informer shows it as unschedulable.
+	// Keep the next cycle from being narrowed. The pod's own status cannot serve for that, since the pod may be
+	// back before the informer shows it as unschedulable.
 	pl.missed.Add(pod.UID, struct{}{})
 	pl.metrics.misses.Inc()
 	pl.wake(ctx, pod)
 	return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "The best node stopped fitting; trying again on all nodes")
 }
 
-// takeMissed reports, once, that the pod's last cycle was narrowed and failed.
+// takeMissed reports whether the pod's last cycle was narrowed and failed, and forgets that it was.
 func (pl *plugin) takeMissed(pod *v1.Pod) bool {
 	_, missed := pl.missed.Get(pod.UID)
 	pl.missed.Remove(pod.UID)

@@ -19,8 +19,9 @@ const (
 	longRollout = time.Hour
 )
 
-// postpone returns why the pod should not be placed yet, or "". chosen is the node that
-// the cycle has picked, or nil if the pod fits none.
+// postpone decides whether the pod should wait for better room than the cycle has found: room that placeholders
+// hold, or room that is coming free in a zone that its workload lacks. If so, it records the wait and returns the
+// reason; otherwise it returns "". chosen is the node that the cycle has picked, or nil if the pod fits none.
 //
 // A postponed pod goes back to the queue. It keeps no room, counts for no other pod, and preempts nothing.
 func (pl *plugin) postpone(ctx context.Context, state fwk.CycleState, c *cycle, chosen *placement.NodeID) string {
@@ -31,36 +32,49 @@ func (pl *plugin) postpone(ctx context.Context, state fwk.CycleState, c *cycle, 
 	if !c.view.HasPlaceholders() && !pl.couldGainAZone(c.view, chosen) {
 		return ""
 	}
-	s, err := pl.newScout(state, c)
+	search, err := pl.newScout(state, c)
 	if err != nil {
 		return ""
 	}
-	// The placeholders' room counts as free. So the best of it comes first, and then the question whether a wait would do better still.
-	best, yielded := chosen, s.amongPlaceholders(ctx, chosen)
+	// Room that placeholders hold counts as free, so first look there for a node that beats the chosen one.
+	best := chosen
+	yielded := search.amongPlaceholders(ctx, chosen)
 	if yielded != nil && pl.postponed.of(c.pod).dismissal.hasFailed(yielded) {
 		yielded = nil
 	}
 	if yielded != nil {
 		best = &yielded.id
 	}
-	if why := pl.waitForZone(ctx, s, best); why != "" || yielded == nil {
+	// Evict the placeholders only if waiting for another zone would not do better still.
+	why := pl.waitForZone(ctx, search, best)
+	if why != "" || yielded == nil {
 		return why
 	}
 	return pl.dismiss(ctx, c.pod, yielded)
 }
 
+// couldGainAZone reports whether waiting could bring the pod's workload a further zone. best is the best node so
+// far, or nil if the pod fits none.
 func (pl *plugin) couldGainAZone(view *placement.View, best *placement.NodeID) bool {
-	return pl.args.ZoneWait > 0 && !view.IsReplacement() && view.HasPeers() && (best == nil || view.LacksAnother(*best))
+	// A move has chosen its replacement's node already, and a first replica gains a zone on any node.
+	if pl.args.ZoneWait <= 0 || view.IsReplacement() || !view.HasPeers() {
+		return false
+	}
+	return best == nil || view.LacksAnother(*best)
 }
 
-// waitForZone postpones a rollout's new pod while room is coming in a zone that its workload lacks.
+// waitForZone postpones a rollout's new pod while room is coming free in a zone that its workload lacks, for at
+// most ZoneWait. It returns the reason to show on the pod, or "" if the pod should not wait. best is the best node
+// so far, or nil if the pod fits none.
 func (pl *plugin) waitForZone(ctx context.Context, s *scout, best *placement.NodeID) string {
 	if !pl.couldGainAZone(s.view, best) {
 		return ""
 	}
-	now, p := time.Now(), pl.postponed.of(s.pod)
+	now := time.Now()
+	p := pl.postponed.of(s.pod)
 	hasWaited := !p.waitingSince.IsZero()
-	// A wait that has begun goes on when the old pods have gone, since enough new ones are then ready.
+	// These conditions apply only to the start of a wait. A wait that has begun goes on when the old pods have
+	// gone, since enough new pods are then ready.
 	if !hasWaited {
 		if _, wasInVain := pl.postponed.inVain.Get(controllerOf(s.pod)); wasInVain || !pl.rollouts.CanWait(s.pod) {
 			return ""
@@ -69,11 +83,13 @@ func (pl *plugin) waitForZone(ctx context.Context, s *scout, best *placement.Nod
 	}
 	deadline := p.waitingSince.Add(pl.args.ZoneWait)
 	if !now.Before(deadline) {
+		// The wait has run out. Spare the ReplicaSet's other pods the same delay.
 		pl.postponed.inVain.Set(controllerOf(s.pod), true, longRollout)
 		return ""
 	}
 	outlook := pl.rollouts.Outlook(s.pod, hasWaited, s, now)
-	// One pod for each zone is enough. Its siblings go on, and their start makes room.
+	// One waiting pod for each zone is enough. Its siblings are placed, and as they turn ready the rollout removes
+	// old pods, which makes the room.
 	coming := s.inALackingZone(ctx, best, outlook.IsOnItsWayOut, pl.postponed.awaitedBySiblings(s.pod))
 	if coming == nil {
 		return ""

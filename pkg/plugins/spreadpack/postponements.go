@@ -20,13 +20,13 @@ type postponement struct {
 	dismissal    dismissal
 }
 
-// postponements is safe for concurrent use.
+// postponements holds the postponement of each pod that has had to wait. It is safe for concurrent use.
 type postponements struct {
-	// inVain has the UIDs of the ReplicaSets of which a pod has waited for all the time that it may.
+	// inVain has the UIDs of the ReplicaSets of which a pod has waited for a zone until its time ran out.
 	inVain *utilcache.Expiring
 
 	mu sync.Mutex
-	// byController has each pod's under its controller's UID, or under "" if it has none.
+	// byController is keyed by the UID of the controller, or "" if there is none, and then by the UID of the pod.
 	byController map[types.UID]map[types.UID]postponement
 }
 
@@ -34,6 +34,7 @@ func newPostponements() *postponements {
 	return &postponements{inVain: utilcache.NewExpiring(), byController: map[types.UID]map[types.UID]postponement{}}
 }
 
+// controllerOf returns the UID of the pod's controller, or "" if it has none.
 func controllerOf(pod *v1.Pod) types.UID {
 	if controller := metav1.GetControllerOfNoCopy(pod); controller != nil {
 		return controller.UID
@@ -41,7 +42,7 @@ func controllerOf(pod *v1.Pod) types.UID {
 	return ""
 }
 
-// of returns the zero value for a pod that was never postponed.
+// of returns the pod's postponement, or the zero value if the pod was never postponed.
 func (all *postponements) of(pod *v1.Pod) postponement {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -58,14 +59,15 @@ func (all *postponements) set(pod *v1.Pod, p postponement) {
 	all.byController[controller][pod.UID] = p
 }
 
-// lift begins a pod's cycle. It keeps what bounds the pod's waits.
+// lift clears the reason and the awaited node at the start of a pod's cycle, which will decide anew whether the
+// pod waits. It keeps the start time and the dismissal, which limit how long the pod may wait in all.
 func (all *postponements) lift(pod *v1.Pod) {
 	if p := all.of(pod); p.why != "" {
 		all.set(pod, postponement{waitingSince: p.waitingSince, dismissal: p.dismissal})
 	}
 }
 
-// forget is for a pod that is bound or gone.
+// forget drops the postponement of a pod that is bound or deleted.
 func (all *postponements) forget(pod *v1.Pod) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -76,6 +78,7 @@ func (all *postponements) forget(pod *v1.Pod) {
 	}
 }
 
+// forgetDeleted registers an event handler that forgets each pod when it is deleted.
 func (all *postponements) forgetDeleted(pods cache.SharedInformer) error {
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
 		if tombstone, missed := object.(cache.DeletedFinalStateUnknown); missed {

@@ -19,16 +19,17 @@ import (
 // candidates is the victims that would make room, by node.
 type candidates = map[string]*extenderv1.Victims
 
-// steered is the stock preemption, except for which pods may preempt, which of the
-// candidates is chosen, and what is said of a truce.
+// steered wraps the stock preemption. It changes which pods may preempt, which of the candidate nodes is chosen,
+// and the message for a pod that a truce keeps from preempting (see booking.Ledger.MayEvict).
 type steered struct {
 	preemption.Interface
 	plugin *plugin
 }
 
-// PodEligibleToPreemptOthers also notices a preemption that was in vain. The stock
-// answer is false while the pod's victims terminate, so a pod that is eligible again
-// has not got the room that they left.
+// PodEligibleToPreemptOthers forbids preemption to the new pod of a move, and otherwise gives the stock answer.
+//
+// It also lets the ledger notice a preemption that was in vain. The stock answer is false while the pod's victims
+// terminate, so a pod that has preempted and is eligible again did not get the room that they left.
 func (p steered) PodEligibleToPreemptOthers(ctx context.Context, pod *v1.Pod, nominatedNode *fwk.Status) (bool, string) {
 	if p.plugin.isSteered || len(p.plugin.barred) > 0 {
 		return false, "not eligible, since the pod that it replaces still serves."
@@ -44,8 +45,9 @@ func (p steered) PodEligibleToPreemptOthers(ctx context.Context, pod *v1.Pod, no
 // cacheLag is longer than the scheduler's cache is usually behind the informer.
 const cacheLag = time.Second
 
-// wakeIfGone has a pod tried again whose victim was deleted before its eviction. The queue ignores
-// events for a pod while it preempts, so with no later deletion it would wait for five minutes.
+// wakeIfGone has the preemptor's pods tried again shortly, if the victim was deleted before it could be evicted.
+// The queue ignores events for a pod while it preempts, so with no later deletion the pod would wait for five
+// minutes.
 func (pl *plugin) wakeIfGone(ctx context.Context, victim *v1.Pod, preemptor preemption.ExecutorPreemptor) {
 	if pl.latest(victim) != nil {
 		return
@@ -64,10 +66,13 @@ func (p steered) OrderedScoreFuncs(ctx context.Context, victims candidates) []fu
 	return stockOrderWith(p.plugin.levelsAfterPreemption(ctx, present, victims), victims)
 }
 
-// levelsAfterPreemption numbers the candidates by rank, from 0 for the best.
+// levelsAfterPreemption ranks the candidate nodes as they would be with their victims gone and the nominated pods
+// placed. It returns a function that gives a candidate's level: 0 for the best rank, 1 for the next, and so on.
+// present is the nodes as they are now.
 func (pl *plugin) levelsAfterPreemption(ctx context.Context, present []fwk.NodeInfo, victims candidates) func(node string) int {
 	refusedBy := pl.refusals.Nodes(pl.pod)
 	view := pl.view(pl.pod, present, refusedBy)
+	// future is the nodes as they would be after the preemption.
 	future := slices.Clone(present)
 	for i, node := range present {
 		// On a node that is no candidate, only the nominees that the pod counts can change a rank.
@@ -81,7 +86,8 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, present []fwk.NodeI
 			}
 		}
 	}
-	// A victim that is not yet bound keeps its slot, since another candidate may be chosen.
+	// Showing the future to the index would drop the slot of a victim that is not yet bound. That victim must keep
+	// its slot, since another candidate may be chosen.
 	restoreSlots := pl.cluster.index.SaveSlots(maps.Keys(victims))
 	defer restoreSlots()
 	defer pl.cluster.forgetLast()
@@ -97,8 +103,8 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, present []fwk.NodeI
 	return func(node string) int { return slices.Index(order, ranks[node]) }
 }
 
-// afterPreemption returns the node without the victims, and with the nominees.
-// Replicas preempt one after another, long before the first of them is bound.
+// afterPreemption returns a copy of the node without the victims, and with the nominated pods. Those must count
+// because replicas preempt one after another, long before the first of them is bound.
 func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victims []*v1.Pod, nominees []fwk.PodInfo) fwk.NodeInfo {
 	node = node.Snapshot()
 	for _, nominee := range pl.placedOn(node.Node().Name, nominees) {
@@ -110,7 +116,8 @@ func (pl *plugin) afterPreemption(ctx context.Context, node fwk.NodeInfo, victim
 	return node
 }
 
-// placedOn returns copies of the nominees that have the node, without the pod itself.
+// placedOn returns copies of the nominated pods with their NodeName set to node. It leaves out the pod that is
+// being scheduled.
 func (pl *plugin) placedOn(node string, nominees []fwk.PodInfo) (placed []fwk.PodInfo) {
 	for _, nominee := range nominees {
 		if pod := *nominee.GetPod(); pod.UID != pl.pod.UID {
@@ -121,7 +128,8 @@ func (pl *plugin) placedOn(node string, nominees []fwk.PodInfo) (placed []fwk.Po
 	return placed
 }
 
-// withNominees is a node whose own rank is not asked for. So it spares the adding up of requests, which is most of the work.
+// withNominees is a NodeInfo with nominated pods added to its list of pods, but not to its sums of requests.
+// Adding those up is most of the work, and is not needed for a node that will not itself be ranked.
 type withNominees struct {
 	fwk.NodeInfo
 	pods []fwk.PodInfo
@@ -129,5 +137,6 @@ type withNominees struct {
 
 func (n withNominees) GetPods() []fwk.PodInfo { return n.pods }
 
-// GetGeneration returns one that no real node has.
+// GetGeneration returns a negative generation, which no real node has. So the index reads this copy, and reads the
+// real node again in the next cycle.
 func (n withNominees) GetGeneration() int64 { return unread - n.NodeInfo.GetGeneration() }

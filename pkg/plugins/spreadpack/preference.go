@@ -10,7 +10,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// preference is a node's raw scores for what was stated about it.
+// preference is a node's raw scores from TaintToleration and NodeAffinity, which outrank the formula.
 type preference struct {
 	// taints is the number of PreferNoSchedule taints that are not tolerated.
 	taints int
@@ -18,14 +18,16 @@ type preference struct {
 	affinity int64
 }
 
-// byAffinity puts the best first.
+// byAffinity orders preferences best first: by the most affinity, and then by the fewest taints.
 func byAffinity(a, b preference) int {
 	return cmp.Or(cmp.Compare(b.affinity, a.affinity), cmp.Compare(a.taints, b.taints))
 }
 
-// preferences returns what TaintToleration and NodeAffinity would give each node.
+// preferences returns the raw scores that TaintToleration and NodeAffinity would give each node for the pod. It
+// returns an error if a preferred term cannot be parsed.
 func (pl *plugin) preferences(pod *v1.Pod, view *placement.View) (*placement.Answers[preference], error) {
-	profile, reach := pl.profile(), view.Reach()
+	profile := pl.profile()
+	reach := view.Reach()
 	var stated []v1.PreferredSchedulingTerm
 	if affinity := pod.Spec.Affinity; profile.weighsAffinity && affinity != nil && affinity.NodeAffinity != nil {
 		stated = affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
@@ -41,6 +43,7 @@ func (pl *plugin) preferences(pod *v1.Pod, view *placement.View) (*placement.Ans
 	return placement.Ask(view, keys, func(node *v1.Node) preference {
 		p := preference{affinity: terms.Score(node)}
 		for _, taint := range node.Spec.Taints {
+			// PreScore hides an autoscaler's taints from TaintToleration, so they must not count here either.
 			isHidden := profile.hidesAutoscalerTaints && slices.Contains(pl.args.AutoscalerTaints, taint.Key)
 			if profile.weighsTaints && taint.Effect == v1.TaintEffectPreferNoSchedule && !isHidden && !reach.Tolerates(taint) {
 				p.taints++

@@ -10,6 +10,7 @@ import (
 // PreFilter brings the index up to date and works out the pod's view of it. In
 // a large cluster it also finds the best node, and narrows the cycle to that.
 func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
+	// A probe runs all PreFilter plugins from within this function; see newProbe.
 	if _, probing := read[probeFlag](state, probeKey); probing {
 		return nil, nil
 	}
@@ -19,6 +20,7 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		pl.cluster.invalidate()
 		defer pl.cluster.invalidate()
 	}
+	// When a namespace's tenant changes, its pods do not, so the index must be made to read them again.
 	if pl.tenants.refresh() {
 		pl.cluster.index.ForgetVersions()
 		pl.cluster.invalidate()
@@ -32,24 +34,25 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	promised := promises(pl.ledger.Promises(pod))
 	state.Write(promisesKey, promised)
 	pl.isSteered = view.Replaces() != ""
-	// Any other pod may go back to a node that has refused it, if no other fits: that is its
-	// only chance to run. A replacement can wait, since the pod that it replaces still serves.
+	// Only the new pod of a move is barred from the nodes that have refused it: it can wait, since the pod that it
+	// replaces still serves. Any other pod may go back to such a node if no other fits, since that is its only
+	// chance to run.
 	pl.barred = nil
 	if view.IsReplacement() {
 		pl.barred = refusedBy
 	}
 
-	n := narrowing{pod: pod, view: view, nodes: nodes, promised: promised, volumes: pl.storage.needsOf(pod), missed: pl.takeMissed(pod)}
-	n.leavesTies = pl.leavesTies(ctx, pod, n.volumes, nodes)
-	if n.leavesTies {
+	input := narrowing{pod: pod, view: view, nodes: nodes, promised: promised, volumes: pl.storage.needsOf(pod), missed: pl.takeMissed(pod)}
+	input.leavesTies = pl.leavesTies(ctx, pod, input.volumes, nodes)
+	if input.leavesTies {
 		view.LeaveTies()
 	}
-	names, outcome := pl.narrow(ctx, state, n)
+	names, outcome := pl.narrow(ctx, state, input)
 	narrowings.WithLabelValues(pl.metrics.profile, string(outcome)).Inc()
 	if names == nil && len(refusedBy) > 0 {
-		names = pl.withoutRefusers(ctx, state, n)
+		names = pl.withoutRefusers(ctx, state, input)
 	}
-	state.Write(cycleKey, &cycle{pod: pod, view: view, nodes: nodes, narrowed: names != nil, awaitsVolume: n.volumes.isUnbound})
+	state.Write(cycleKey, &cycle{pod: pod, view: view, nodes: nodes, narrowed: names != nil, awaitsVolume: input.volumes.isUnbound})
 	if names == nil {
 		return nil, nil
 	}

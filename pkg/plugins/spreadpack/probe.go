@@ -28,38 +28,44 @@ type probe struct {
 	gaveUp outcome
 }
 
-// newProbe returns nil if another plugin has rejected the pod or named its nodes.
+// newProbe returns a probe for the pod, or nil if another PreFilter plugin rejects the pod or limits it to certain
+// nodes.
 //
-// A probe must know which filters to skip, and the framework says so only after every
-// PreFilter plugin has returned. Running them all again is slow, since some go through
-// every pod, so that is done only in a profile that idleFilters does not know.
+// A probe must know which filters to skip, and the framework says so only after every PreFilter plugin has
+// returned. So in a profile with only known plugins, idleFilters predicts the answer. In any other profile, all
+// PreFilter plugins are run again on a new state, which is slow, since some of them go through every pod.
 func newProbe(ctx context.Context, profile *profile, state fwk.CycleState, n narrowing) *probe {
 	p := &probe{profile: profile, pod: n.pod, state: state, slowRejections: map[outcome]int{}}
 	if profile.hasKnownPreFilters {
-		// The framework puts its own set in place of this one.
+		// This does not affect the real cycle: the framework overwrites the set once all PreFilter plugins have
+		// run.
 		state.SetSkipFilterPlugins(idleFilters(state, n.pod))
 		return p
 	}
 	p.state = framework.NewCycleState()
 	p.state.Write(probeKey, probeFlag{})
 	p.state.Write(promisesKey, n.promised)
-	if result, status, _ := p.framework.RunPreFilterPlugins(ctx, p.state, n.pod); !status.IsSuccess() || !result.AllNodes() {
+	result, status, _ := p.framework.RunPreFilterPlugins(ctx, p.state, n.pod)
+	if !status.IsSuccess() || !result.AllNodes() {
 		return nil
 	}
 	return p
 }
 
-// runs reports whether a filter has a say for this pod.
+// runs reports whether the named filter is enabled, and is not skipped for this pod.
 func (p *probe) runs(filter string) bool {
 	return p.filters.Has(filter) && !p.state.GetSkipFilterPlugins().Has(filter)
 }
 
+// fits reports whether the pod passes all filters on the node. Once the probe has given up, it returns false for
+// every node, so callers must check gaveUp before they trust a false answer.
 func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	if p.gaveUp != "" {
 		return false
 	}
 	if p.suspect != nil {
-		// A node must pass each filter without its nominated pods too.
+		// Try the likeliest filter first, by itself. Its rejection is final, because a node must pass each filter
+		// without its nominated pods too.
 		if status := p.suspect.Filter(ctx, p.state, p.pod, node); !status.IsSuccess() {
 			p.noteRejection(status, slowFilters[p.suspect.Name()])
 			return false
@@ -71,7 +77,8 @@ func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	}
 	slow := slowFilters[status.Plugin()]
 	if p.suspect != nil && p.suspect.Name() == status.Plugin() {
-		// It has just passed the node, so the cause is nominated pods, which are copied each time.
+		// This filter has just passed the node without its nominated pods, so those are the cause. Such a
+		// rejection is slow, since the framework copies the node and the state to add them.
 		slow = manyNominees
 	}
 	p.suspect, _ = p.plugins[status.Plugin()].(fwk.FilterPlugin)
@@ -79,13 +86,18 @@ func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	return false
 }
 
-// noteRejection gives up after an error or too many slow answers. slow is "" for a quick one.
+// noteRejection makes the probe give up if a filter has returned an error, or if there have been too many slow
+// rejections of one kind. slow is that kind, or "" for a quick rejection.
 func (p *probe) noteRejection(status *fwk.Status, slow outcome) {
 	if !status.IsRejected() {
 		p.gaveUp = pluginFailed
-	} else if slow != "" {
-		if p.slowRejections[slow]++; p.slowRejections[slow] >= patience[slow] {
-			p.gaveUp = slow
-		}
+		return
+	}
+	if slow == "" {
+		return
+	}
+	p.slowRejections[slow]++
+	if p.slowRejections[slow] >= patience[slow] {
+		p.gaveUp = slow
 	}
 }

@@ -45,8 +45,8 @@ type profile struct {
 	sampleScorers []string
 }
 
-// readProfile also logs, as one warning, all that keeps the plugin from working
-// as documented. None of it stops a pod from being scheduled.
+// readProfile works out what the plugin needs to know of the profile that it runs in. It logs one warning with all
+// the settings that keep the plugin from working as documented. None of them stops a pod from being scheduled.
 func readProfile(ctx context.Context, handle fwk.Handle) *profile {
 	f, isFramework := handle.(framework.Framework)
 	if !isFramework {
@@ -59,31 +59,38 @@ func readProfile(ctx context.Context, handle fwk.Handle) *profile {
 
 	fixes := ladderFixes(plugins.Score.Enabled)
 	p.catchesMisses = leads(plugins.PostFilter)
+	// Narrowing predicts the winner without scoring. It cannot if the weights break the order of precedence, or if
+	// NodeAffinity scores by terms that this plugin cannot read.
 	addsAffinity := p.weighsAffinity && p.plugins.addsAffinity(ctx)
 	p.canNarrow = len(fixes) == 0 && p.catchesMisses && !addsAffinity
-	if fixes = append(fixes, wiringFixes(plugins, f.PercentageOfNodesToScore())...); len(fixes) > 0 {
+	fixes = append(fixes, wiringFixes(plugins, f.PercentageOfNodesToScore())...)
+	if len(fixes) > 0 {
 		klog.FromContext(ctx).Info("Warning: this profile keeps SpreadPack from placing pods as documented",
 			"profile", f.ProfileName(), "fix", strings.Join(fixes, "; "))
 	}
 	return p
 }
 
+// readFilters sets the fields that depend on the profile's Filter and PreFilter plugins.
 func (p *profile) readFilters(plugins *config.Plugins) {
 	p.filters = namesOf(plugins.Filter)
 	p.keepsToReach = p.filters.HasAll(names.NodeAffinity, names.TaintToleration, names.NodeUnschedulable)
 	preFilters := namesOf(plugins.PreFilter)
-	p.hasKnownPreFilters = knownPreFilters.IsSuperset(preFilters) &&
-		position(plugins.PreFilter, Name) == preFilters.Len()-1 &&
-		preFilters.IsSuperset(p.filters.Intersection(sets.New(statefulFilters...)))
+	areAllKnown := knownPreFilters.IsSuperset(preFilters)
+	oursRunsLast := position(plugins.PreFilter, Name) == preFilters.Len()-1
+	statefulHavePreFilters := preFilters.IsSuperset(p.filters.Intersection(sets.New(statefulFilters...)))
+	p.hasKnownPreFilters = areAllKnown && oursRunsLast && statefulHavePreFilters
 }
 
+// readScorers sets the fields that depend on the profile's Score and PreScore plugins.
 func (p *profile) readScorers(plugins *config.Plugins) {
 	scorers := namesOf(plugins.Score)
-	p.weighsTaints, p.weighsAffinity = scorers.Has(names.TaintToleration), scorers.Has(names.NodeAffinity)
+	p.weighsTaints = scorers.Has(names.TaintToleration)
+	p.weighsAffinity = scorers.Has(names.NodeAffinity)
 	p.hidesAutoscalerTaints = position(plugins.PreScore, Name) > position(plugins.PreScore, names.TaintToleration)
 	p.notExplicit = scorers.Difference(explicitScorers)
-	// The nodes' order takes the place of NodeResourcesFit and ImageLocality, which speak
-	// for every pod. The pod's claims show when VolumeBinding has a say.
+	// NodeResourcesFit and ImageLocality score every pod, so the nodes' order takes their place. For
+	// VolumeBinding, leavesTies looks at the pod's claims instead.
 	p.sampleScorers = sets.List(p.notExplicit.Clone().Delete(Name, names.NodeResourcesFit, names.VolumeBinding, names.ImageLocality))
 }
 
@@ -95,35 +102,44 @@ func namesOf(point config.PluginSet) sets.Set[string] {
 	return all
 }
 
-// ladderFixes checks that one point at each step of the order of precedence
-// outweighs all the points of the steps below it.
+// ladderFixes returns what to change in the scorers' weights, or nothing if they keep the order of precedence:
+// first the explicit scorers, then SpreadPack, then all others. One point of each step must outweigh all the
+// points of the steps below it.
+//
+// For example, other scorers with weights that add up to 7 can give 700 points, so SpreadPack needs a weight above
+// 700. With a weight of 1000 it can give 100,000 points, so one point of an explicit scorer must be worth more
+// than 100,700.
 func ladderFixes(scorers []config.Plugin) (fixes []string) {
-	var own, below, smallestStep int64
+	var ownWeight, othersTotal, smallestStep int64
 	for _, scorer := range scorers {
 		switch weight := int64(scorer.Weight); {
 		case scorer.Name == Name:
-			own = weight
+			ownWeight = weight
 		case explicitScorers.Has(scorer.Name):
 			// These are summed, so two totals can be as close as the greatest
 			// common divisor of their weights.
 			smallestStep = gcd(smallestStep, weight)
 		default:
-			below += weight * fwk.MaxScore
+			othersTotal += weight * fwk.MaxScore
 		}
 	}
-	if own == 0 {
+	if ownWeight == 0 {
 		return []string{"enable SpreadPack under multiPoint, with weight 1000"}
 	}
-	if own <= below {
-		fixes = append(fixes, fmt.Sprintf("give SpreadPack a weight above %d, or other scorers overrule it", below))
+	if ownWeight <= othersTotal {
+		fixes = append(fixes, fmt.Sprintf("give SpreadPack a weight above %d, or other scorers overrule it", othersTotal))
 	}
-	if reach := max(own, below+1)*fwk.MaxScore + below; smallestStep != 0 && smallestStep <= reach {
+	// This is the most that SpreadPack and the other scorers can give together, once SpreadPack's weight is high enough.
+	highestTotal := max(ownWeight, othersTotal+1)*fwk.MaxScore + othersTotal
+	if smallestStep != 0 && smallestStep <= highestTotal {
 		fixes = append(fixes, fmt.Sprintf("give %s weights that are multiples of one number above %d, or SpreadPack overrules them",
-			strings.Join(sets.List(explicitScorers), ", "), reach))
+			strings.Join(sets.List(explicitScorers), ", "), highestTotal))
 	}
 	return fixes
 }
 
+// wiringFixes returns what to change so that the plugin runs at each of its extension points, in the right order,
+// and sees all nodes. It returns nothing if the profile is right.
 func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) (fixes []string) {
 	if !hasUs(plugins.PreFilter) || !hasUs(plugins.Reserve) {
 		fixes = append(fixes, "leave SpreadPack enabled at preFilter and reserve, as multiPoint does, or it counts nothing")
@@ -146,12 +162,15 @@ func wiringFixes(plugins *config.Plugins, percentageOfNodesToScore *int32) (fixe
 	return fixes
 }
 
+// hasUs reports whether SpreadPack is enabled at the extension point.
 func hasUs(point config.PluginSet) bool { return position(point, Name) >= 0 }
 
+// position returns the named plugin's index at the extension point, or -1 if it is not enabled there.
 func position(point config.PluginSet, name string) int {
 	return slices.IndexFunc(point.Enabled, func(p config.Plugin) bool { return p.Name == name })
 }
 
+// leads reports whether SpreadPack is the first plugin at the extension point.
 func leads(point config.PluginSet) bool { return position(point, Name) == 0 }
 
 func gcd(a, b int64) int64 {

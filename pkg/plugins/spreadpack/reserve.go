@@ -34,6 +34,8 @@ func (pl *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 	return nil
 }
 
+// decide records all that the binding cycle needs to know of the pod's placement on a node, since the view is no
+// longer valid by then.
 func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id placement.NodeID) *decision {
 	facts := view.Facts(id)
 	d := &decision{
@@ -50,6 +52,7 @@ func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id 
 	return d
 }
 
+// getsSlot reports whether the plugin may give the pod a deletion cost. It never replaces a cost that the pod has.
 func (pl *plugin) getsSlot(pod *v1.Pod) bool { return pl.args.DeletionCost && !hasDeletionCost(pod) }
 
 // Unreserve gives the pod's room back. The index needs nothing undone: the next

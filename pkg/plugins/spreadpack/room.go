@@ -8,7 +8,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// demandOf returns the least that a pod needs of a node.
+// demandOf returns a lower bound on the resources that the pod needs of a node, for ruling out full nodes without
+// the filters. request is the pod's total request, which includes any pod-level requests.
 func demandOf(pod *v1.Pod, request placement.Resources) placement.Resources {
 	if pod.Spec.Resources == nil {
 		return request
@@ -19,7 +20,8 @@ func demandOf(pod *v1.Pod, request placement.Resources) placement.Resources {
 	return placement.Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
 }
 
-// freeOn is never negative, since an overcommitted node still takes a pod that asks for nothing.
+// freeOn returns the node's allocatable resources, less what its pods request. No amount is negative, since an
+// overcommitted node still takes a pod that asks for none of that resource.
 func freeOn(node fwk.NodeInfo) placement.Resources {
 	total, used := node.GetAllocatable(), usedOn(node).Requested
 	return placement.Resources{

@@ -17,26 +17,30 @@ import (
 // sampleSize is the least that the stock scheduler would score.
 const sampleSize = 100
 
-// leavesTies reports whether a stock scorer has something to weigh that the ranks have not,
-// such as the size of a volume. The nodes' order would leave it no tie to break.
+// leavesTies reports whether the last ties between nodes should be left to the stock scorers, and not be broken by
+// the nodes' order. That is so if a stock scorer weighs something for this pod that the ranks do not, such as the
+// size of a volume.
 func (pl *plugin) leavesTies(ctx context.Context, pod *v1.Pod, volumes *volumeNeeds, nodes []fwk.NodeInfo) bool {
 	if volumes.isScored && pl.profile().notExplicit.Has(names.VolumeBinding) {
 		return true
 	}
 	plain, hadSoftRules := withoutSoftPodRules(pod)
+	// With SoftRules off, only the stock scorers follow the pod's soft rules.
 	if hadSoftRules && !pl.args.SoftRules {
 		return true
 	}
-	state, profile := framework.NewCycleState(), pl.profile()
+	// A scorer whose PreScore returns Skip has nothing to weigh for the pod. One node is enough to find that out.
+	state := framework.NewCycleState()
+	profile := pl.profile()
 	return slices.ContainsFunc(profile.sampleScorers, func(name string) bool {
 		scorer, canBeAsked := profile.plugins[name].(fwk.PreScorePlugin)
 		return !canBeAsked || !scorer.PreScore(ctx, state, plain, nodes[:min(1, len(nodes))]).IsSkip()
 	})
 }
 
-// withoutSoftPodRules returns the pod without its preferred pod (anti-)affinity
-// and ScheduleAnyway spread, and whether it had any. PreScore would go through
-// every pod of the cluster for those.
+// withoutSoftPodRules returns a pod without preferred pod (anti-)affinity and ScheduleAnyway constraints, and
+// whether the given pod had any. The stock PreScore plugins would go through every pod of the cluster for such
+// rules. The copy also lacks the required pod rules, and is meant only for PreScore.
 func withoutSoftPodRules(pod *v1.Pod) (*v1.Pod, bool) {
 	isSoft := func(c v1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == v1.ScheduleAnyway }
 	affinity := ptr.Deref(pod.Spec.Affinity, v1.Affinity{})
@@ -51,9 +55,8 @@ func withoutSoftPodRules(pod *v1.Pod) (*v1.Pod, bool) {
 	return &plain, true
 }
 
-// sample returns the winner and a random choice of its equals, for the stock
-// scorers to choose from. The choice follows the pod's name, so that a simulation
-// can be repeated.
+// sample returns the best node and a random choice of equally ranked nodes that fit, at most sampleSize in all,
+// for the stock scorers to choose from. The pod's name seeds the choice, so that a simulation can be repeated.
 func (w *walk) sample(ctx context.Context, best winner) sets.Set[string] {
 	chosen := sets.New(w.info(best.node).Node().Name)
 	slices.Sort(best.class)

@@ -41,14 +41,19 @@ func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod 
 		}
 	}
 	levels := distinct(ranks)
+	// There are more ranks than scores, so the worst ranks would all get 0. Stated preferences may rule out every
+	// better node, and leave the winner among those ties. So spend the scores on the nodes that stated preferences
+	// like best.
 	if int64(len(levels)) > fwk.MaxScore+1 {
 		// Stated preferences may rule out all of the hundred best ranks, and leave
 		// the winner tied at 0. So spend the levels on the nodes that they leave.
-		if preferred := pl.preferredRanks(ctx, state, pod, scores, ranks); len(preferred) > 0 {
+		preferred := pl.preferredRanks(ctx, state, pod, scores, ranks)
+		if len(preferred) > 0 {
 			levels = distinct(preferred)
 		}
 	}
 	for i := range scores {
+		// level is how many of the distinct ranks are better than this node's.
 		level, _ := slices.BinarySearchFunc(levels, ranks[i], placement.Rank.Compare)
 		scores[i].Score = max(fwk.MinScore, fwk.MaxScore-int64(level))
 	}
@@ -60,15 +65,17 @@ func distinct(ranks []placement.Rank) []placement.Rank {
 	return slices.SortedFunc(maps.Keys(sets.Set[placement.Rank]{}.Insert(ranks...)), placement.Rank.Compare)
 }
 
-// preferredRanks returns the ranks of the nodes that stated preferences like best.
-// It returns none if a scorer fails, which the cycle's own run of it reports.
+// preferredRanks runs the explicit scorers alone, and returns the ranks of the nodes with the highest total. ranks
+// is in the order of scores. It returns nil if a scorer fails; the cycle's own run of that scorer reports the
+// error.
 func (pl *plugin) preferredRanks(ctx context.Context, state fwk.CycleState, pod *v1.Pod, scores fwk.NodeScoreList, ranks []placement.Rank) (preferred []placement.Rank) {
 	nodes := make([]fwk.NodeInfo, len(scores))
 	for i := range scores {
-		var err error
-		if nodes[i], err = pl.handle.SnapshotSharedLister().NodeInfos().Get(scores[i].Name); err != nil {
+		node, err := pl.handle.SnapshotSharedLister().NodeInfos().Get(scores[i].Name)
+		if err != nil {
 			return nil
 		}
+		nodes[i] = node
 	}
 	explicitOnly := state.Clone()
 	explicitOnly.SetSkipScorePlugins(state.GetSkipScorePlugins().Union(pl.profile().notExplicit).Insert(Name))

@@ -24,12 +24,14 @@ import (
 // stockPlugins has a profile's own instances of the stock plugins, by name.
 type stockPlugins map[string]fwk.Plugin
 
-// stockPluginsOf uses the only list in which the framework gives out its plugins. One
-// that registers no events is wrapped there, but all stock filters register some.
+// stockPluginsOf returns the profile's plugins by name. It reads EnqueueExtensions, the only list in which the
+// framework gives out plugin instances. A plugin that registers no events is hidden behind a wrapper there, but
+// all stock filters register some.
 func stockPluginsOf(f framework.Framework) stockPlugins {
 	plugins := stockPlugins{}
 	for _, plugin := range f.EnqueueExtensions() {
-		// A stand-in for a plugin's PreFilter has its name, but no Filter.
+		// Package nearby adds PreFilter plugins under the names of stock plugins. Of two with one name, keep the
+		// stock plugin, which is the one with a Filter.
 		if _, isFilter := plugin.(fwk.FilterPlugin); isFilter || plugins[plugin.Name()] == nil {
 			plugins[plugin.Name()] = plugin
 		}
@@ -37,8 +39,9 @@ func stockPluginsOf(f framework.Framework) stockPlugins {
 	return plugins
 }
 
-// steerPreemption sets the exported hooks of the profile's DefaultPreemption. A second
-// instance would lack its arguments, and could not stop a pod being retried while it preempts.
+// steerPreemption hooks the plugin into the profile's own DefaultPreemption, through that plugin's exported
+// fields. A second instance of DefaultPreemption would lack the profile's arguments, and could not stop a pod
+// being retried while it preempts.
 func (s stockPlugins) steerPreemption(pl *plugin) {
 	stock, found := s[names.DefaultPreemption].(*defaultpreemption.DefaultPreemption)
 	if !found {
@@ -46,12 +49,14 @@ func (s stockPlugins) steerPreemption(pl *plugin) {
 	}
 	stock.Evaluator.Interface = steered{stock.Evaluator.Interface, pl}
 
+	// Tell the ledger of each eviction before it happens.
 	evict := stock.Executor.PreemptPod
 	stock.Executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *v1.Pod, by string) (bool, error) {
 		pl.ledger.NoteEviction(preemptor.UID(), victim)
 		pl.wakeIfGone(ctx, victim, preemptor)
 		return evict(ctx, c, preemptor, victim, by)
 	}
+	// Spare the pods that a truce protects.
 	isEligible := stock.IsEligiblePod
 	stock.IsEligiblePod = func(node fwk.NodeInfo, victim preemption.Victim, preemptor *v1.Pod) bool {
 		isSpared := func(pod fwk.PodInfo) bool { return !pl.ledger.MayEvict(preemptor, pod.GetPod()) }
@@ -59,10 +64,11 @@ func (s stockPlugins) steerPreemption(pl *plugin) {
 	}
 }
 
-// stockOrderWith repeats the private order in which preemption compares candidates. It
-// puts the lowest level before the last step, which is only how long the victims have run.
-// Placeholders are not counted, or their number would choose the zone.
+// stockOrderWith returns the score functions by which preemption chooses among candidate nodes. The highest score
+// wins, and each function breaks the ties of the one before. They repeat the stock order, which is private, with
+// one step added: the lowest level wins before the victims' start times are compared.
 func stockOrderWith(level func(node string) int, victims candidates) []func(node string) int64 {
+	// Placeholders do not count as victims, or their number would choose the zone.
 	counted := func(node string) []*v1.Pod {
 		return slices.DeleteFunc(slices.Clone(victims[node].Pods), placement.IsPlaceholder)
 	}
@@ -77,7 +83,8 @@ func stockOrderWith(level func(node string) int, victims candidates) []func(node
 	}
 }
 
-// summedPriority counts from the lowest priority, so that each victim adds to it.
+// summedPriority adds up the victims' priorities. Each is measured from the lowest possible priority, so that a
+// victim with a negative priority does not lower the sum.
 func summedPriority(victims []*v1.Pod) (sum int64) {
 	for _, pod := range victims {
 		sum += int64(corehelpers.PodPriority(pod)) - math.MinInt32

@@ -16,71 +16,88 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/booking"
 )
 
-// supports is the pods that must be bound before another may be.
+// supports is the booked pods on which a pod's required affinity or spread constraints depend. They must be bound
+// before that pod is.
 type supports []*booking.Booking
 
 // Clone returns s, which is never changed.
 func (s supports) Clone() fwk.StateData { return s }
 
-// supportsOf returns the pods that may still lose their nodes, if without them the pod's required affinity
-// or spread constraints would keep it from its own. The scheduler counts such pods as placed.
+// supportsOf returns the pods that must be bound before the cycle's pod may be bound to the node, or nil if there
+// are none.
+//
+// The scheduler counts a booked pod as placed, although that pod may still lose its node. So supportsOf takes the
+// doubtful pods that help the pod's required affinity or spread constraints out of a copy of the cycle's state,
+// and runs the filters again. If the node then fails, those pods are the supports.
 func (pl *plugin) supportsOf(ctx context.Context, state fwk.CycleState, nodeName string) supports {
 	c, found := read[*cycle](state, cycleKey)
 	if !found {
 		return nil
 	}
-	near, apart := topologyKeys(fwk.GetPodAffinityTerms(c.pod.Spec.Affinity)), hardSpreadKeys(c.pod)
-	if len(near)+len(apart) == 0 {
+	affinityKeys := topologyKeys(fwk.GetPodAffinityTerms(c.pod.Spec.Affinity))
+	spreadKeys := hardSpreadKeys(c.pod)
+	if len(affinityKeys)+len(spreadKeys) == 0 {
 		return nil
 	}
-	doubtful, snapshot := pl.ledger.Doubtful(), pl.handle.SnapshotSharedLister().NodeInfos()
-	own, err := snapshot.Get(nodeName)
+	doubtful := pl.ledger.Doubtful()
+	snapshot := pl.handle.SnapshotSharedLister().NodeInfos()
+	ownNode, err := snapshot.Get(nodeName)
 	if len(doubtful) == 0 || err != nil {
 		return nil
 	}
 	matches := hardRulesOf(c.pod, pl.namespaceLabels)
-	without, own := state.Clone(), own.Snapshot()
+	stateWithout := state.Clone()
+	ownNode = ownNode.Snapshot()
 	var helping supports
-	for _, b := range doubtful {
-		node, err := snapshot.Get(b.Node)
+	for _, booked := range doubtful {
+		node, err := snapshot.Get(booked.Node)
 		if err != nil {
 			continue
 		}
-		isShared := func(key string) bool { return node.Node().Labels[key] == own.Node().Labels[key] }
+		isShared := func(key string) bool { return node.Node().Labels[key] == ownNode.Node().Labels[key] }
 		// A pod in the same domain meets an affinity, and one in another domain lowers the skew.
-		helps := matches.near(b.Pod) && slices.ContainsFunc(near, isShared) ||
-			matches.apart(b.Pod) && slices.ContainsFunc(apart, func(key string) bool { return !isShared(key) })
-		at := slices.IndexFunc(node.GetPods(), func(pod fwk.PodInfo) bool { return helps && pod.GetPod().UID == b.Pod.UID })
+		meetsAffinity := matches.near(booked.Pod) && slices.ContainsFunc(affinityKeys, isShared)
+		lowersSkew := matches.apart(booked.Pod) && slices.ContainsFunc(spreadKeys, func(key string) bool { return !isShared(key) })
+		if !meetsAffinity && !lowersSkew {
+			continue
+		}
+		at := slices.IndexFunc(node.GetPods(), func(pod fwk.PodInfo) bool { return pod.GetPod().UID == booked.Pod.UID })
 		if at < 0 {
 			continue
 		}
 		// These fail only for a pod that is not on its node, or a state that the filters would have found missing.
-		_ = pl.handle.RunPreFilterExtensionRemovePod(ctx, without, c.pod, node.GetPods()[at], node)
-		if b.Node == nodeName {
-			_ = own.RemovePod(klog.FromContext(ctx), b.Pod)
+		_ = pl.handle.RunPreFilterExtensionRemovePod(ctx, stateWithout, c.pod, node.GetPods()[at], node)
+		if booked.Node == nodeName {
+			_ = ownNode.RemovePod(klog.FromContext(ctx), booked.Pod)
 		}
-		helping = append(helping, b)
+		helping = append(helping, booked)
 	}
-	if len(helping) == 0 || pl.keepsHardRules(ctx, without, c.pod, own) {
+	if len(helping) == 0 || pl.keepsHardRules(ctx, stateWithout, c.pod, ownNode) {
 		return nil
 	}
 	return helping
 }
 
-// keepsHardRules asks only the two filters that count other pods. Some of the rest have reserved something by now.
+// keepsHardRules reports whether the pod passes InterPodAffinity and PodTopologySpread on the node. The other
+// filters are not run again, since some of their plugins have reserved something for the pod by now.
 func (pl *plugin) keepsHardRules(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) bool {
 	profile := pl.profile()
-	return !slices.ContainsFunc([]string{names.InterPodAffinity, names.PodTopologySpread}, func(name string) bool {
+	for _, name := range []string{names.InterPodAffinity, names.PodTopologySpread} {
 		filter, found := profile.plugins[name].(fwk.FilterPlugin)
 		runs := found && profile.filters.Has(name) && !state.GetSkipFilterPlugins().Has(name)
-		return runs && !filter.Filter(ctx, state, pod, node).IsSuccess()
-	})
+		if runs && !filter.Filter(ctx, state, pod, node).IsSuccess() {
+			return false
+		}
+	}
+	return true
 }
 
-// hardRules tells which pods a pod's required affinity and its DoNotSchedule constraints select.
+// hardRules tells whether another pod is selected by a pod's required affinity (near), or by its DoNotSchedule
+// spread constraints (apart).
 type hardRules struct{ near, apart func(*v1.Pod) bool }
 
-// hardRulesOf passes over what cannot be parsed, since the filters have rejected such a pod.
+// hardRulesOf returns the pod's hardRules. It ignores parse errors, since the filters would have rejected such a
+// pod.
 func hardRulesOf(pod *v1.Pod, namespaceLabels func(name string) labels.Set) hardRules {
 	terms, _ := fwk.GetAffinityTerms(pod, fwk.GetPodAffinityTerms(pod.Spec.Affinity))
 	var selectors []labels.Selector
@@ -99,7 +116,8 @@ func hardRulesOf(pod *v1.Pod, namespaceLabels func(name string) labels.Set) hard
 	}
 }
 
-// await returns once all are bound, or one has lost its node.
+// await blocks until all the supports are bound. It returns an error if a support loses its node, or if the wait
+// times out or is cancelled.
 func (s supports) await(ctx context.Context) error {
 	if len(s) == 0 {
 		return nil
@@ -107,7 +125,7 @@ func (s supports) await(ctx context.Context) error {
 	return wait.PollUntilContextTimeout(ctx, lookInterval, permitTimeout, true, func(context.Context) (bool, error) { return s.areBound() })
 }
 
-// areBound returns an error if one has lost its node.
+// areBound reports whether all the supports are bound. It returns an error if a support has lost its node.
 func (s supports) areBound() (bool, error) {
 	all := true
 	for _, b := range s {

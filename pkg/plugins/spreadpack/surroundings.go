@@ -58,6 +58,7 @@ func (pl *plugin) volumeNodes(pod *v1.Pod, nodes []fwk.NodeInfo) (names []string
 	return names
 }
 
+// isSingleNode reports whether the named claim's volume can be attached to only one node at a time.
 func (pl *plugin) isSingleNode(namespace, name string) bool {
 	claim, err := pl.storage.claims.PersistentVolumeClaims(namespace).Get(name)
 	if err != nil {

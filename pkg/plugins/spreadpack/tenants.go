@@ -22,20 +22,23 @@ type namespaceTenants struct {
 
 const namesATenant = "true"
 
-// watchTenants learns of changes through an index function. A handler would hear of one
-// only after the lister shows it, and in a dry run never.
+// watchTenants starts to follow the tenant labels of namespaces. It learns of changes through an index function,
+// which the store calls as it changes. An event handler would hear of a change only after the lister shows it, and
+// in a dry run never.
 func watchTenants(namespaces cache.SharedIndexInformer, profile string) (*namespaceTenants, error) {
 	t := &namespaceTenants{store: namespaces.GetIndexer(), index: Name + "/" + profile}
 	return t, namespaces.AddIndexers(cache.Indexers{t.index: func(object any) ([]string, error) {
 		if object.(*v1.Namespace).Labels[placement.TenantLabel] == "" {
 			return nil, nil
 		}
+		// The store calls this function for the old object too, so the removal of a label is also noticed.
 		t.isStale.Store(true)
 		return []string{namesATenant}, nil
 	}})
 }
 
-// refresh reports whether any namespace's tenant has changed since the last call.
+// refresh reads the namespaces' tenants again if they may be stale, and reports whether any has changed since the
+// last call.
 func (t *namespaceTenants) refresh() bool {
 	if !t.isStale.Swap(false) {
 		return false
@@ -50,4 +53,5 @@ func (t *namespaceTenants) refresh() bool {
 	return !maps.Equal(before, t.byNamespace)
 }
 
+// of returns the namespace's tenant as of the last refresh, or "".
 func (t *namespaceTenants) of(namespace string) string { return t.byNamespace[namespace] }

@@ -42,7 +42,8 @@ func (s *scout) info(id placement.NodeID) fwk.NodeInfo {
 	return s.nodes[s.plugin.cluster.nodes[id].position]
 }
 
-// compare goes by the order of precedence.
+// compare returns a negative number if a is the better node for the pod: by stated preferences first, and then by
+// rank.
 func (s *scout) compare(a, b placement.NodeID) int {
 	if stated := byAffinity(s.preferences.For(a), s.preferences.For(b)); stated != 0 {
 		return stated
@@ -50,22 +51,30 @@ func (s *scout) compare(a, b placement.NodeID) int {
 	return s.view.Rank(a).Compare(s.view.Rank(b))
 }
 
-// isBetter takes the best node so far, which is nil if the pod fits none.
+// isBetter reports whether the pod may use the node, and would prefer it to toBeat. toBeat is the best node so
+// far, or nil if the pod fits none.
 func (s *scout) isBetter(id placement.NodeID, toBeat *placement.NodeID) bool {
 	if !s.view.CanUse(id) || s.view.WasRefusedBy(id) {
 		return false
 	}
-	// Only a full cycle can trade a soft taint for affinity.
-	return toBeat == nil || s.preferences.For(id).taints <= s.preferences.For(*toBeat).taints && s.compare(id, *toBeat) < 0
+	if toBeat == nil {
+		return true
+	}
+	// Only a full cycle can weigh more soft taints against more affinity, so a node with more taints never wins here.
+	hasMoreTaints := s.preferences.For(id).taints > s.preferences.For(*toBeat).taints
+	return !hasMoreTaints && s.compare(id, *toBeat) < 0
 }
 
-// yields is false for a pod whose priority is no higher than a placeholder's. That is set on purpose, so that no autoscaler adds a node for it.
+// yields reports whether other is a placeholder that must give its room to the pod, which takes a higher priority
+// than the placeholder's. A pod has so low a priority only on purpose, so that no autoscaler adds a node for it.
 func (s *scout) yields(other *v1.Pod) bool {
 	return placement.IsPlaceholder(other) && corehelpers.PodPriority(other) < corehelpers.PodPriority(s.pod)
 }
 
-// amongPlaceholders returns the best node that only placeholders keep the pod from, with as few of them as must go.
+// amongPlaceholders returns the best node that beats toBeat and that the pod would fit if placeholders were
+// evicted, along with the placeholders that must go. It returns nil if it finds no such node.
 func (s *scout) amongPlaceholders(ctx context.Context, toBeat *placement.NodeID) *vacancy {
+	// Rule out most nodes by their sums, before running any filters.
 	var candidates []placement.NodeID
 	for id := range s.view.WithPlaceholders() {
 		if s.plugin.cluster.nodes[id].free.Plus(s.view.HeldOn(id)).Covers(s.demand) && s.isBetter(id, toBeat) {
@@ -78,6 +87,7 @@ func (s *scout) amongPlaceholders(ctx context.Context, toBeat *placement.NodeID)
 		if !s.fitsWithout(ctx, id, victims) {
 			continue
 		}
+		// Spare each placeholder beside which the pod still fits.
 		for i := len(victims) - 1; i >= 0; i-- {
 			if fewer := slices.Delete(slices.Clone(victims), i, i+1); s.fitsWithout(ctx, id, fewer) {
 				victims = fewer
@@ -91,8 +101,9 @@ func (s *scout) amongPlaceholders(ctx context.Context, toBeat *placement.NodeID)
 	return nil
 }
 
-// inALackingZone returns a vacancy that some pods will leave, in a zone that the workload lacks. It passes over
-// the zones of the nodes that are taken.
+// inALackingZone returns a vacancy that beats toBeat, in a zone that the pod's workload lacks, or nil if it finds
+// none. leaves reports whether a pod is about to leave its node. taken is the nodes that the pod's siblings wait
+// for, whose zones are skipped.
 func (s *scout) inALackingZone(ctx context.Context, toBeat *placement.NodeID, leaves func(*v1.Pod) bool, taken []string) *vacancy {
 	trials := 0
 	for id := range s.view.InFlux() {
@@ -104,7 +115,9 @@ func (s *scout) inALackingZone(ctx context.Context, toBeat *placement.NodeID, le
 		if len(gone) == 0 {
 			continue
 		}
+		// The node's placeholders would give up their room too.
 		gone = append(gone, s.podsOn(id, func(pod *v1.Pod) bool { return s.yields(pod) && !leaves(pod) })...)
+		// Check the sums before running the filters, which is slow.
 		free := s.plugin.cluster.nodes[id].free
 		for _, pod := range gone {
 			free = free.Plus(placement.RequestOf(pod.GetPod()))
@@ -112,17 +125,19 @@ func (s *scout) inALackingZone(ctx context.Context, toBeat *placement.NodeID, le
 		if !free.Covers(s.demand) {
 			continue
 		}
+		// If the pod fits already, the cycle has passed the node over for a reason that waiting will not change.
 		if s.fitsWithout(ctx, id, gone) && !s.fitsWithout(ctx, id, nil) {
 			return s.vacancy(id, gone)
 		}
-		if trials++; trials == maxTrials {
+		trials++
+		if trials == maxTrials {
 			break
 		}
 	}
 	return nil
 }
 
-// InFlux is for rollout.Cluster.
+// InFlux yields each node on which room may be about to come free, with its pods. It implements rollout.Cluster.
 func (s *scout) InFlux(yield func(*v1.Node, iter.Seq[*v1.Pod]) bool) {
 	for id := range s.view.InFlux() {
 		if !yield(s.info(id).Node(), podsOn(s.info(id))) {
@@ -131,13 +146,14 @@ func (s *scout) InFlux(yield func(*v1.Node, iter.Seq[*v1.Pod]) bool) {
 	}
 }
 
-// SameZone is for rollout.Cluster.
+// SameZone reports whether the two named nodes are known, and in the same zone. It implements rollout.Cluster.
 func (s *scout) SameZone(a, b string) bool {
 	first, isFirstKnown := s.view.Lookup(a)
 	second, isSecondKnown := s.view.Lookup(b)
 	return isFirstKnown && isSecondKnown && s.view.SameZone(first, second)
 }
 
+// podsOn returns the pods on the node for which keep is true.
 func (s *scout) podsOn(id placement.NodeID, keep func(*v1.Pod) bool) []fwk.PodInfo {
 	return slices.DeleteFunc(slices.Clone(s.info(id).GetPods()), func(pod fwk.PodInfo) bool { return !keep(pod.GetPod()) })
 }
@@ -150,11 +166,17 @@ func (s *scout) vacancy(id placement.NodeID, gone []fwk.PodInfo) *vacancy {
 	return v
 }
 
-// fitsWithout asks the real filters, as preemption does.
+// fitsWithout reports whether the pod would pass all filters on the node once the pods in gone have left it. As
+// preemption does, it works on copies of the node and of the cycle's state.
 func (s *scout) fitsWithout(ctx context.Context, id placement.NodeID, gone []fwk.PodInfo) bool {
-	handle, state, node := s.plugin.handle, s.state.Clone(), s.info(id).Snapshot()
+	handle := s.plugin.handle
+	state := s.state.Clone()
+	node := s.info(id).Snapshot()
 	for _, pod := range gone {
-		if node.RemovePod(klog.FromContext(ctx), pod.GetPod()) != nil || !handle.RunPreFilterExtensionRemovePod(ctx, state, s.pod, pod, node).IsSuccess() {
+		if err := node.RemovePod(klog.FromContext(ctx), pod.GetPod()); err != nil {
+			return false
+		}
+		if status := handle.RunPreFilterExtensionRemovePod(ctx, state, s.pod, pod, node); !status.IsSuccess() {
 			return false
 		}
 	}

@@ -29,6 +29,8 @@ type storage struct {
 	index   string
 }
 
+// watchStorage returns the listers for volumes, and adds an index of the unbound PersistentVolumes by storage
+// class. The index is named after the profile, since all profiles share the informer.
 func watchStorage(factory informers.SharedInformerFactory, profile string) (*storage, error) {
 	volumes := factory.Core().V1().PersistentVolumes()
 	s := &storage{
@@ -48,6 +50,7 @@ func watchStorage(factory informers.SharedInformerFactory, profile string) (*sto
 	}})
 }
 
+// claimsOf returns the names of the pod's PersistentVolumeClaims, including those of its ephemeral volumes.
 func claimsOf(pod *v1.Pod) (claims []string) {
 	for i := range pod.Spec.Volumes {
 		switch volume := &pod.Spec.Volumes[i]; {
@@ -70,11 +73,13 @@ type volumeNeeds struct {
 	isUnbound bool
 }
 
+// areMetBy reports whether the node passes all the tests.
 func (n *volumeNeeds) areMetBy(node *v1.Node) bool {
 	return !slices.ContainsFunc(n.tests, func(passes func(*v1.Node) bool) bool { return !passes(node) })
 }
 
-// needsOf passes over what it cannot find, since the filter reports that.
+// needsOf returns what the pod's claims ask of a node. It skips a claim that it cannot find, since VolumeBinding
+// reports that.
 func (s *storage) needsOf(pod *v1.Pod) *volumeNeeds {
 	needs := &volumeNeeds{}
 	for _, name := range claimsOf(pod) {
@@ -90,10 +95,14 @@ func (s *storage) needsOf(pod *v1.Pod) *volumeNeeds {
 	return needs
 }
 
+// addVolume adds the required node affinity of the named PersistentVolume to needs.
 func (s *storage) addVolume(needs *volumeNeeds, name string) {
 	volume, err := s.volumes.Get(name)
-	// The affinity of an in-tree volume is translated first, and not for every node alike.
-	if err != nil || volume.Spec.CSI == nil && volume.Spec.Local == nil || volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
+	if err != nil || volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
+		return
+	}
+	// VolumeBinding translates the affinity of an in-tree volume to CSI, and not for every node alike. Leave that to it.
+	if volume.Spec.CSI == nil && volume.Spec.Local == nil {
 		return
 	}
 	selector := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required)
@@ -105,10 +114,13 @@ func (s *storage) addVolume(needs *volumeNeeds, name string) {
 	})
 }
 
+// addClass adds to needs what an unbound claim of the named StorageClass asks of a node, which is to lie in the
+// class's allowed topologies. It also notes whether VolumeBinding will score nodes for the claim.
 func (s *storage) addClass(needs *volumeNeeds, name string) {
 	class, err := s.classes.Get(name)
-	if ready, _ := s.unbound.IndexKeys(s.index, name); err != nil || len(ready) > 0 {
-		// A volume that exists may lie outside the class's topologies.
+	unboundVolumes, _ := s.unbound.IndexKeys(s.index, name)
+	if err != nil || len(unboundVolumes) > 0 {
+		// The claim may get an existing volume, which can lie outside the class's topologies. So rule out no node.
 		needs.isScored = true
 		return
 	}

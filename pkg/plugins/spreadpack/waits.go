@@ -28,17 +28,20 @@ func ReportWaits(sched *scheduler.Scheduler) {
 	fail := sched.FailureHandler
 	sched.FailureHandler = func(ctx context.Context, f framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nominating *fwk.NominatingInfo, start time.Time) {
 		pl := plugins[f.ProfileName()]
+		// Every failure but a postponement goes to the stock handler.
 		if pl == nil || !status.IsRejected() || pl.postponed.of(info.Pod).why == "" {
 			fail(ctx, f, info, status, nominating, start)
 			return
 		}
 		why := pl.postponed.of(info.Pod).why
 		pod := pl.latest(info.Pod)
+		// The pod was deleted or bound during its cycle, so it does not go back to the queue.
 		if pod == nil || pod.Spec.NodeName != "" {
 			pl.postponed.forget(info.Pod)
 			sched.SchedulingQueue.Done(info.Pod.UID)
 			return
 		}
+		// Queue the pod as the stock handler does, but without marking it as Unschedulable.
 		info = info.DeepCopy()
 		info.PodInfo, _ = framework.NewPodInfo(pod.DeepCopy()) // The cycle has parsed the same terms.
 		info.ClearRejectorPlugins()
@@ -54,7 +57,8 @@ func ReportWaits(sched *scheduler.Scheduler) {
 	}
 }
 
-// sayWhy writes the reason to the pod's condition and to an event, unless the pod has it already.
+// sayWhy writes the reason for a postponement to the pod's PodScheduled condition and to an event, unless the
+// condition says so already.
 func (pl *plugin) sayWhy(ctx context.Context, pod *v1.Pod, why string) error {
 	status := pod.Status.DeepCopy()
 	isNews := podutil.UpdatePodCondition(status, &v1.PodCondition{

@@ -15,7 +15,8 @@ func (pl *plugin) wake(ctx context.Context, pod *v1.Pod) {
 	pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
 }
 
-// wakeAfter is for a pod that waits for time to pass, for which the queue has no event.
+// wakeAfter has the pod tried again after a delay. It replaces any earlier call for the same pod. The queue itself
+// has no event for the passing of time.
 func (pl *plugin) wakeAfter(ctx context.Context, pod *v1.Pod, delay time.Duration) {
 	pl.alarms.set(pod.UID, delay, func() { pl.wake(ctx, pod) })
 }
@@ -26,7 +27,7 @@ type alarms struct {
 	timers map[types.UID]*time.Timer
 }
 
-// set replaces the pod's alarm, if it has one.
+// set calls ring after the delay, and cancels the pod's earlier alarm if it has one.
 func (a *alarms) set(pod types.UID, delay time.Duration, ring func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -36,6 +37,7 @@ func (a *alarms) set(pod types.UID, delay time.Duration, ring func()) {
 	var timer *time.Timer
 	timer = time.AfterFunc(delay, func() {
 		a.mu.Lock()
+		// A later call of set may have replaced this timer just as it fired.
 		if a.timers[pod] == timer {
 			delete(a.timers, pod)
 		}

@@ -34,18 +34,20 @@ type winner struct {
 
 func (w *walk) info(id placement.NodeID) fwk.NodeInfo { return w.infos[w.nodes[id].position] }
 
-// search returns the best node of those that fit, and have both the fewest soft
-// taints and the most affinity of all that fit. If no node has both, the two must
-// be traded, which only a full cycle can do.
+// search returns the node that a full cycle would pick, and the outcome narrowed. Of the nodes that fit, that node
+// has both the most affinity and the fewest soft taints. If no node has both, the outcome is tradesOff, since only
+// a full cycle can weigh one against the other. If no node fits, it is fitsNowhere.
 func (w *walk) search(ctx context.Context) (winner, outcome) {
-	open := sets.New(slices.Collect(w.preferences.All())...).UnsortedList()
-	slices.SortFunc(open, byAffinity)
-	for i, best := range open {
+	// Most nodes share their preference, so there are only a few distinct ones to try, best first.
+	preferences := sets.New(slices.Collect(w.preferences.All())...).UnsortedList()
+	slices.SortFunc(preferences, byAffinity)
+	for i, best := range preferences {
 		found, fits := w.firstWith(ctx, best)
 		if !fits {
 			continue
 		}
-		for _, other := range open[i+1:] {
+		// The remaining preferences have less affinity, or more taints. A node with fewer taints could still win.
+		for _, other := range preferences[i+1:] {
 			if other.taints < best.taints {
 				if _, fits := w.firstWith(ctx, other); fits {
 					return winner{}, tradesOff
@@ -57,20 +59,27 @@ func (w *walk) search(ctx context.Context) (winner, outcome) {
 	return winner{}, fitsNowhere
 }
 
-// firstWith returns the best node of one preference that fits.
+// firstWith returns the best ranked node that fits the pod, of those whose preference is wanted. It returns false
+// if none of them fits.
 func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) {
-	isOpen := func(id placement.NodeID) bool {
+	// mayFit makes the quick checks, which spare the probe most of the nodes that it would reject.
+	mayFit := func(id placement.NodeID) bool {
 		for _, limit := range w.limits {
 			if !limit.For(id) {
 				return false
 			}
 		}
-		return w.preferences.For(id) == wanted && w.nodes[id].free.Covers(w.demand) && !w.view.WasRefusedBy(id) &&
-			(w.ports == nil || !w.ports.overlap(w.takenPorts[id])) && (w.withDevices == nil || w.withDevices.Has(id))
+		if w.preferences.For(id) != wanted || !w.nodes[id].free.Covers(w.demand) || w.view.WasRefusedBy(id) {
+			return false
+		}
+		if w.ports != nil && w.ports.overlap(w.takenPorts[id]) {
+			return false
+		}
+		return w.withDevices == nil || w.withDevices.Has(id)
 	}
 	byOrder := func(a, b placement.NodeID) int { return w.view.Order(a).Compare(w.view.Order(b)) }
-	for class := range w.view.Classes(isOpen) {
-		// The first is nearly always taken, so sort only if it is not.
+	for class := range w.view.Classes(mayFit) {
+		// The first node in the order nearly always fits, so sort the class only if it does not.
 		if first := w.firstOf(class); w.probe.fits(ctx, w.info(first)) {
 			return winner{first, class}, true
 		}
@@ -84,7 +93,8 @@ func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) 
 	return winner{}, false
 }
 
-// firstOf looks up each node's order once, where slices.MinFunc would do so twice.
+// firstOf returns the node of a class that comes first in the order of the nodes. It looks up each node's order
+// once, where slices.MinFunc would do so twice.
 func (w *walk) firstOf(class []placement.NodeID) placement.NodeID {
 	first, least := class[0], w.view.Order(class[0])
 	for _, id := range class[1:] {
