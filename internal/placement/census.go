@@ -19,13 +19,16 @@ type tally struct {
 	pods     int32
 }
 
-// withoutSlots yields the sums of an owner's tallies that differ only in their slot.
+// withoutSlots yields one tally for each node and revision, with the pods of all its slots added up. tallies must
+// be an owner's, in the order of the census, so that those to add up are adjacent.
 func withoutSlots(tallies []tally) iter.Seq[tally] {
 	return func(yield func(tally) bool) {
 		for i := 0; i < len(tallies); {
 			sum := tallies[i]
-			for i++; i < len(tallies) && tallies[i].node == sum.node && tallies[i].revision == sum.revision; i++ {
+			i++
+			for i < len(tallies) && tallies[i].node == sum.node && tallies[i].revision == sum.revision {
 				sum.pods += tallies[i].pods
+				i++
 			}
 			if !yield(sum) {
 				return
@@ -36,13 +39,14 @@ func withoutSlots(tallies []tally) iter.Seq[tally] {
 
 // census says where each group's pods are.
 type census struct {
-	// tallies are sorted by all but their pods, and never count zero pods.
+	// Each group's tallies are sorted by node, owner, revision and slot. None counts zero pods.
 	tallies map[group][]tally
 	// peak is the most groups that the map has held.
 	peak int
 }
 
-// count adds t.pods, which may be negative, to the group's matching tally.
+// count adds t.pods, which may be negative, to the group's tally for the same node, owner, revision and slot. It
+// removes a tally that falls to zero, and a group that has no tally left.
 func (c *census) count(g group, t tally) {
 	if g == noGroup {
 		return
@@ -64,6 +68,7 @@ func (c *census) count(g group, t tally) {
 	}
 }
 
+// drop removes a group, and moves the rest to a new map once fewer than half of the peak are left.
 func (c *census) drop(g group) {
 	delete(c.tallies, g)
 	// A Go map keeps the memory of its largest size until it is replaced.

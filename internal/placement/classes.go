@@ -29,6 +29,7 @@ type batch struct {
 // classes holds the classes that have not been yielded yet.
 type classes map[Rank]*class
 
+// of returns the class of a rank, which it adds if there is none yet.
 func (c classes) of(rank Rank) *class {
 	found := c[rank]
 	if found == nil {
@@ -53,17 +54,19 @@ func (c classes) takeBest() *class {
 // ranked in batches, and are not looked at until their class is the best one left.
 func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	return func(yield func([]NodeID) bool) {
-		ahead := classes{}
+		pending := classes{}
 		for _, id := range v.related {
 			if keep(id) {
-				c := ahead.of(v.rank(id, v.isHost[id], v.grade(id)))
+				c := pending.of(v.rank(id, v.isHost[id], v.grade(id)))
 				c.members = append(c.members, id)
 			}
 		}
 		addBatch := func(b batch) {
-			c := ahead.of(v.rank(b.cell[0], b.isHost, Willing))
+			c := pending.of(v.rank(b.cell[0], b.isHost, Willing))
 			c.batches = append(c.batches, b)
 		}
+		// The unrelated nodes of a cell form up to two batches: those that do not run the pod's tenant, and those
+		// that do. The second is not needed if all such hosts were ranked above, as related nodes.
 		for _, nodes := range v.index.cells {
 			if first := slices.IndexFunc(nodes, func(id NodeID) bool { return !v.nodes[id].related }); first >= 0 {
 				addBatch(batch{nodes[first:], false})
@@ -73,10 +76,12 @@ func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 			}
 		}
 
-		for len(ahead) > 0 {
-			c := ahead.takeBest()
+		// Take the classes best first. Grade a class's batches only now, and then yield its members by rising
+		// friction.
+		for len(pending) > 0 {
+			c := pending.takeBest()
 			for _, b := range c.batches {
-				c.members = v.sortOut(b, keep, c.members, ahead)
+				c.members = v.sortOut(b, keep, c.members, pending)
 			}
 			for len(c.members) > 0 {
 				if !yield(v.takeSmoothest(c)) {
@@ -87,9 +92,10 @@ func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	}
 }
 
-// sortOut appends a batch's willing nodes to members, and puts the others into their
-// classes. Those are still ahead, since a worse grade always ranks worse.
-func (v *View) sortOut(b batch, keep func(NodeID) bool, members []NodeID, ahead classes) []NodeID {
+// sortOut grades the nodes of a batch that keep accepts. It returns members with the willing nodes appended, and
+// adds each reluctant node to the pending class of its rank. No such class has been yielded yet, since a worse
+// grade always ranks worse.
+func (v *View) sortOut(b batch, keep func(NodeID) bool, members []NodeID, pending classes) []NodeID {
 	byGrade := [gradeCount][]NodeID{Willing: members}
 	for _, id := range b.cell {
 		if v.isHost[id] == b.isHost && !v.nodes[id].related && keep(id) {
@@ -99,22 +105,26 @@ func (v *View) sortOut(b batch, keep func(NodeID) bool, members []NodeID, ahead 
 	}
 	for grade := Willing + 1; grade < gradeCount; grade++ {
 		if len(byGrade[grade]) > 0 {
-			c := ahead.of(v.rank(b.cell[0], b.isHost, grade))
+			c := pending.of(v.rank(b.cell[0], b.isHost, grade))
 			c.members = append(c.members, byGrade[grade]...)
 		}
 	}
 	return byGrade[Willing]
 }
 
-// takeSmoothest takes the members with the least friction out of a class.
+// takeSmoothest removes the members with the least friction from a class, and returns them. Without soft rules no
+// node has any friction, so it takes all members.
 func (v *View) takeSmoothest(c *class) []NodeID {
-	members, count := c.members, len(c.members)
+	members := c.members
+	count := len(members)
 	if len(v.rules) > 0 {
+		// In one pass, gather the nodes with the least friction so far in members[:count].
 		least := int64(math.MaxInt64)
 		for i, id := range members {
 			friction := v.friction(id)
 			if friction < least {
-				least, count = friction, 0
+				least = friction
+				count = 0
 			}
 			if friction == least {
 				members[count], members[i] = id, members[count]
@@ -126,20 +136,24 @@ func (v *View) takeSmoothest(c *class) []NodeID {
 	return members[:count]
 }
 
+// inCell reports whether the node is recorded with this zone, pool and operating system.
 func (x *Index) inCell(id NodeID, zone, pool, system string) bool {
 	c := x.nodes[id].cell
 	return x.zones.byID[c.zone].name == zone && x.pools.byID[c.pool].name == pool && x.systems.byID[c.system].name == system
 }
 
+// joinCell adds the node to a zone, a pool and an operating system, and to the cell that those make.
 func (x *Index) joinCell(id NodeID, zone, pool, system string) {
 	c := cell{x.zones.join(zone), x.pools.join(pool), x.systems.join(system)}
 	x.nodes[id].cell = c
 	x.cells[c] = append(x.cells[c], id)
 }
 
+// leaveCell undoes joinCell.
 func (x *Index) leaveCell(id NodeID) {
 	c := x.nodes[id].cell
-	if x.cells[c] = slices.DeleteFunc(x.cells[c], func(other NodeID) bool { return other == id }); len(x.cells[c]) == 0 {
+	x.cells[c] = slices.DeleteFunc(x.cells[c], func(other NodeID) bool { return other == id })
+	if len(x.cells[c]) == 0 {
 		delete(x.cells, c)
 	}
 	x.zones.leave(c.zone)

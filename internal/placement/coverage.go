@@ -15,7 +15,7 @@ type Coverage struct {
 	LeftAfterWorst int `json:"leftAfterWorst"`
 }
 
-// IsShort reports whether so many replicas could cover more domains than they do.
+// IsShort reports whether a workload with this many replicas could cover more domains than it does.
 func (c Coverage) IsShort(replicas int) bool {
 	return replicas > 1 && c.Reachable > 1 && c.Covered < min(replicas, c.Reachable)
 }
@@ -35,10 +35,13 @@ func (c cover) add(domain string, replicas int) {
 	}
 }
 
+// withinReach returns how many domains are reachable. "" is not a domain.
 func (c cover) withinReach() int { return c.reachable.Len() - int(bit(c.reachable.Has(""))) }
 
+// covered returns how many domains have a replica. "" is not a domain.
 func (c cover) covered() int { return len(c.replicas) - int(bit(c.replicas[""] > 0)) }
 
+// fullest returns the most replicas that any one domain has. Here the replicas in no domain count as one domain.
 func (c cover) fullest() (most int) {
 	for _, replicas := range c.replicas {
 		most = max(most, replicas)
@@ -46,6 +49,8 @@ func (c cover) fullest() (most int) {
 	return most
 }
 
+// coverage sums the counts up. For example, replicas of {a: 2, b: 1, "": 1} cover 2 domains, and 1 replica is left
+// after the worst loss: that of a, and with it of the replica in no domain.
 func (c cover) coverage() Coverage {
 	result := Coverage{Covered: c.covered(), Reachable: c.withinReach()}
 	var worst int
@@ -63,12 +68,15 @@ func (c cover) coverage() Coverage {
 	return result
 }
 
-// gain returns how many more domains are covered once a replica has gone from one to another.
+// gain returns by how much the number of covered domains changes if one replica moves between two domains. That is
+// -1, 0 or 1.
 func (c cover) gain(from, to string) int32 {
 	if from == to {
 		return 0
 	}
-	return bit(to != "" && c.replicas[to] == 0) - bit(from != "" && c.replicas[from] == 1)
+	coversNew := to != "" && c.replicas[to] == 0
+	emptiesOld := from != "" && c.replicas[from] == 1
+	return bit(coversNew) - bit(emptiesOld)
 }
 
 // skew returns the difference between the fullest domain within reach and the emptiest.
@@ -80,5 +88,6 @@ func (c cover) skew() int {
 			fewest = min(fewest, c.replicas[domain])
 		}
 	}
+	// With no domain in reach, fewest is still MaxInt, and min makes the result 0.
 	return most - min(most, fewest)
 }

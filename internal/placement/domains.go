@@ -29,6 +29,8 @@ func newDomains() domains {
 // labelled returns the number of distinct label values in use.
 func (d *domains) labelled() int { return len(d.ids) }
 
+// join counts one more node for the named domain and returns the domain's ID, which it allocates for a new name.
+// The name "" gives unlabelled, whose nodes are not counted.
 func (d *domains) join(name string) domainID {
 	if name == "" {
 		return unlabelled
@@ -44,18 +46,21 @@ func (d *domains) join(name string) domainID {
 	return id
 }
 
+// leave counts one node fewer for the domain, and frees its ID if that was the last.
 func (d *domains) leave(id domainID) {
 	if id == unlabelled {
 		return
 	}
-	if d.byID[id].nodes--; d.byID[id].nodes == 0 {
+	d.byID[id].nodes--
+	if d.byID[id].nodes == 0 {
 		delete(d.ids, d.byID[id].name)
 		d.numbered -= int(bit(d.byID[id].isNumber))
 		d.free = append(d.free, id)
 	}
 }
 
-// allocate returns a free position in items, which it extends if there is none.
+// allocate returns an unused index of items. It takes the last index off the free list, or extends items if that
+// list is empty.
 func allocate[ID ~int32, T domain | node](items *[]T, free *[]ID) ID {
 	if last := len(*free) - 1; last >= 0 {
 		id := (*free)[last]

@@ -32,7 +32,8 @@ func (t Terms) String() string {
 	return text
 }
 
-// WasReluctant reports whether the pod's annotation says so of its node.
+// WasReluctant reports whether the pod's placement annotation says that its node was reluctant when the pod was
+// placed.
 func WasReluctant(pod *v1.Pod) bool {
 	return strings.Contains(pod.Annotations[Annotation], reluctantKey)
 }
@@ -48,11 +49,16 @@ func (v *View) Terms(id NodeID) Terms {
 // Facts returns the terms as they would be if the node were not reluctant.
 func (v *View) Facts(id NodeID) Terms { return v.terms(id, v.isHost[id], false) }
 
-// terms gives a reluctant node the lowest value that its zone allows. With the default
-// weights, one in a zone with no peer still beats every node in a zone that has one.
+// terms works out the formula for a node, given whether the node runs the pod's tenant and whether it is
+// reluctant.
+//
+// A reluctant node gets Pool = 1 and Host = 0, the lowest value that its zone allows. With the default weights
+// that is -10 in a zone with no peer, which still beats the best node of a zone with a peer, at -20+9 = -11.
 func (v *View) terms(id NodeID, isHost, reluctant bool) Terms {
 	p := &v.index.policy
 	zone := v.zone(id)
+	// Where nodes stand in for zones, a workload spreads over only StandInNodes of them. After that, Zone is 1 on
+	// every node, so that the other terms decide.
 	standInsTaken := v.standIn && v.peerNodes >= p.StandInNodes
 	t := Terms{
 		Zone: zone.peers > 0 || zone.unknown || standInsTaken,

@@ -26,26 +26,31 @@ type grouping struct {
 	examples map[domainID]*v1.Node
 }
 
-// set works out a node's kind again. A nil node has been removed.
+// set records the kind of a node that was added or has changed. node is nil if the node was removed.
 func (g *grouping) set(id NodeID, node *v1.Node) {
 	if int(id) == len(g.kindOf) {
 		g.kindOf = append(g.kindOf, unlabelled)
 	}
-	was, is := g.kindOf[id], unlabelled
+	oldKind := g.kindOf[id]
+	newKind := unlabelled
 	if node != nil {
-		is = g.kinds.join(g.nameOf(node))
-		g.examples[is] = node
+		newKind = g.kinds.join(g.nameOf(node))
+		g.examples[newKind] = node
 	}
-	g.kindOf[id] = is
-	if g.kinds.leave(was); g.kinds.byID[was].nodes == 0 {
-		delete(g.examples, was)
+	g.kindOf[id] = newKind
+	// Leaving after joining keeps the ID of a kind whose only node has not changed its kind.
+	g.kinds.leave(oldKind)
+	if g.kinds.byID[oldKind].nodes == 0 {
+		delete(g.examples, oldKind)
 	}
 }
 
-// grouping returns a grouping, and builds it on first use. From then on the index keeps it current.
+// grouping returns the grouping that is cached under name, and builds it on first use. nameOf gives the name of a
+// node's kind. From then on the index keeps the grouping current.
 func (x *Index) grouping(name string, nameOf func(*v1.Node) string) *grouping {
 	g := x.groupings[name]
 	if g == nil {
+		// The cache is full, which is rare. Start again; the groupings still in use are rebuilt on demand.
 		if len(x.groupings) == maxGroupings {
 			clear(x.groupings)
 		}
@@ -58,6 +63,7 @@ func (x *Index) grouping(name string, nameOf func(*v1.Node) string) *grouping {
 	return g
 }
 
+// regroup updates all groupings for a node that was added or has changed. node is nil if the node was removed.
 func (x *Index) regroup(id NodeID, node *v1.Node) {
 	for _, g := range x.groupings {
 		g.set(id, node)
@@ -69,10 +75,12 @@ func (x *Index) topology(key string) *grouping {
 	return x.grouping("topology "+key, func(node *v1.Node) string { return node.Labels[key] })
 }
 
-// alike groups the nodes by their taints, and by what they have for some keys.
+// alike returns a grouping in which two nodes are of one kind if they have the same cordon, the same taints, and
+// the same values for the given label keys. The key "metadata.name" stands for the node's name.
 func (x *Index) alike(keys []string) *grouping {
 	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
-	// A pod may ask for any text as a key, but none that a node has can hold a space or a comma.
+	// The grouping's name quotes the keys, since a pod may ask for any text. A kind's name needs no quoting, since
+	// a node's labels and taints cannot hold a space or a comma.
 	return x.grouping(fmt.Sprintf("alike %q", keys), func(node *v1.Node) string {
 		parts := []string{strconv.FormatBool(node.Spec.Unschedulable)}
 		for _, taint := range node.Spec.Taints {
@@ -103,8 +111,9 @@ type answer[T comparable] struct {
 	isKnown bool
 }
 
-// Ask puts a question to one node of each kind. The question may look only at a node's
-// taints and cordon, and at the labels of these keys; "metadata.name" adds its name.
+// Ask returns the answers to a question about nodes. The question is put lazily, and to only one of all the nodes
+// that are alike in their taints, their cordon and their labels for keys. So it must look at nothing else of a
+// node, except at the name if keys has "metadata.name".
 func Ask[T comparable](v *View, keys []string, question func(*v1.Node) T) *Answers[T] {
 	g := v.index.alike(keys)
 	return &Answers[T]{g, question, make([]answer[T], len(g.kinds.byID))}
@@ -119,6 +128,7 @@ func (a *Answers[T]) For(id NodeID) T {
 	return known.value
 }
 
+// learn puts the question to the example node of a kind, and stores the answer.
 func (a *Answers[T]) learn(kind domainID) {
 	a.byKind[kind] = answer[T]{a.question(a.examples[kind]), true}
 }
@@ -127,14 +137,15 @@ func (a *Answers[T]) learn(kind domainID) {
 func (a *Answers[T]) All() iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for kind := range a.examples {
-			if a.learn(kind); !yield(a.byKind[kind].value) {
+			a.learn(kind)
+			if !yield(a.byKind[kind].value) {
 				return
 			}
 		}
 	}
 }
 
-// KeysOf returns what some terms look at, for Ask.
+// KeysOf returns the label keys and field keys that the node selector terms look at, in the form that Ask takes.
 func KeysOf(terms ...v1.NodeSelectorTerm) (keys []string) {
 	for _, term := range terms {
 		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {

@@ -122,14 +122,17 @@ func (x *Index) SetNode(apiNode *v1.Node, pods Pods, used Usage) NodeID {
 	return id
 }
 
-// describe reads what does not depend on the node's pods.
+// describe updates what the index knows from the Node object itself, apart from the node's pods: its cell, its
+// place by age, its traits and its groupings.
 func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	n := &x.nodes[id]
-	zone, pool := x.policy.zoneValue(apiNode), x.policy.Pool(apiNode)
+	zone := x.policy.zoneValue(apiNode)
+	pool := x.policy.Pool(apiNode)
 	system := string(OSOf(apiNode))
 	before := n.api
 	n.api = apiNode
-	// A node that was made again under its name is a new one.
+	// File the node anew if it is new, if its cell has changed, or if it was deleted and created again under the
+	// same name, which changes its age.
 	if before == nil || !x.inCell(id, zone, pool, system) || !before.CreationTimestamp.Equal(&apiNode.CreationTimestamp) {
 		if before != nil {
 			x.leaveCell(id)
@@ -138,10 +141,14 @@ func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 		x.joinCell(id, zone, pool, system)
 		x.enlist(id)
 	}
+	// Take the old traits out of the cluster's counts, and put the new ones in.
 	x.traits.add(n.traits, -1)
 	wasDedicated := n.isDedicated
 	n.traits = x.policy.traitsOf(apiNode)
-	x.isNumbered = x.isNumbered && n.isDedicated == wasDedicated
+	if n.isDedicated != wasDedicated {
+		// The node has changed its lane, so the turns must be counted again.
+		x.isNumbered = false
+	}
 	x.traits.add(n.traits, +1)
 	x.regroup(id, apiNode)
 }

@@ -14,7 +14,7 @@ const (
 	LifecycleLabel = "node.kubernetes.io/lifecycle"
 )
 
-// A labelValue is in any letter case.
+// labelValue is a node label to look for. Its value matches in any letter case.
 type labelValue struct{ key, value string }
 
 var (
@@ -64,5 +64,9 @@ func IsSpot(node *v1.Node) bool {
 			return found && strings.EqualFold(value, label.value)
 		})
 	}
-	return hasAny(spotLabels) || hasAny(spotPoolLabels) && !hasAny(onDemandLabels)
+	if hasAny(spotLabels) {
+		return true
+	}
+	// A spot pool may have fallen back to an on-demand node, which then carries both kinds of label.
+	return hasAny(spotPoolLabels) && !hasAny(onDemandLabels)
 }

@@ -59,13 +59,18 @@ type DrainMark struct {
 // IsNew reports whether one of the ReplicaSet's pods was created after the move began.
 func (d *DrainMark) IsNew(pod *v1.Pod) bool {
 	created := pod.CreationTimestamp.Time
-	return created.After(d.Newest) || created.Equal(d.Newest) && !slices.Contains(d.NewestPods, pod.Name)
+	if created.Equal(d.Newest) {
+		// Creation times are whole seconds, so within that second only the name can tell.
+		return !slices.Contains(d.NewestPods, pod.Name)
+	}
+	return created.After(d.Newest)
 }
 
 // Deployment returns the name of the ReplicaSet's Deployment.
 func (m Mark) Deployment() string { return strings.TrimSuffix(m.ReplicaSet, "-"+m.Hash) }
 
-// IsMarked reports whether the pod is marked, whether or not its mark is whole.
+// IsMarked reports whether the pod has the label or the annotation of a mark. ReadMark tells whether the mark is
+// valid.
 func IsMarked(pod *v1.Pod) bool {
 	return metav1.HasLabel(pod.ObjectMeta, MarkLabel) || metav1.HasAnnotation(pod.ObjectMeta, MarkAnnotation)
 }
@@ -73,7 +78,8 @@ func IsMarked(pod *v1.Pod) bool {
 // IsBeingMoved reports whether the pod is marked, and has not been evicted yet.
 func IsBeingMoved(pod *v1.Pod) bool { return IsMarked(pod) && !IsLeaving(pod) }
 
-// ReadMark returns the mark of a marked pod.
+// ReadMark returns the mark of a marked pod. It returns an error if the label or the annotation is missing, if the
+// annotation is malformed or incomplete, or if it names another Deployment than the pod's owner.
 func ReadMark(pod *v1.Pod) (Mark, error) {
 	var m Mark
 	text, found := pod.Annotations[MarkAnnotation]
@@ -86,6 +92,7 @@ func ReadMark(pod *v1.Pod) (Mark, error) {
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		return m, fmt.Errorf("its annotation %s cannot be read: %w", MarkAnnotation, err)
 	}
+	// The last test finds a ReplicaSet whose name does not end in the hash, and so gives no Deployment.
 	if m.To == "" || m.Count < 0 || m.UID == "" || m.Hash == "" || m.Deadline.IsZero() || m.Deployment() == m.ReplicaSet {
 		return m, fmt.Errorf("its annotation %s is incomplete", MarkAnnotation)
 	}

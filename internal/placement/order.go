@@ -41,7 +41,7 @@ const (
 	unused
 )
 
-// Order returns the node's place.
+// Order returns the node's place in the order that breaks the last ties.
 func (v *View) Order(id NodeID) Order {
 	n := &v.index.nodes[id]
 	o := Order{tenure: unused, turn: n.turn, seniority: n.seniority}
@@ -57,12 +57,13 @@ func (v *View) Order(id NodeID) Order {
 // LeaveTies leaves the order out of all ranks, for a pod about which another scorer has more to say.
 func (v *View) LeaveTies() { v.leavesTies = true }
 
-// anchorsItsNode reports whether the pod runs for good, and no mover would take it off its node unasked.
+// anchorsItsNode reports whether the pod will keep its node in use indefinitely: it does not run to an end, and
+// rebalancing would not move it by default, because it has no ReplicaSet or has asked to stay.
 func anchorsItsNode(pod *v1.Pod, m member) bool {
 	return !RunsToAnEnd(pod) && (m.revision == notReplicaSet || AskedToStay(pod) != "")
 }
 
-// enlist puts a node into byAge.
+// enlist inserts a node into byAge, which is sorted by creation time and then by name.
 func (x *Index) enlist(id NodeID) {
 	at, _ := slices.BinarySearchFunc(x.byAge, x.nodes[id].api, func(other NodeID, own *v1.Node) int {
 		node := x.nodes[other].api
@@ -72,6 +73,7 @@ func (x *Index) enlist(id NodeID) {
 	x.isNumbered = false
 }
 
+// delist removes a node from byAge.
 func (x *Index) delist(id NodeID) {
 	x.byAge = slices.DeleteFunc(x.byAge, func(other NodeID) bool { return other == id })
 	x.isNumbered = false
@@ -84,7 +86,8 @@ type lane struct {
 	isDedicated  bool
 }
 
-// number works out each node's turn and seniority, if nodes have come, gone or changed their lane.
+// number works out each node's turn and seniority, if nodes have come, gone or changed their lane. For example,
+// nodes in the zones a, a and b, oldest first, get the seniorities 0, 1 and 2, and the turns 0, 1 and 0.
 func (x *Index) number() {
 	if x.isNumbered {
 		return

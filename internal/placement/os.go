@@ -45,6 +45,7 @@ func (v *View) osWithin(admits *Answers[bool]) v1.OSName {
 		// With one operating system there is nothing to guess, so no node is looked at.
 		return v.reach.declaredOS
 	}
+	// The function reports whether the pod can use any Linux node.
 	return v.reach.os(func() bool {
 		for id := range NodeID(len(v.index.nodes)) {
 			if v.canUse(scope{admits, v1.Linux}, id) {
@@ -55,6 +56,7 @@ func (v *View) osWithin(admits *Answers[bool]) v1.OSName {
 	})
 }
 
+// runs reports whether the node runs the operating system. Every node runs anyOS.
 func (x *Index) runs(id NodeID, os v1.OSName) bool {
 	return os == anyOS || x.systems.byID[x.nodes[id].system].name == string(os)
 }

@@ -7,7 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// isPeer reports whether other is one of a pod's peers.
+// isPeer reports whether other is a peer of pod. Without a workload label, peers have the same controller. With
+// one, they have the same label, and are not of another revision of the pod's own Deployment.
 func (p *Policy) isPeer(pod, other member) bool {
 	if pod.labelled == noGroup {
 		return pod.owner != noGroup && other.owner == pod.owner && other.revision == pod.revision
@@ -15,13 +16,14 @@ func (p *Policy) isPeer(pod, other member) bool {
 	return other.labelled == pod.labelled && !p.isOutgoing(pod, uint32(other.owner), other.revision)
 }
 
-// isOutgoing reports whether an owner and a revision are another revision of the pod's
-// own Deployment. A rollout is about to remove such pods, so they take no zone.
+// isOutgoing reports whether the pods with this owner and revision belong to another revision of pod's own
+// Deployment. A rollout is about to remove such pods, so they do not count as peers, unless the policy has
+// CountOldRevisions.
 func (p *Policy) isOutgoing(pod member, owner uint32, r revision) bool {
 	return owner == uint32(pod.owner) && r != pod.revision && !p.CountOldRevisions
 }
 
-// PeersOf returns those of some pods that are the pod's peers.
+// PeersOf returns the pods of among that are the pod's peers.
 func (p *Policy) PeersOf(pod *v1.Pod, among []*v1.Pod) []*v1.Pod {
 	own := p.member(pod)
 	return slices.DeleteFunc(slices.Clone(among), func(other *v1.Pod) bool {
@@ -29,13 +31,16 @@ func (p *Policy) PeersOf(pod *v1.Pod, among []*v1.Pod) []*v1.Pod {
 	})
 }
 
-// countPeers counts all that isPeer accepts, and finds the other revisions.
+// countPeers counts the pod's peers by node, zone and pool, by the same rule as isPeer. It also notes where the
+// pods of the Deployment's other revisions run.
 func (v *View) countPeers() {
+	// If the pod has a workload label, its peers are counted under that label.
 	for _, t := range v.index.census.tallies[v.pod.labelled] {
 		if !v.index.policy.isOutgoing(v.pod, t.owner, t.revision) {
 			v.addPeers(t)
 		}
 	}
+	// Its owner's pods are either of other revisions, or, if it has no such label, its peers.
 	for t := range withoutSlots(v.index.census.tallies[v.pod.owner]) {
 		node := v.relate(t.node)
 		if t.revision != v.pod.revision {
@@ -54,6 +59,7 @@ func (v *View) hasReadyPeer(id NodeID) bool {
 	return v.nodes[id].peers > 0 && slices.ContainsFunc(v.index.nodes[id].residents, isReadyPeer)
 }
 
+// addPeers counts the pods of a tally as peers: on their node, in its zone and in its pool.
 func (v *View) addPeers(t tally) {
 	node := v.relate(t.node)
 	if node.peers == 0 {
@@ -65,21 +71,26 @@ func (v *View) addPeers(t tally) {
 	v.addToPool(t.node, t.pods)
 }
 
+// addToZone counts pods for the Zone term: both in the node's real zone, and on the node as a stand-in for a zone.
 func (v *View) addToZone(id NodeID, pods int32) {
 	v.relate(id).asZone.peers += pods
 	v.realZone(id).peers += pods
 }
 
+// addToPool counts pods for the Pool term. In a cluster with no pool labels at all, it counts nothing.
 func (v *View) addToPool(id NodeID, pods int32) {
 	if v.index.pools.labelled() > 0 {
 		v.poolPeers[v.index.nodes[id].pool] += pods
 	}
 }
 
-// Counts reports whether other may bear on the rank of nodes that it is not on.
+// Counts reports whether other may affect the rank of nodes that it is not on: it has the pod's owner or workload
+// label, or a soft rule of the pod selects it.
 func (v *View) Counts(other *v1.Pod) bool {
 	m := v.index.policy.member(other)
-	return m.owner != noGroup && m.owner == v.pod.owner || m.labelled != noGroup && m.labelled == v.pod.labelled || v.isSelected(other)
+	hasSameOwner := m.owner != noGroup && m.owner == v.pod.owner
+	hasSameLabel := m.labelled != noGroup && m.labelled == v.pod.labelled
+	return hasSameOwner || hasSameLabel || v.isSelected(other)
 }
 
 // CountsOthers reports whether Counts can be true of any pod.
@@ -87,6 +98,7 @@ func (v *View) CountsOthers() bool {
 	return v.pod.owner != noGroup || v.pod.labelled != noGroup || len(v.rules) > 0
 }
 
+// isSelected reports whether any soft rule of the pod selects other.
 func (v *View) isSelected(other *v1.Pod) bool {
 	return slices.ContainsFunc(v.rules, func(rule softRule) bool { return rule.selects(other) })
 }
@@ -102,7 +114,8 @@ type Tie struct {
 	Keys []string
 }
 
-// TieTo returns what other is to the pod.
+// TieTo returns how other counts in the placement of the view's pod. A placeholder, or a pod that is being
+// replaced, does not count at all.
 func (v *View) TieTo(other *v1.Pod) Tie {
 	if IsReplaced(other) || IsPlaceholder(other) {
 		return Tie{}
@@ -110,14 +123,19 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 	return v.tieTo(other, v.index.policy.member(other))
 }
 
+// tieTo is TieTo for a pod that is known to count. m is the groups of other.
 func (v *View) tieTo(other *v1.Pod, m member) Tie {
 	policy := &v.index.policy
 	peer := policy.isPeer(v.pod, m)
 	tie := Tie{Peer: peer, Zone: peer, Pool: peer}
 	outgoing := policy.isOutgoing(v.pod, uint32(m.owner), m.revision)
 	for _, rule := range v.rules {
+		if !rule.repels() || !rule.counts(other, outgoing) {
+			continue
+		}
+		// A rule about zones or pools makes other count like a peer for that term, unless such
+		// rules have lapsed; see countForZone.
 		switch {
-		case !rule.repels() || !rule.counts(other, outgoing):
 		case slices.Contains(policy.ZoneLabels, rule.key):
 			tie.Zone = tie.Zone || !v.zoneRulesLapse
 		case slices.Contains(policy.PoolLabels, rule.key):
@@ -129,18 +147,22 @@ func (v *View) tieTo(other *v1.Pod, m member) Tie {
 	return tie
 }
 
-// countForZone makes the Zone term count the pods that soft rules select; nodes has the node of each.
-// It counts none of them if the pod has peers and every zone would then be taken. Otherwise Zone
-// would be 1 on every node, and the Host term would draw all the replicas into one zone.
+// countForZone makes the Zone term count the pods that soft rules select, as if they were peers. nodes has one
+// entry for each such pod, which is its node.
+//
+// If the pod has peers, and counting these pods would leave no zone within reach free, the rules lapse and nothing
+// is counted. Otherwise Zone would be 1 on every node, and the Host term would draw all the replicas into one
+// zone.
 func (v *View) countForZone(nodes []NodeID) {
 	taken := sets.New[*zoneView]()
 	for _, id := range nodes {
 		taken.Insert(v.zone(id))
 	}
-	v.zoneRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(func(id NodeID) bool {
+	staysFree := func(id NodeID) bool {
 		zone := v.zone(id)
 		return zone.peers == 0 && !zone.unknown && !taken.Has(zone)
-	})
+	}
+	v.zoneRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(staysFree)
 	if !v.zoneRulesLapse {
 		for _, id := range nodes {
 			v.addToZone(id, 1)
@@ -148,16 +170,18 @@ func (v *View) countForZone(nodes []NodeID) {
 	}
 }
 
-// countForPool is countForZone for pools.
+// countForPool makes the Pool term count the pods that soft rules select; nodes has the node of each. As in
+// countForZone, the rules lapse if the pod has peers and no pool within reach would be left free.
 func (v *View) countForPool(nodes []NodeID) {
 	taken := sets.New[domainID]()
 	for _, id := range nodes {
 		taken.Insert(v.index.nodes[id].pool)
 	}
-	v.poolRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(func(id NodeID) bool {
+	staysFree := func(id NodeID) bool {
 		pool := v.index.nodes[id].pool
 		return v.poolPeers[pool] == 0 && !taken.Has(pool)
-	})
+	}
+	v.poolRulesLapse = len(nodes) > 0 && v.peerNodes > 0 && !v.reachesAny(staysFree)
 	if !v.poolRulesLapse {
 		for _, id := range nodes {
 			v.addToPool(id, 1)

@@ -74,9 +74,10 @@ func (r Rank) Compare(other Rank) int {
 	)
 }
 
+// falseFirst compares two booleans, with false before true.
 func falseFirst(a, b bool) int { return int(bit(a) - bit(b)) }
 
-// Rank returns the node's standing.
+// Rank returns the node's standing for the pod, by all the criteria in the order of precedence.
 func (v *View) Rank(id NodeID) Rank {
 	r := v.rank(id, v.isHost[id], v.grade(id))
 	r.Friction = v.friction(id)
@@ -86,8 +87,8 @@ func (v *View) Rank(id NodeID) Rank {
 	return r
 }
 
-// rank leaves out the friction and the order. For a node that is not related to the pod, the result
-// depends only on its cell and the arguments. Classes relies on that.
+// rank returns the node's Rank without its Friction and Order. For a node that is not related to the pod, the
+// result depends only on the node's cell, isHost and grade. Classes relies on that to rank many nodes at once.
 func (v *View) rank(id NodeID, isHost bool, grade Grade) Rank {
 	policy := &v.index.policy
 	node := &v.nodes[id]
@@ -107,31 +108,38 @@ func (v *View) rank(id NodeID, isHost bool, grade Grade) Rank {
 		PoolPeers:      v.poolPeers[v.index.nodes[id].pool],
 		Rollout:        v.rolloutRisk(id),
 	}
+	// A node with no zone label may be in any zone, so it loses this tie-break to every labelled node.
 	if zone.unknown {
 		r.ZonePeers = math.MaxInt32
 	}
-	// Evening out stand-ins would give every replica a node of its own.
+	// EvenZones applies only to real zones. Where nodes stand in for zones, it would give every replica a node of
+	// its own.
 	if policy.EvenZones && !v.standIn {
 		r.Unevenness = r.ZonePeers
 	}
-	// For the same reason, only the stand-ins that are taken are kept even, until they have their share.
+	// The tie-break by ZonePeers would do the same. So once Zone is 1, a node with fewer peers is preferred only
+	// if it has some, and less than its share. All other nodes tie.
 	if v.standIn && terms.Zone && (zone.peers == 0 || zone.peers > v.share()) {
 		r.ZonePeers = v.share()
 	}
 	return r
 }
 
-// share is how many of the workload's pods one node takes before others are preferred: a quarter.
-// The final number of replicas is not known, so it counts those that are placed, and at least 12.
+// share returns how many of the workload's pods one node takes before other nodes are preferred: a quarter of
+// them, and at least 3. The final number of replicas is not known, so it counts the placed peers and this pod. For
+// example, the share is 3 up to the 15th replica, and 4 from the 16th.
 func (v *View) share() int32 { return max(12, v.peers+1) / 4 }
 
+// rolloutRisk returns how likely placing the pod on the node is to leave a rollout's ready pods in a single zone.
 func (v *View) rolloutRisk(id NodeID) RolloutRisk {
 	switch {
+	// There is no risk without real zones, with fewer than two old pods, or in a zone that has no old pod.
 	case v.standIn || v.oldPods < 2 || !v.realZone(id).hasOld:
 		return NoOldPodInZone
 	case v.restsOnTwo && v.nodes[id].asZone.hasOld:
-		// Only here can one removal leave the ready pods in a single zone. Any other new pod is free
-		// to leave the old ones' nodes, which is how a rollout packs.
+		// Only two old pods are left and no new pod is ready, so one removal can leave the ready pods in a single
+		// zone. Sharing a node with an old pod makes that pod the one to go. At any other time, new pods are free
+		// to leave the old pods' nodes, which is how a rollout packs.
 		return BesideOneOfTwo
 	}
 	return OldPodInZone

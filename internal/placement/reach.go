@@ -44,13 +44,15 @@ func ReachOf(pod *v1.Pod) Reach {
 	}
 }
 
-// NodeRulesOf returns a pod that asks the same of a node's labels, taints and special
-// resources, and nothing else. Many workloads have equal ones, and can share the answers.
+// NodeRulesOf returns a stripped-down pod that has only the given pod's rules about nodes: its selector, node
+// affinity, tolerations, operating system, and requests other than for CPU, memory and ephemeral storage. Many
+// workloads have equal rules, and so can share the work of finding their nodes.
 func NodeRulesOf(pod *v1.Pod) *v1.Pod {
 	special := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourceEphemeralStorage} {
 		delete(special, name)
 	}
+	// Overhead counts as a request, and needs no container.
 	plain := &v1.Pod{Spec: v1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations, Overhead: special, OS: pod.Spec.OS}}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
 		plain.Spec.Affinity = &v1.Affinity{NodeAffinity: affinity.NodeAffinity}
@@ -58,7 +60,7 @@ func NodeRulesOf(pod *v1.Pod) *v1.Pod {
 	return plain
 }
 
-// RequiredTerms returns those of the pod's node affinity.
+// RequiredTerms returns the terms of the pod's required node affinity, or nil if it has none.
 func RequiredTerms(pod *v1.Pod) []v1.NodeSelectorTerm {
 	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
 		return a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
@@ -66,19 +68,21 @@ func RequiredTerms(pod *v1.Pod) []v1.NodeSelectorTerm {
 	return nil
 }
 
-// onceRecovered adds the nodes that are only out of service.
+// onceRecovered returns the reach widened by the nodes that are only out of service, such as cordoned or
+// unreachable ones.
 func (r Reach) onceRecovered() Reach {
 	r.ignores = func(taint v1.Taint) bool { return strings.HasPrefix(taint.Key, conditionTaintPrefix) }
 	return r
 }
 
-// DespiteTaints adds the nodes that only a taint or a cordon keeps the pod off.
+// DespiteTaints returns the reach widened by the nodes that only a taint or a cordon keeps the pod off.
 func (r Reach) DespiteTaints() Reach {
 	r.ignores = func(v1.Taint) bool { return true }
 	return r
 }
 
-// Among returns those of a cluster's nodes that are within reach.
+// Among returns the nodes that are within reach. nodes must be all nodes of the cluster, since they decide which
+// extended resources count, and which operating system the pod is taken to need.
 func (r Reach) Among(nodes []*v1.Node) []*v1.Node {
 	wanted := r.wants(func(name v1.ResourceName) bool {
 		return slices.ContainsFunc(nodes, func(node *v1.Node) bool { return offers(node, name) })
@@ -92,8 +96,8 @@ func (r Reach) Among(nodes []*v1.Node) []*v1.Node {
 	return slices.DeleteFunc(allowed, func(node *v1.Node) bool { return os != anyOS && OSOf(node) != os })
 }
 
-// wants returns the extended resources that limit the reach. One that no node offers is
-// left out, because a DRA driver or an extender may provide it.
+// wants returns the extended resources that the pod requests and that some node offers, as isOffered tells. A
+// resource that no node offers does not limit the reach, because a DRA driver or an extender may provide it.
 func (r Reach) wants(isOffered func(v1.ResourceName) bool) (wanted []v1.ResourceName) {
 	for name, quantity := range r.requests {
 		if !quantity.IsZero() && isOffered(name) {
@@ -106,15 +110,20 @@ func (r Reach) wants(isOffered func(v1.ResourceName) bool) (wanted []v1.Resource
 // Admits reports whether a node's labels, taints and cordon let the pod use it. Like
 // the stock filters, it does not guess the pod's operating system.
 func (r Reach) Admits(node *v1.Node) bool {
-	if node.Spec.Unschedulable && r.isKeptOffBy(cordon) || slices.ContainsFunc(node.Spec.Taints, r.isKeptOffBy) {
+	isCordonedOff := node.Spec.Unschedulable && r.isKeptOffBy(cordon)
+	if isCordonedOff || slices.ContainsFunc(node.Spec.Taints, r.isKeptOffBy) {
 		return false
 	}
 	matches, _ := r.selector.Match(node) // The filter, too, ignores a term that it cannot parse.
 	return matches
 }
 
+// isKeptOffBy reports whether the taint keeps the pod off a node.
 func (r Reach) isKeptOffBy(taint v1.Taint) bool {
-	if taint.Effect == v1.TaintEffectPreferNoSchedule || r.ignores != nil && r.ignores(taint) {
+	if taint.Effect == v1.TaintEffectPreferNoSchedule {
+		return false
+	}
+	if r.ignores != nil && r.ignores(taint) {
 		return false
 	}
 	return !r.Tolerates(taint)
@@ -147,11 +156,14 @@ func (v *View) scopeOf(reach Reach) scope {
 	return scope{admits, v.osWithin(admits)}
 }
 
-// canUse is Among for one node, from what the index has noted. It is false for a free ID.
+// canUse reports whether a node is within a scope, by the same rules as Reach.Among but from what the index has
+// noted. It is false for an ID that no node has at present.
 func (v *View) canUse(s scope, id NodeID) bool {
+	// In this grouping, only an unused ID has no kind.
 	if s.admits.kindOf[id] == unlabelled || !s.admits.For(id) || !v.index.runs(id, s.os) {
 		return false
 	}
+	// The node must offer every extended resource that the pod wants.
 	return !slices.ContainsFunc(v.wanted, func(name v1.ResourceName) bool { return !slices.Contains(v.index.nodes[id].extended, name) })
 }
 

@@ -46,6 +46,7 @@ type aversion struct {
 	appliesTo func(NodeID) bool
 }
 
+// reluctance returns all the causes for which the node is reluctant to take the pod, or 0 if there is none.
 func (v *View) reluctance(id NodeID) Reluctance {
 	n := &v.index.nodes[id]
 	var r Reluctance
@@ -77,6 +78,7 @@ const (
 	gradeCount
 )
 
+// grade returns how reluctant the node is to take the pod.
 func (v *View) grade(id NodeID) Grade {
 	switch r := v.reluctance(id); {
 	case r == 0:
@@ -92,16 +94,20 @@ func (v *View) grade(id NodeID) Grade {
 	}
 }
 
-// avoid adds an aversion, unless the pod can reach no node that is free of it.
-// If all nodes were reluctant, none would be avoided, and the Pool and Host terms would have no effect.
+// avoid makes the nodes for which appliesTo is true reluctant for a cause. It does nothing if that is true of
+// every node within the pod's reach: no node could then be avoided, and the Pool and Host terms would lose their
+// effect.
 func (v *View) avoid(cause Reluctance, appliesTo func(NodeID) bool) {
 	if v.reachesAny(func(id NodeID) bool { return !appliesTo(id) }) {
 		v.aversions = append(v.aversions, aversion{cause, appliesTo})
 	}
 }
 
+// avoidTraits makes the nodes reluctant that have an autoscaler's taint, are in an avoided pool, or have an
+// accelerator that the pod does not ask for. It skips each test if no node has that trait.
 func (v *View) avoidTraits(pod *v1.Pod) {
-	counts, nodes := &v.index.traits, v.index.nodes
+	counts := &v.index.traits
+	nodes := v.index.nodes
 	if counts.tainted > 0 {
 		v.avoid(Autoscaler, func(id NodeID) bool {
 			return slices.ContainsFunc(nodes[id].autoscalerTaints, func(taint v1.Taint) bool { return !v.reach.Tolerates(taint) })
@@ -110,24 +116,33 @@ func (v *View) avoidTraits(pod *v1.Pod) {
 	if counts.avoided > 0 {
 		v.avoid(AvoidedPool, func(id NodeID) bool { return nodes[id].avoided })
 	}
-	// A claim does not say which resource it stands for.
+	// A ResourceClaim does not say which extended resource it stands for, so a pod with a claim may need any
+	// accelerator.
 	if len(counts.extended) > 0 && len(pod.Spec.ResourceClaims) == 0 {
 		v.avoidAccelerators()
 	}
 }
 
-// avoidAccelerators is one aversion for all of them, since each node may have its own.
+// avoidAccelerators makes the nodes reluctant that have an accelerator which the pod does not ask for. It adds one
+// aversion for all accelerators, and not one for each, since every node may have a resource name of its own.
 func (v *View) avoidAccelerators() {
 	nodes := v.index.nodes
 	var exempt []v1.ResourceName
 	isAvoided := func(name v1.ResourceName) bool {
 		return !slices.Contains(v.wanted, name) && !slices.Contains(exempt, name) && v.index.traits.extended[name].isAccelerator(len(v.index.ids))
 	}
+	// Find any one node within reach.
 	var first NodeID
-	if !v.reachesAny(func(id NodeID) bool { first = id; return true }) {
+	noteFirst := func(id NodeID) bool {
+		first = id
+		return true
+	}
+	isFound := v.reachesAny(noteFirst)
+	if !isFound {
 		return
 	}
-	// An accelerator that all nodes within reach have is no reason to avoid any. One node shows which to check.
+	// An accelerator that all nodes within reach have is no reason to avoid any of them. Such an accelerator must
+	// be on the first node too, so only that node's need checking.
 	for _, name := range nodes[first].extended {
 		if isAvoided(name) && !v.reachesAny(func(id NodeID) bool { return !slices.Contains(nodes[id].extended, name) }) {
 			exempt = append(exempt, name)

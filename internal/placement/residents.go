@@ -32,8 +32,8 @@ func (p Pods) isAsBefore(position int) bool {
 	return 0 <= position && position < p.Count && !hasChanged
 }
 
-// A resident holds no pointer to its pod, or an idle profile would keep a whole
-// cluster's old pods alive.
+// A resident is what the index keeps of one pod on a node. It holds no pointer to the pod, or an idle profile
+// would keep a whole cluster's old pods alive.
 type resident struct {
 	member
 	role    role
@@ -45,6 +45,7 @@ type resident struct {
 // A version is a hash of the resourceVersion that a pod was read from. No two pods have the same one.
 type version uint64
 
+// versionOf returns the pod's version, or 0 if it has no resourceVersion.
 func versionOf(pod *v1.Pod) version {
 	if pod.ResourceVersion == "" {
 		return 0
@@ -64,45 +65,52 @@ const (
 	roleCount
 )
 
-// A placeholder is the room that one of ours holds.
+// A placeholder is the room that a placeholder pod holds, and that pod's position in its node's list.
 type placeholder struct {
 	position int
 	Usage
 }
 
-// setPods costs as much as the pods that have changed.
+// setPods brings a node's residents, and their counts in the census, in line with its list of pods. It looks only
+// at the positions that have changed, so its cost follows their number.
 func (x *Index) setPods(id NodeID, pods Pods) {
+	// What soft rules have found on this node is now stale.
 	x.sieve.spoil(id)
 	x.selections.spoil(id)
 	reserved := x.forgetChanged(id, pods)
 
 	n := &x.nodes[id]
+	// If the list has shrunk, take the residents past its end out of the counts.
 	for _, gone := range n.residents[min(pods.Count, len(n.residents)):] {
 		x.count(id, gone, -1)
 	}
 	n.residents = resized(n.residents, pods.Count)
 	for _, position := range pods.Changed {
-		pod, before := pods.At(position), n.residents[position]
-		r := before
+		pod := pods.At(position)
+		before := n.residents[position]
+		after := before
 		// Most updates add or remove one pod and leave the others in their places.
 		// Passing over those spares the slow part, which is fetching their labels.
 		if before.version == 0 || before.version != versionOf(pod) {
-			r = x.read(id, position, pod)
+			after = x.read(id, position, pod)
 		}
-		if held, isReserved := reserved[pod.UID]; isReserved && r.revision != notReplicaSet && !metav1.HasAnnotation(pod.ObjectMeta, v1.PodDeletionCost) {
-			r.slot = held.slot
+		// A pod counts with its reserved slot until it carries a deletion cost.
+		held, isReserved := reserved[pod.UID]
+		if isReserved && after.revision != notReplicaSet && !metav1.HasAnnotation(pod.ObjectMeta, v1.PodDeletionCost) {
+			after.slot = held.slot
 			n.reserve(pod.UID, reservation{held.slot, position})
 		}
-		if r.member != before.member || r.role != before.role {
-			x.count(id, r, +1)
+		if after.member != before.member || after.role != before.role {
+			x.count(id, after, +1)
 			x.count(id, before, -1)
 		}
-		n.residents[position] = r
+		n.residents[position] = after
 	}
 }
 
-// forgetChanged drops what the index has noted beside the residents of the positions
-// that have changed. It returns the reservations as they were.
+// forgetChanged drops the node's placeholders, marks and slot reservations at the positions that have changed, for
+// setPods to note again. It returns all the reservations that the node had before, since a pod with a reservation
+// may only have changed its position.
 func (x *Index) forgetChanged(id NodeID, pods Pods) map[types.UID]reservation {
 	n := &x.nodes[id]
 	n.placeholders = slices.DeleteFunc(n.placeholders, func(p placeholder) bool { return !pods.isAsBefore(p.position) })
@@ -120,7 +128,8 @@ func (x *Index) forgetChanged(id NodeID, pods Pods) map[types.UID]reservation {
 	return reserved
 }
 
-// resized gives back the memory of a list that has shrunk to less than half.
+// resized returns residents cut or extended to count elements. It gives back the memory of a list that has shrunk
+// to less than half of its capacity.
 func resized(residents []resident, count int) []resident {
 	if count > len(residents) {
 		return append(residents, make([]resident, count-len(residents))...)
@@ -131,6 +140,8 @@ func resized(residents []resident, count int) []resident {
 	return residents[:count]
 }
 
+// read returns the resident for the pod at a position of a node's list. If the pod is a placeholder or is marked
+// for a move, it also notes that in the index. Such pods, and those that are leaving, belong to no group.
 func (x *Index) read(id NodeID, position int, pod *v1.Pod) resident {
 	// Placeholders and marked pods keep no version, so that they are noted again after forgetChanged.
 	switch {
@@ -165,6 +176,7 @@ func (x *Index) ForgetVersions() {
 	}
 }
 
+// count adds a resident to all counts if pods is +1, and takes it out of them if pods is -1.
 func (x *Index) count(id NodeID, r resident, pods int32) {
 	if r.member != (member{}) {
 		x.pods += int(pods)

@@ -23,12 +23,14 @@ func RequestOf(pod *v1.Pod) Resources {
 // assumedRequests is what the stock scorers count for a container that has no requests.
 var assumedRequests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("100m"), v1.ResourceMemory: resource.MustParse("200Mi")}
 
+// isSilent reports whether the container lacks a request for CPU or for memory.
 func isSilent(c v1.Container) bool {
 	_, hasCPU := c.Resources.Requests[v1.ResourceCPU]
 	_, hasMemory := c.Resources.Requests[v1.ResourceMemory]
 	return !hasCPU || !hasMemory
 }
 
+// ofOnePod returns the Resources of one pod with these requests.
 func ofOnePod(requests v1.ResourceList) Resources {
 	return Resources{MilliCPU: requests.Cpu().MilliValue(), Memory: requests.Memory().Value(), Pods: 1}
 }
@@ -82,7 +84,8 @@ type Usage struct {
 // UsageOf returns what one pod takes.
 func UsageOf(pod *v1.Pod) Usage { return usageOf(pod, RequestOf(pod)) }
 
-// usageOf sums the containers a second time only where that could give more.
+// usageOf returns the Usage of a pod whose requests are already summed up. It goes through the containers again
+// only if one of them lacks a request, since the two amounts are otherwise equal.
 func usageOf(pod *v1.Pod, requested Resources) Usage {
 	if !slices.ContainsFunc(pod.Spec.Containers, isSilent) && !slices.ContainsFunc(pod.Spec.InitContainers, isSilent) {
 		return Usage{Requested: requested, Assumed: requested}

@@ -10,13 +10,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// selections is what the last pod's soft rules have selected on each node. Replicas come one after another with
-// equal rules, so each reads only the nodes that have changed, instead of every replica before it.
+// selections caches what the last pod's soft rules have selected on each node. Replicas come one after another
+// with equal rules, so each replica needs to read only the nodes that have changed since the one before.
 type selections struct {
 	// rules and pod are all that a selection depends on, apart from its node's pods.
 	rules string
 	pod   member
-	// round goes up when they change.
+	// round goes up when rules or pod change. An entry of byNode is valid only if it has the current round.
 	round uint64
 	// byNode is by NodeID.
 	byNode []selected
@@ -31,29 +31,36 @@ type selected struct {
 	forZone, forPool int32
 }
 
+// spoil marks the node's cached selection as stale.
 func (s *selections) spoil(id NodeID) {
 	if int(id) < len(s.byNode) {
 		s.byNode[id].round = 0
 	}
 }
 
-// begin forgets the selections, unless they hold for this view too.
+// begin prepares the cache for a view. It keeps the cached selections if the view has the same rules and groups as
+// the last one, and otherwise invalidates them all by starting a new round.
 func (s *selections) begin(v *View) {
+	// The rules are compared by this description of them.
 	var rules strings.Builder
 	for _, r := range v.rules {
 		fmt.Fprintln(&rules, strconv.Quote(r.key), r.repels(), r.selectsItsPod, r.namespaces, r.selector)
 	}
-	// A namespace's labels can change with no change to any node.
+	// A namespace's labels can change with no change to any node, so a rule that selects namespaces is never
+	// cached. An empty description always starts a new round.
 	if slices.ContainsFunc(v.rules, func(r softRule) bool { return r.namespaceSelector != nil }) {
 		rules.Reset()
 	}
 	if rules.Len() == 0 || rules.String() != s.rules || v.pod != s.pod {
 		s.round++
 	}
-	s.rules, s.pod = rules.String(), v.pod
+	s.rules = rules.String()
+	s.pod = v.pod
 	s.byNode = append(s.byNode, make([]selected, len(v.index.nodes)-len(s.byNode))...)
 }
 
+// selectionOn returns the counts of the node's pods that the soft rules select. It goes through the pods only if
+// the cached counts are stale.
 func (v *View) selectionOn(id NodeID, podsOn func(NodeID) iter.Seq[*v1.Pod]) *selected {
 	all := &v.index.selections
 	s := &all.byNode[id]
@@ -77,10 +84,13 @@ func (v *View) selectionOn(id NodeID, podsOn func(NodeID) iter.Seq[*v1.Pod]) *se
 	return s
 }
 
-// countSelected counts the pods that the soft rules select.
+// countSelected applies the pod's soft rules to the view. A rule about zones or pools adds the pods that it
+// selects to that term. A repelling rule about any other key makes their domains reluctant. Every rule adds to the
+// friction.
 func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	v.index.selections.begin(v)
 	ids := v.index.sift(v.rules, podsOn)
+	// These name a node once for each pod on it that counts for the term.
 	var forZone, forPool []NodeID
 	for _, id := range ids {
 		s := v.selectionOn(id, podsOn)
@@ -94,28 +104,38 @@ func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	v.countForZone(forZone)
 	v.countForPool(forPool)
 
-	// shunning has, by topology key, the rules that make the nodes of a domain reluctant.
-	shunning, policy := map[string][]*softRule{}, &v.index.policy
+	// avoiding has, by topology key, the rules that make the nodes of a domain reluctant.
+	avoiding := map[string][]*softRule{}
+	policy := &v.index.policy
 	for i := range v.rules {
 		rule := &v.rules[i]
-		rule.topology = v.index.topology(rule.key)
-		rule.counted = make([]int32, len(rule.topology.kinds.byID))
-		var isAnyCounted bool
-		for _, id := range ids {
-			if domain, pods := rule.topology.kindOf[id], v.index.selections.byNode[id].byRule[i]; domain != unlabelled && pods > 0 {
-				rule.counted[domain] += pods
-				isAnyCounted = true
-			}
-		}
+		isAnyCounted := v.countByDomain(i, ids)
 		if isAnyCounted && rule.repels() && !slices.Contains(policy.ZoneLabels, rule.key) && !slices.Contains(policy.PoolLabels, rule.key) {
-			shunning[rule.key] = append(shunning[rule.key], rule)
+			avoiding[rule.key] = append(avoiding[rule.key], rule)
 		}
-		rule.counted[unlabelled] = rule.keyless
 	}
-	for _, rules := range shunning {
+	for _, rules := range avoiding {
 		kindOf := rules[0].topology.kindOf
 		v.avoid(SoftRule, func(id NodeID) bool {
 			return kindOf[id] != unlabelled && slices.ContainsFunc(rules, func(r *softRule) bool { return r.counted[kindOf[id]] > 0 })
 		})
 	}
+}
+
+// countByDomain sums up the pods that one of the view's rules counts on the given nodes, by the domains of the
+// rule's topology key. It stores the sums in the rule, and reports whether any domain has such a pod.
+func (v *View) countByDomain(ruleIndex int, ids []NodeID) (isAnyCounted bool) {
+	rule := &v.rules[ruleIndex]
+	rule.topology = v.index.topology(rule.key)
+	rule.counted = make([]int32, len(rule.topology.kinds.byID))
+	for _, id := range ids {
+		domain := rule.topology.kindOf[id]
+		pods := v.index.selections.byNode[id].byRule[ruleIndex]
+		if domain != unlabelled && pods > 0 {
+			rule.counted[domain] += pods
+			isAnyCounted = true
+		}
+	}
+	rule.counted[unlabelled] = rule.keyless
+	return isAnyCounted
 }

@@ -35,10 +35,12 @@ type clue struct {
 	bits uint64
 }
 
+// clueOf hashes a label into one word of the Bloom filter, and up to bitsPerClue bits of that word.
 func clueOf(namespace, key, value string) clue {
 	hash := groupOf(key, namespace, value)
 	c := clue{word: int(hash % sieveWords)}
 	for range bitsPerClue {
+		// Each further 6 bits of the hash pick one of the word's 64 bits.
 		hash >>= 6
 		c.bits |= 1 << (hash % 64)
 	}
@@ -52,12 +54,19 @@ func (s *sieve) spoil(id NodeID) {
 	}
 }
 
-// clues returns, for each label that the rule demands, the clues of which a node must have one.
+// clues returns one list for each label that the rule's selector requires with = or In. A node can hold a selected
+// pod only if its filter has at least one clue of every list. An empty result means that the sieve cannot help
+// with this rule. Keys that are new are added to the sieve.
 func (s *sieve) clues(rule *softRule) (all [][]clue) {
 	requirements, _ := rule.selector.Requirements()
 	for _, r := range requirements {
 		isDemand := r.Operator() == selection.Equals || r.Operator() == selection.In
-		if !isDemand || rule.namespaceSelector != nil || !s.admit(r.Key()) {
+		// A clue includes the namespace, so it needs a rule that lists its namespaces.
+		if !isDemand || rule.namespaceSelector != nil {
+			continue
+		}
+		isSifted := s.admit(r.Key())
+		if !isSifted {
 			continue
 		}
 		var oneOf []clue
@@ -71,24 +80,29 @@ func (s *sieve) clues(rule *softRule) (all [][]clue) {
 	return all
 }
 
+// admit adds a label key to the sieve if there is room, and reports whether the sieve now has the key.
 func (s *sieve) admit(key string) bool {
 	if !s.keys.Has(key) && s.keys.Len() < maxSieveKeys {
 		s.keys.Insert(key)
+		// No node's filter has the new key yet.
 		clear(s.isFresh)
 	}
 	return s.keys.Has(key)
 }
 
-// sift returns the nodes that may hold a pod that one of the rules selects.
+// sift returns, sorted, the nodes that may hold a pod that one of the rules selects. It may return too many, but
+// never misses one.
 func (x *Index) sift(rules []softRule, podsOn func(NodeID) iter.Seq[*v1.Pod]) []NodeID {
 	s := &x.sieve
 	var found []NodeID
 	for i := range rules {
 		clues := s.clues(&rules[i])
 		if len(clues) == 0 {
+			// The rule requires no label that the sieve knows, so any node may match.
 			return slices.Sorted(maps.Values(x.ids))
 		}
 		x.refreshSieve(podsOn)
+		// Scan all nodes for the first required label, and check the other labels only on a hit.
 		for _, c := range clues[0] {
 			for id, word := range s.words[c.word] {
 				if word&c.bits == c.bits && s.hasAll(NodeID(id), clues[1:]) {
@@ -101,11 +115,18 @@ func (x *Index) sift(rules []softRule, podsOn func(NodeID) iter.Seq[*v1.Pod]) []
 	return slices.Compact(found)
 }
 
+// hasAll reports whether the node's filter has at least one clue of every list.
 func (s *sieve) hasAll(id NodeID, clues [][]clue) bool {
 	isSet := func(c clue) bool { return s.words[c.word][id]&c.bits == c.bits }
-	return !slices.ContainsFunc(clues, func(oneOf []clue) bool { return !slices.ContainsFunc(oneOf, isSet) })
+	for _, oneOf := range clues {
+		if !slices.ContainsFunc(oneOf, isSet) {
+			return false
+		}
+	}
+	return true
 }
 
+// refreshSieve extends the sieve to any new nodes, and rebuilds the filters that are stale.
 func (x *Index) refreshSieve(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	s := &x.sieve
 	for len(s.isFresh) < len(x.nodes) {
@@ -129,6 +150,7 @@ func (x *Index) refreshSieve(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	}
 }
 
+// filterOf returns the Bloom filter of the pods' labels, for the keys that the sieve has.
 func (s *sieve) filterOf(pods iter.Seq[*v1.Pod]) (filter [sieveWords]uint64) {
 	for pod := range pods {
 		for key, value := range pod.Labels {

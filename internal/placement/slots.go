@@ -85,12 +85,14 @@ func slotOf(pod *v1.Pod) (Slot, bool) {
 	return Slot(min(-cost, math.MaxInt32)), true
 }
 
-// readSlots finds each zone's lowest free slot, and whether that is a gap: a free
-// slot below one that is in use, as a deleted pod leaves it.
+// readSlots finds each zone's lowest free slot among the pods of the pod's ReplicaSet, and whether that slot is a
+// gap: a free slot below one that is in use, as a deleted pod leaves it. For example, a zone with the slots 0 and
+// 2 has a gap at 1. A zone with 0 and 1 has the free slot 2, and no gap.
 func (v *View) readSlots() {
 	tallies := v.index.census.tallies[v.pod.owner]
 	byZone := map[*zoneView][]Slot{}
-	// The tallies are sorted by node, so the map is used only once for each node.
+	// Collect the slots in use by zone. The tallies are sorted by node, so the inner loop takes all of one node's,
+	// and the map is used only once for each node. A pod with no ReplicaSet has no slots to collect.
 	for i := 0; i < len(tallies) && v.pod.revision != notReplicaSet; {
 		id := tallies[i].node
 		zone := v.slotZone(id)
@@ -119,14 +121,18 @@ const noGap Slot = math.MaxInt32
 // be called before any node is ranked.
 func (v *View) IgnoreGaps() { v.lowestGap = noGap }
 
-// pastGap returns Rank.PastGap. Slots cannot be changed once pods are bound, so a
-// zone that is left with slots 1 and 2 would empty while others still have two pods.
+// pastGap returns the node's Rank.PastGap, which steers the pod to the zone with the lowest gap in its slots.
+// Lower is better, and noGap is the worst. Slots cannot be changed once pods are bound, so without this a zone
+// that is left with the slots 1 and 2 would empty in a scale-down while others still have two pods.
 func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
 	zone := v.slotZone(id)
 	switch {
+	// There is no gap to fill, or the node brings a new zone, which is at least as good.
 	case v.lowestGap == noGap || !terms.Zone:
 		return 0
-	case zone.unknown || v.standIn && grade != Willing:
+	case zone.unknown:
+		return noGap
+	case v.standIn && grade != Willing:
 		// A node that stands in for a zone is that zone's only node, so its gap would overrule its reluctance.
 		return noGap
 	case zone.hasGap:
@@ -138,7 +144,8 @@ func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
 	return noGap
 }
 
-// lowestFree needs no sorting, because n pods leave one of the first n+1 slots free.
+// lowestFree returns the lowest slot, from first upwards, that is not in used. It needs no sorting, because n pods
+// leave at least one of the first n+1 slots free.
 func lowestFree(used []Slot, first Slot) Slot {
 	isUsed := make([]bool, len(used)+1)
 	for _, slot := range used {
@@ -149,12 +156,13 @@ func lowestFree(used []Slot, first Slot) Slot {
 	return first + Slot(slices.Index(isUsed, false))
 }
 
-// firstSlot keeps slot 0 from unlabelled nodes, so that a pod there never
-// outlasts the last replica of a real zone.
+// firstSlot returns the lowest slot that a zone gives out: 0, or 1 for the nodes with no zone label. So a pod on
+// such a node never outlasts the last replica of a real zone.
 func firstSlot(zone *zoneView) Slot { return Slot(bit(zone.unknown)) }
 
-// Renumber closes the gaps in the slots of a ReplicaSet's pods, and keeps their
-// order. It leaves out a pod whose cost is the user's, and all pods if none has a slot.
+// Renumber returns new slots for a ReplicaSet's pods that close the gaps in each zone and keep the pods' order: 0,
+// 2 and 5 become 0, 1 and 2. It leaves out a pod whose deletion cost a user has set, or whose node is unknown. It
+// returns nil if no pod has a slot from SpreadPack.
 func (v *View) Renumber(pods []*v1.Pod) map[*v1.Pod]Slot {
 	if !slices.ContainsFunc(pods, hasOurCost) {
 		return nil
@@ -165,10 +173,13 @@ func (v *View) Renumber(pods []*v1.Pod) map[*v1.Pod]Slot {
 		slotB, _ := slotOf(b)
 		return cmp.Or(cmp.Compare(slotA, slotB), cmp.Compare(a.Name, b.Name))
 	})
-	slots, taken := map[*v1.Pod]Slot{}, map[*zoneView]Slot{}
+	slots := map[*v1.Pod]Slot{}
+	taken := map[*zoneView]Slot{}
 	for _, pod := range pods {
 		id, known := v.Lookup(pod.Spec.NodeName)
-		if _, hasCost := slotOf(pod); !known || hasCost && !hasOurCost(pod) {
+		_, hasCost := slotOf(pod)
+		hasUsersCost := hasCost && !hasOurCost(pod)
+		if !known || hasUsersCost {
 			continue
 		}
 		zone := v.slotZone(id)

@@ -35,21 +35,30 @@ type softRule struct {
 	keyless int32
 }
 
+// selects reports whether the pod is in one of the rule's namespaces, and matches its selector.
 func (r *softRule) selects(pod *v1.Pod) bool {
-	isInScope := slices.Contains(r.namespaces, pod.Namespace) || r.namespaceSelector != nil && r.namespaceSelector(pod.Namespace)
+	isInScope := slices.Contains(r.namespaces, pod.Namespace)
+	if !isInScope && r.namespaceSelector != nil {
+		isInScope = r.namespaceSelector(pod.Namespace)
+	}
 	return isInScope && r.selector.Matches(labels.Set(pod.Labels))
 }
 
-// counts leaves out other revisions if the rule is about the pod's own replicas. A rule
-// that does not select its pod may well mean the old revision, as when green avoids blue.
+// counts reports whether the rule counts a pod. isOutgoing is whether that pod is of another revision of the same
+// Deployment. A rule about the workload's own replicas ignores such a pod, which is about to go. A rule that does
+// not select its own pod may well mean the old revision, as when green avoids blue.
 func (r *softRule) counts(pod *v1.Pod, isOutgoing bool) bool {
-	return (!isOutgoing || !r.selectsItsPod) && r.selects(pod)
+	if isOutgoing && r.selectsItsPod {
+		return false
+	}
+	return r.selects(pod)
 }
 
 func (r *softRule) repels() bool { return r.weight > 0 }
 
-// softRulesOf leaves out the rules that it cannot parse. The API server has
-// already merged each rule's matchLabelKeys into its selector.
+// softRulesOf returns the pod's ScheduleAnyway constraints, and its preferred pod anti-affinity and affinity
+// terms. It leaves out the rules that it cannot parse. The API server has already merged each rule's
+// matchLabelKeys into its selector.
 func softRulesOf(pod *v1.Pod, namespaceLabels func(name string) labels.Set) []softRule {
 	var rules []softRule
 	add := func(weight int64, term v1.PodAffinityTerm, keyless int32) {
@@ -86,7 +95,9 @@ func isEmpty(selector *metav1.LabelSelector) bool {
 	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
 }
 
-// namespacesOf returns the namespaces that a term lists, and a test for those that it selects.
+// namespacesOf returns the namespaces that a term lists, and a test for the namespaces that its namespaceSelector
+// matches. The test is nil if there is no valid selector. A term with neither a list nor a selector means own, the
+// namespace of its pod.
 func namespacesOf(term v1.PodAffinityTerm, own string, namespaceLabels func(name string) labels.Set) ([]string, func(string) bool) {
 	if len(term.Namespaces) == 0 && term.NamespaceSelector == nil {
 		return []string{own}, nil
@@ -98,8 +109,9 @@ func namespacesOf(term v1.PodAffinityTerm, own string, namespaceLabels func(name
 	return term.Namespaces, func(name string) bool { return selector.Empty() || selector.Matches(namespaceLabels(name)) }
 }
 
-// friction is the sum over the pod's soft rules of their weight, once for each pod
-// that they count in the node's domain.
+// friction returns how much the pod's soft rules object to the node. Each rule adds its weight once for each pod
+// that it counts in the node's domain. For example, an anti-affinity of weight 50 with two such pods adds 100, and
+// an affinity would subtract as much.
 func (v *View) friction(id NodeID) (sum int64) {
 	for i := range v.rules {
 		rule := &v.rules[i]

@@ -23,7 +23,7 @@ func (v *View) avoidSpot(pod *v1.Pod) {
 	if hasPeerOnDemand || !v.reachesAny(hasRoomOnDemand) || v.prefersSpot(pod) {
 		return
 	}
-	// A move has kept this rule when it chose its target.
+	// The target of a move is exempt, since the move has already applied this rule in choosing it.
 	v.avoid(Spot, func(id NodeID) bool { return x.nodes[id].isSpot && (v.replaces == "" || id != v.target) })
 }
 

@@ -19,7 +19,8 @@ type Spread struct {
 	replicas            int
 }
 
-// NewSpread returns the spread of no replicas. It takes the domains within their reach.
+// NewSpread returns a Spread with no replicas yet. zones, pools and nodes are the domains that the workload can
+// reach.
 func (p *Policy) NewSpread(zones, pools, nodes sets.Set[string]) *Spread {
 	return &Spread{policy: p, zones: cover{zones, map[string]int{}}, pools: cover{pools, map[string]int{}}, nodes: cover{nodes, map[string]int{}}}
 }
@@ -33,7 +34,7 @@ func (s *Spread) Clone() *Spread {
 	return &clone
 }
 
-// Add counts more replicas at a site, or fewer.
+// Add counts more replicas at a site, or fewer if replicas is negative.
 func (s *Spread) Add(at Site, replicas int) {
 	s.replicas += replicas
 	s.zones.add(at.Zone, replicas)
@@ -58,7 +59,8 @@ func (s *Spread) Nodes() iter.Seq[string] { return maps.Keys(s.nodes.replicas) }
 // NodesStandIn reports whether each node counts as a zone.
 func (s *Spread) NodesStandIn() bool { return s.policy.nodesStandIn(s.zones.withinReach() >= 2) }
 
-// Width returns the fewest nodes on which the workload keeps the zones, or stand-ins, that it has.
+// Width returns the fewest nodes on which the workload could keep the zones that it covers now. Where nodes stand
+// in for zones, that is the nodes that it is on, up to StandInNodes.
 func (s *Spread) Width() int {
 	if s.NodesStandIn() {
 		return min(len(s.nodes.replicas), int(s.policy.StandInNodes))
@@ -66,17 +68,23 @@ func (s *Spread) Width() int {
 	return s.zones.covered()
 }
 
-// IsShort reports whether the policy would have the replicas lie further apart.
+// IsShort reports whether the replicas could be spread wider than they are, in a way that the policy asks for.
 func (s *Spread) IsShort() bool {
 	p := s.policy
 	zones, pools, nodes := s.Coverage()
+	// lacksNodes reports whether the replicas are on fewer than the wanted nodes, and could be on more.
 	lacksNodes := func(wanted int32) bool {
 		return Coverage{Covered: nodes.Covered, Reachable: min(int(wanted), nodes.Reachable)}.IsShort(s.replicas)
 	}
 	switch {
-	case p.ZoneWeight > 0 && (zones.IsShort(s.replicas) || s.NodesStandIn() && lacksNodes(p.StandInNodes)):
+	case p.ZoneWeight > 0 && zones.IsShort(s.replicas):
 		return true
-	case p.PoolWeight > 0 && pools.IsShort(s.replicas), p.StandInNodes >= 2 && lacksNodes(2):
+	case p.ZoneWeight > 0 && s.NodesStandIn() && lacksNodes(p.StandInNodes):
+		return true
+	case p.PoolWeight > 0 && pools.IsShort(s.replicas):
+		return true
+	case p.StandInNodes >= 2 && lacksNodes(2):
+		// All replicas share one node, whatever the weights are.
 		return true
 	}
 	return p.EvenZones && !s.NodesStandIn() && s.zones.skew() > 1
@@ -91,7 +99,7 @@ type Change struct {
 	secondNode int32
 }
 
-// Change returns what a move would do.
+// Change returns what moving one replica between two sites would gain or lose. It does not change the Spread.
 func (s *Spread) Change(from, to Site) Change {
 	c := Change{zones: s.zones.gain(from.Zone, to.Zone), pools: s.pools.gain(from.Pool, to.Pool)}
 	nodesBefore := int32(len(s.nodes.replicas))
@@ -101,11 +109,14 @@ func (s *Spread) Change(from, to Site) Change {
 	}
 	switch {
 	case s.NodesStandIn() && c.zones >= 0:
+		// Up to StandInNodes nodes count as zones, unless the move loses a real zone.
 		c.zones = min(nodesAfter, s.policy.StandInNodes) - min(nodesBefore, s.policy.StandInNodes)
 	case !s.policy.EvenZones || from.Zone == to.Zone || from.Zone == "":
+	// Evenness is not asked for, or the replica leaves no zone.
 	case to.Zone == "":
 		c.evenness = -1
 	default:
+		// Zones with 3 and 1 replicas become 2 and 2, which gives +1. Zones with 2 and 1 only swap, which gives 0.
 		c.evenness = int32(s.InZone(from) - s.InZone(to) - 1)
 	}
 	return c
@@ -135,6 +146,8 @@ func (s *Spread) Tilts(from, to Site) bool {
 // Keeps reports whether a move costs the workload nothing: no zone, no pool, no evenness,
 // and no growth of its fullest zone past half of its replicas.
 func (s *Spread) Keeps(from, to Site) bool {
+	// isSafe reports whether the target domain, with one more replica, has at most half of them (rounded up), or
+	// no more than the fullest domain has now.
 	isSafe := func(c cover, from, to string) bool {
 		return from == to || c.replicas[to] < (s.replicas+1)/2 || c.replicas[to] < c.fullest()
 	}
@@ -144,5 +157,6 @@ func (s *Spread) Keeps(from, to Site) bool {
 	case s.zones.withinReach() >= 2:
 		return isSafe(s.zones, from.Zone, to.Zone)
 	}
+	// With fewer than two zones in reach, the same limit applies to nodes, unless the replicas may all share one.
 	return s.policy.StandInNodes < 2 || isSafe(s.nodes, from.Node, to.Node)
 }

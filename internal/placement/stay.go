@@ -41,7 +41,8 @@ func AskedToStay(pod *v1.Pod) string {
 	return ""
 }
 
-// MayLose reports whether a pod says, to us or to the cluster autoscaler, that it can do without what a volume holds on its node.
+// MayLose reports whether the pod allows the data of a node-local volume to be lost in an eviction, by
+// SpreadPack's Switch or by the cluster autoscaler's annotations.
 func MayLose(pod *v1.Pod, volume string) bool {
 	return SwitchOn(pod) == "true" || pod.Annotations[safeToEvict] == "true" || slices.Contains(strings.Split(pod.Annotations[safeVolumes], ","), volume)
 }
@@ -51,7 +52,8 @@ func IsAskedToStay(node *v1.Node) bool {
 	return SwitchOn(node) == "false" || node.Annotations[DoNotDisrupt] == "true" || node.Annotations[ScaleDownDisabled] == "true"
 }
 
-// SwitchOn returns the object's Switch in lower case. If its label and annotation differ, "false" wins.
+// SwitchOn returns the value of the object's Switch in lower case, or "" if it has none. If the label and the
+// annotation differ, "false" wins, and otherwise the label does.
 func SwitchOn(object metav1.Object) string {
 	label, annotation := strings.ToLower(object.GetLabels()[Switch]), strings.ToLower(object.GetAnnotations()[Switch])
 	if annotation == "false" {

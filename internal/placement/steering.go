@@ -16,14 +16,17 @@ type steer struct {
 	position int
 }
 
-// readMark notes the move of a marked pod. One that cannot be read steers nothing.
+// readMark notes the move of a marked pod, so that its replacement can be steered to the target. It ignores a mark
+// that cannot be read.
 func (x *Index) readMark(id NodeID, position int, pod *v1.Pod) {
 	if move, err := ReadMark(pod); err == nil {
 		x.steers[id] = append(x.steers[id], steer{move, pod.Namespace, pod.Name, position})
 	}
 }
 
-// findTarget looks for an open move of the pod's ReplicaSet that has no new pod yet.
+// findTarget looks for a move of the pod's ReplicaSet that has no new pod yet. If there is one, the pod is that
+// move's replacement. If the move is also within its deadline and its target exists, the pod is steered to that
+// node.
 func (v *View) findTarget(pod *v1.Pod, now time.Time) {
 	if len(v.index.steers) == 0 || v.pod.revision == notReplicaSet {
 		return
@@ -35,12 +38,15 @@ func (v *View) findTarget(pod *v1.Pod, now time.Time) {
 				continue
 			}
 			target, known := v.index.ids[s.To]
+			// The target has more of the ReplicaSet's pods than when the move began, so the new pod is there
+			// already.
 			if known && v.siblingsOn(target) > s.Count {
 				continue
 			}
 			v.isReplacement = true
 			isOpen := known && now.Before(s.Deadline)
-			// Two movers may each have begun one, for a moment.
+			// For a moment, two processes may each have begun a move. Take the first by name, so that the choice
+			// does not depend on the order of the map.
 			if isOpen && (v.replaces == "" || s.pod < v.replaces) {
 				v.target = target
 				v.replaces = s.pod

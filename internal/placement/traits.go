@@ -25,6 +25,7 @@ type traits struct {
 	isDedicated bool
 }
 
+// traitsOf reads a node's traits from its labels, annotations, taints and allocatable resources.
 func (p *Policy) traitsOf(node *v1.Node) traits {
 	t := traits{
 		usable:        p.Usable(node),
@@ -64,6 +65,7 @@ type traitCounts struct {
 	extended map[v1.ResourceName]offer
 }
 
+// add counts a node's traits if nodes is +1, and takes them out of the counts if nodes is -1.
 func (c *traitCounts) add(t traits, nodes int) {
 	if len(t.autoscalerTaints) > 0 {
 		c.tainted += nodes
@@ -80,7 +82,8 @@ func (c *traitCounts) add(t traits, nodes int) {
 			o = offer{isNamedSo: acceleratorName.MatchString(string(name)), isPlumbing: plumbingName.MatchString(string(name))}
 		}
 		o.nodes += nodes
-		if c.extended[name] = o; o.nodes == 0 {
+		c.extended[name] = o
+		if o.nodes == 0 {
 			delete(c.extended, name)
 		}
 	}
@@ -99,9 +102,15 @@ type offer struct {
 	isNamedSo, isPlumbing bool
 }
 
-// isAccelerator takes a resource that it does not know for one if it is scarce.
+// isAccelerator reports whether the resource is one to save for the pods that ask for it, in a cluster of allNodes
+// nodes. A resource that every node has never is. Otherwise it is one if its name says so, or if at most half of
+// the nodes have it and it is not known as plumbing.
 func (o offer) isAccelerator(allNodes int) bool {
-	return o.nodes < allNodes && (o.isNamedSo || 2*o.nodes <= allNodes && !o.isPlumbing)
+	if o.nodes >= allNodes {
+		return false
+	}
+	isScarce := 2*o.nodes <= allNodes
+	return o.isNamedSo || (isScarce && !o.isPlumbing)
 }
 
 // HasAutoscalerTaints reports whether an autoscaler has put a soft taint on any node.

@@ -14,15 +14,19 @@ const ReasonWaitingForRoom = "WaitingForRoom"
 // HasPeers reports whether any of the pod's peers has a node.
 func (v *View) HasPeers() bool { return v.peers > 0 }
 
-// Lacks reports whether the pod would bring its workload a further zone, real or stand-in, on this node.
+// Lacks reports whether the node is within reach and in a zone, real or stand-in, that the pod's workload lacks.
+// It is false for a pod with no peers.
 func (v *View) Lacks(id NodeID) bool { return v.HasPeers() && v.CanUse(id) && !v.Facts(id).Zone }
 
-// LacksAnother reports whether the workload has this node's zone already, and lacks one within its reach.
+// LacksAnother reports whether placing the pod on this node would bring its workload no new zone, although a node
+// within its reach would.
 func (v *View) LacksAnother(id NodeID) bool {
-	return (v.LeavesAZone(id) || v.standIn && v.peerNodes < v.index.policy.StandInNodes && v.Facts(id).Zone) && v.reachesAny(v.Lacks)
+	wantsMoreStandIns := v.standIn && v.peerNodes < v.index.policy.StandInNodes
+	gainsNoZone := v.LeavesAZone(id) || (wantsMoreStandIns && v.Facts(id).Zone)
+	return gainsNoZone && v.reachesAny(v.Lacks)
 }
 
-// Lacking counts the zones that Lacks finds.
+// Lacking returns how many zones within reach, real or stand-in, the pod's workload lacks.
 func (v *View) Lacking() int {
 	zones := sets.New[*zoneView]()
 	for id := range NodeID(len(v.nodes)) {
@@ -33,7 +37,8 @@ func (v *View) Lacking() int {
 	return zones.Len()
 }
 
-// NameOfZone says what counts as the node's zone.
+// NameOfZone returns the node's zone for use in a message: "the zone a", or "the node n1" where nodes stand in for
+// zones.
 func (v *View) NameOfZone(id NodeID) string {
 	n := &v.index.nodes[id]
 	if v.standIn {
@@ -42,10 +47,10 @@ func (v *View) NameOfZone(id NodeID) string {
 	return "the zone " + v.index.zones.byID[n.zone].name
 }
 
-// HasPlaceholders reports whether any node has one.
+// HasPlaceholders reports whether any node runs a placeholder pod.
 func (v *View) HasPlaceholders() bool { return len(v.index.withPlaceholders) > 0 }
 
-// WithPlaceholders yields the nodes that have any, in no order.
+// WithPlaceholders yields the nodes that run a placeholder pod, in no order.
 func (v *View) WithPlaceholders() iter.Seq[NodeID] { return maps.Keys(v.index.withPlaceholders) }
 
 // HeldOn returns the room that a node's placeholders hold.
@@ -71,6 +76,7 @@ func (v *View) InFlux() iter.Seq[NodeID] {
 			v.inRollouts = sets.List(x.census.inRollouts())
 		}
 		for _, id := range v.inRollouts {
+			// The first loop has yielded the nodes with an outgoing pod.
 			if x.nodes[id].roles[outgoing] == 0 && !yield(id) {
 				return
 			}
@@ -82,7 +88,8 @@ func (v *View) InFlux() iter.Seq[NodeID] {
 func (c *census) inRollouts() sets.Set[NodeID] {
 	nodes := sets.New[NodeID]()
 	for _, tallies := range c.tallies {
-		// Only a workload label's tallies name an owner, and a tenant's have no revision.
+		// The census mixes three kinds of group, and only an owner's are wanted. A workload label's tallies are
+		// told by their owner field, and a tenant's never differ in revision.
 		first := tallies[0]
 		if first.owner == 0 && slices.ContainsFunc(tallies, func(t tally) bool { return t.revision != first.revision }) {
 			for _, t := range tallies {

@@ -84,6 +84,7 @@ type Surroundings struct {
 // rules select.
 func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	x.number()
+	// Reuse the last view's memory. Only its related nodes have anything to clear.
 	v := &x.view
 	for _, id := range v.related {
 		v.nodes[id] = nodeView{}
@@ -101,6 +102,8 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	v.need = usageOf(pod, ofOnePod(v.reach.requests))
 	v.wanted = v.reach.wants(func(name v1.ResourceName) bool { return x.traits.extended[name].nodes > 0 })
 	v.scope = v.scopeOf(v.reach)
+	// The order matters from here on: soft rules and spot nodes depend on the peers, and spot nodes also on the
+	// target of a move.
 	v.chooseZones()
 	v.avoidTraits(pod)
 	v.countPeers()
@@ -132,8 +135,11 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 // rankingCost is how many nodes can be passed over in the time that ranking one takes.
 const rankingCost = 64
 
+// findHosts marks the nodes that run a pod of the pod's tenant.
 func (v *View) findHosts() {
 	hosts := v.index.census.tallies[v.pod.tenant]
+	// Few hosts are cheapest to rank one by one, as related nodes. Many are cheaper to rank in batches, which
+	// takes a pass over the other nodes. With 5,000 nodes, up to 79 hosts are ranked one by one.
 	v.hostsAreRelated = (len(hosts)-1)*rankingCost < len(v.index.ids)
 	for _, t := range hosts {
 		v.isHost[t.node] = true
@@ -143,7 +149,8 @@ func (v *View) findHosts() {
 	}
 }
 
-// relate returns the node's view, for writing.
+// relate marks the node as related to the pod, and returns its nodeView for writing. A related node is ranked by
+// itself and not in a batch, and its nodeView is cleared for the next pod.
 func (v *View) relate(id NodeID) *nodeView {
 	node := &v.nodes[id]
 	if !node.related {
@@ -166,6 +173,7 @@ func (v *View) HasTenant() bool { return v.pod.tenant != noGroup }
 // same owner.
 func (v *View) WasRefusedBy(id NodeID) bool { return v.nodes[id].refused }
 
+// zeroed returns a slice of n zero values, in the memory of s if that is large enough.
 func zeroed[T bool | int32 | zoneView](s []T, n int) []T {
 	s = slices.Grow(s[:0], n)[:n]
 	clear(s)

@@ -40,7 +40,7 @@ type member struct {
 	slot     Slot
 }
 
-// member reads all but the slot, which depends on the node.
+// member returns the groups that the pod belongs to. It leaves the slot at 0, for Index.read to fill in.
 func (p *Policy) member(pod *v1.Pod) member {
 	var m member
 	m.owner, m.revision = ownerOf(pod)
@@ -53,6 +53,8 @@ func (p *Policy) member(pod *v1.Pod) member {
 	return m
 }
 
+// ownerOf returns the group of the pod's Deployment or Argo Rollout, else that of its controller, else noGroup.
+// The revision tells which ReplicaSet the pod has, and is notReplicaSet if it has none.
 func ownerOf(pod *v1.Pod) (group, revision) {
 	controller := metav1.GetControllerOfNoCopy(pod)
 	if controller == nil || controller.UID == "" {
@@ -62,6 +64,7 @@ func ownerOf(pod *v1.Pod) (group, revision) {
 	if !isReplicaSet(controller) {
 		return owner, notReplicaSet
 	}
+	// The revision is the low half of the ReplicaSet's hash, kept from 0, which means no ReplicaSet.
 	replicaSet := max(revision(owner), notReplicaSet+1)
 	if kind, name := NameOfOwner(pod); kind != controller.Kind {
 		return groupOf(kind, pod.Namespace, name), replicaSet

@@ -27,6 +27,7 @@ func (p *Policy) Zones(nodes []*v1.Node) func(*v1.Node) string {
 	}
 }
 
+// zoneValue returns the value of the node's zone label, or "" if it has none or has anyZone.
 func (p *Policy) zoneValue(node *v1.Node) string {
 	if value := firstValue(node.Labels, p.ZoneLabels); value != anyZone {
 		return value
@@ -36,7 +37,8 @@ func (p *Policy) zoneValue(node *v1.Node) string {
 
 func isNumber(value string) bool { return value != "" && strings.Trim(value, "0123456789") == "" }
 
-// zoneCount returns how many zones the cluster has, as Zones tells them.
+// zoneCount returns how many zones the cluster has. As in Policy.Zones, bare numbers count only if no zone has a
+// name.
 func (x *Index) zoneCount() int {
 	if named := x.zones.labelled() - x.zones.numbered; named > 0 {
 		return named
@@ -44,12 +46,13 @@ func (x *Index) zoneCount() int {
 	return x.zones.numbered
 }
 
-// zoneOf returns the node's zone, as Zones tells it. A cluster's only zone
-// separates no nodes, so it counts as none.
+// zoneOf returns the node's zone, or unlabelled. As in Policy.Zones, a bare number beside named zones counts as no
+// zone. So does a cluster's only zone, since it separates no nodes.
 func (x *Index) zoneOf(id NodeID) domainID {
 	zone := x.nodes[id].zone
 	hasNames := x.zones.numbered < x.zones.labelled()
-	if x.zoneCount() < 2 || hasNames && x.zones.byID[zone].isNumber {
+	isFaultDomain := hasNames && x.zones.byID[zone].isNumber
+	if isFaultDomain || x.zoneCount() < 2 {
 		return unlabelled
 	}
 	return zone
@@ -75,6 +78,8 @@ func (p *Policy) nodesStandIn(reachesTwoZones bool) bool {
 	return p.StandInNodes > 0 && !reachesTwoZones
 }
 
+// chooseZones decides what counts as a zone for the pod: the real zones, or each node if the pod can reach fewer
+// than two of those.
 func (v *View) chooseZones() {
 	v.zones[unlabelled].unknown = v.index.zoneCount() >= 2
 	v.standIn = v.index.policy.nodesStandIn(v.reachesTwoZones(v.scope))
@@ -82,7 +87,8 @@ func (v *View) chooseZones() {
 	v.slotsByNode = v.standIn && !v.reachesTwoZones(v.scopeOf(v.reach.onceRecovered()))
 }
 
-// reachesTwoZones nearly always has its answer from the first few nodes.
+// reachesTwoZones reports whether the scope has nodes in at least two real zones. It stops at the second zone, so
+// it nearly always looks at only a few nodes.
 func (v *View) reachesTwoZones(s scope) bool {
 	if v.index.zoneCount() < 2 {
 		return false
@@ -120,6 +126,7 @@ func (v *View) slotZone(id NodeID) *zoneView {
 	return v.realZone(id)
 }
 
+// realZone returns the node's real zone, even where nodes stand in for zones.
 func (v *View) realZone(id NodeID) *zoneView { return &v.zones[v.index.zoneOf(id)] }
 
 // NodesStandIn reports whether each node counts as a zone.
@@ -128,10 +135,13 @@ func (v *View) NodesStandIn() bool { return v.standIn }
 // SameZone reports whether two nodes are in one zone, real or stand-in.
 func (v *View) SameZone(a, b NodeID) bool { return v.zone(a) == v.zone(b) && !v.zone(a).unknown }
 
-// LeavesAZone reports whether the pod, on this node, would share a real zone or
-// be in an unknown one while another has no peer.
+// LeavesAZone reports whether placing the pod on this node would leave a real zone without a peer, while the pod
+// itself shares its zone with a peer or is in an unknown zone.
 func (v *View) LeavesAZone(id NodeID) bool {
-	if own := v.realZone(id); v.slotsByNode || own.peers == 0 && !own.unknown {
+	own := v.realZone(id)
+	gainsAZone := own.peers == 0 && !own.unknown
+	// With slotsByNode, the pod could not reach a second zone even if all nodes were in service.
+	if gainsAZone || v.slotsByNode {
 		return false
 	}
 	taken := 0
