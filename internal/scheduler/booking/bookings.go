@@ -18,7 +18,7 @@ type Booking struct {
 	Node string
 
 	since time.Time
-	// isSummed is whether requests is all that the pod asks of its node.
+	// requests is the pod's CPU, memory and pod count. isSummed is whether the pod asks for nothing else.
 	requests placement.Resources
 	isSummed bool
 	phase    atomic.Int32
@@ -34,7 +34,7 @@ const (
 	Lost
 )
 
-// Phase returns the current one.
+// Phase returns whether the booking is still open, or how it has ended.
 func (b *Booking) Phase() Phase { return Phase(b.phase.Load()) }
 
 // lostMemory is longer than a scheduling cycle, whose snapshot may still show a pod that has lost its node.
@@ -47,6 +47,7 @@ func (l *Ledger) Book(pod *v1.Pod, node string) *Booking {
 	b.requests, b.isSummed = requestsOf(pod)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// End any booking that is left from an earlier attempt of the same pod.
 	l.release(pod.UID, "")
 	delete(l.doubtful, pod.UID)
 	l.bookings[node] = append(l.bookings[node], b)
@@ -62,7 +63,8 @@ func (l *Ledger) Release(pod *v1.Pod) {
 	l.release(pod.UID, "")
 }
 
-// release takes the node that the pod is bound to, or "".
+// release ends the pod's booking, if it has one. boundTo is the node that the pod is now bound to, or "". The
+// booking ends as Bound if that is the booked node, and otherwise as Lost. The caller must hold l.mu.
 func (l *Ledger) release(uid types.UID, boundTo string) {
 	b := l.bookingOf[uid]
 	if b == nil {
@@ -80,6 +82,7 @@ func (l *Ledger) release(uid types.UID, boundTo string) {
 		return
 	}
 	b.phase.Store(int32(Lost))
+	// A running cycle may still count the pod as placed, so Doubtful must list the lost booking a little longer.
 	if l.doubtful[uid] == b {
 		time.AfterFunc(lostMemory, func() { l.forgetDoubt(b) })
 	}
@@ -94,6 +97,7 @@ func (l *Ledger) Doubt(pod *v1.Pod) {
 	}
 }
 
+// forgetDoubt takes a lost booking out of the doubtful ones, unless its pod has a newer booking there.
 func (l *Ledger) forgetDoubt(b *Booking) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,8 +113,8 @@ func (l *Ledger) Doubtful() []*Booking {
 	return slices.Collect(maps.Values(l.doubtful))
 }
 
-// bookedBefore returns the pods that were given the node before this one was. If
-// another scheduler takes some of the room, the last to come are the ones to go.
+// bookedBefore returns the unbound pods that were given the node before this pod was, or all of them if this pod
+// has no booking there. If another scheduler takes some of the room, the pods that were booked last give way.
 func (l *Ledger) bookedBefore(pod *v1.Pod, node string) (earlier []*v1.Pod) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

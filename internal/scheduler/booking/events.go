@@ -12,8 +12,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// onChange gives handle nil for the side on which an object does not exist, and
-// isNews as false for what was there when the informer started.
+// onChange returns an event handler that passes adds, updates and deletes to one function. before is nil for an
+// add, and after is nil for a delete. isNews is false for the objects that were there when the informer started.
 func onChange[T *v1.Pod | *v1.Node](handle func(before, after T, isNews bool)) cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc:    func(obj any, isInInitialList bool) { handle(nil, obj.(T), !isInInitialList) },
@@ -29,6 +29,8 @@ func onChange[T *v1.Pod | *v1.Node](handle func(before, after T, isNews bool)) c
 	}
 }
 
+// nodeChanged records a node's latest state, and the time if the change may have opened room on it. The arguments
+// are as onChange gives them.
 func (l *Ledger) nodeChanged(before, after *v1.Node, isNews bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -38,7 +40,10 @@ func (l *Ledger) nodeChanged(before, after *v1.Node, isNews bool) {
 		return
 	}
 	l.seenNodes[after.Name] = after
-	if isNews && l.matters() && (before == nil || mayOpen(before, after)) {
+	if !isNews || !l.matters() {
+		return
+	}
+	if before == nil || mayOpen(before, after) {
 		l.opened[after.Name] = l.clock.Now()
 	}
 }
@@ -53,10 +58,13 @@ func mayOpen(before, after *v1.Node) bool {
 	return includes(framework.NodeSchedulingPropertiesChange(after, before), fwk.UpdateNodeAllocatable|fwk.UpdateNodeLabel|fwk.UpdateNodeTaint)
 }
 
+// includes reports whether any of the events has any of the actions.
 func includes(events []fwk.ClusterEvent, actions fwk.ActionType) bool {
 	return slices.ContainsFunc(events, func(event fwk.ClusterEvent) bool { return event.ActionType&actions != 0 })
 }
 
+// podChanged updates the ledger for a change to any pod, and wakes our pods that the change has unblocked. The
+// arguments are as onChange gives them.
 func (l *Ledger) podChanged(before, after *v1.Pod, isNews bool) {
 	if before != nil && after != nil && before.UID != after.UID {
 		// A pod was replaced by one of the same name while the watch was down.
@@ -75,12 +83,15 @@ func (l *Ledger) podChanged(before, after *v1.Pod, isNews bool) {
 	}
 }
 
-// isWaiting reports whether the pod's scheduler could bind it at any moment.
+// isWaiting reports whether the pod's scheduler could bind it at any moment. It is false for nil.
 func isWaiting(pod *v1.Pod) bool {
 	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
 }
 
+// trackWaiting updates the counts of waiting pods, and the rivals, for a change to a pod. It takes the old version
+// of the pod out, and puts the new one in. The caller must hold l.mu.
 func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
+	// since is when the pod began to wait. It stays zero for a pod from before start-up, and an update keeps it.
 	var since time.Time
 	if isNews {
 		since = l.clock.Now()
@@ -104,14 +115,19 @@ func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
 	}
 }
 
-// noteProgress looks whether a rival's scheduler has bound it, or has found for the first time that it fits nowhere.
+// noteProgress records the time if the rival's scheduler has just dealt with it: by binding it, or by finding for
+// the first time that it fits nowhere. after is the rival's pod after the change, or nil if it is gone.
 func (l *Ledger) noteProgress(r *rival, after *v1.Pod) {
-	if nodeOf(after) != "" || after != nil && !r.backlog.hasFailed && hasFailed(after) {
+	isBound := nodeOf(after) != ""
+	hasJustFailed := after != nil && !r.backlog.hasFailed && hasFailed(after)
+	if isBound || hasJustFailed {
 		l.lastProgress = l.clock.Now()
 		l.progress[r.backlog] = l.lastProgress
 	}
 }
 
+// trackBound updates the nodes' sums of bound pods for a change to a pod, and notes when a node gains room. It
+// also ends the booking of a pod that no longer waits. The caller must hold l.mu.
 func (l *Ledger) trackBound(before, after *v1.Pod) {
 	if node := nodeOf(after); node != "" {
 		count(l.seenPods, node, +1)
@@ -132,6 +148,7 @@ func (l *Ledger) trackBound(before, after *v1.Pod) {
 	}
 }
 
+// shrank reports whether the pod has lowered its requests in place.
 func shrank(before, after *v1.Pod) bool {
 	return includes(framework.PodSchedulingPropertiesChange(after, before, false), fwk.UpdatePodScaleDown)
 }
@@ -143,6 +160,7 @@ func nodeOf(pod *v1.Pod) string {
 	return pod.Spec.NodeName
 }
 
+// count adds n to the key's count, and removes a key whose count falls to zero.
 func count(counts map[string]int, key string, n int) {
 	counts[key] += n
 	if counts[key] == 0 {

@@ -32,7 +32,9 @@ type eviction struct {
 	present sets.Set[types.UID]
 }
 
-// NoteEviction must be called before the victim is deleted.
+// NoteEviction remembers the node on which one of our pods evicts another scheduler's pod, and which pods are
+// there, so that NoteNeedToPreempt can tell whether the room was refilled. It must be called before the victim is
+// deleted.
 func (l *Ledger) NoteEviction(preemptor types.UID, victim *v1.Pod) {
 	if l.isOurs(victim) {
 		return
@@ -41,7 +43,8 @@ func (l *Ledger) NoteEviction(preemptor types.UID, victim *v1.Pod) {
 	for _, pod := range l.podsAt(e.node) {
 		e.present.Insert(pod.UID)
 	}
-	// The room of the first victim may have been refilled by now.
+	// For further victims on the same node, keep the first record: the room of the first victim may have been
+	// refilled by now.
 	if earlier, found := l.evictions.Get(preemptor); !found || earlier.(eviction).node != e.node {
 		l.evictions.Set(preemptor, e, evictionMemory)
 	}
@@ -65,22 +68,25 @@ func (l *Ledger) NoteNeedToPreempt(pod *v1.Pod) {
 	}
 }
 
-// A truce is a workload's latest one, which may be over.
+// A truce is a time in which a workload does not preempt other schedulers' pods. See FirstTruce.
 type truce struct {
 	length time.Duration
 	end    time.Time
 }
 
-// lastTruce returns the zero truce if none is remembered.
+// lastTruce returns the workload's latest truce, which may be over, or the zero truce if none is remembered.
 func (l *Ledger) lastTruce(w workload) truce {
 	stored, _ := l.truces.Get(w)
 	last, _ := stored.(truce)
 	return last
 }
 
+// startTruce starts a truce for the workload that is twice as long as its last: 5 minutes, then 10, then 20, up to
+// longestTruce.
 func (l *Ledger) startTruce(w workload) {
 	last := l.lastTruce(w)
 	now := l.clock.Now()
+	// A truce is running already. Replicas that preempted together count as one failure.
 	if now.Before(last.end) {
 		// Replicas that preempted together have failed only once.
 		return
@@ -95,7 +101,8 @@ func (l *Ledger) TruceEnd(pod *v1.Pod) (time.Time, bool) {
 	return end, l.clock.Now().Before(end)
 }
 
-// MayEvict is false for another scheduler's running pod during a truce.
+// MayEvict reports whether preemptor may evict victim. It may not if its workload is in a truce, and the victim is
+// another scheduler's pod that is not already terminating.
 func (l *Ledger) MayEvict(preemptor, victim *v1.Pod) bool {
 	if l.truces.Len() == 0 || victim.DeletionTimestamp != nil || l.isOurs(victim) {
 		return true
@@ -117,6 +124,7 @@ func workloadOf(pod *v1.Pod) workload {
 	return workload{pod: pod.UID}
 }
 
+// isOurs reports whether the pod names one of this scheduler's profiles.
 func (l *Ledger) isOurs(pod *v1.Pod) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

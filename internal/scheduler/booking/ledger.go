@@ -137,6 +137,7 @@ func newLedger(factory informers.SharedInformerFactory, clock clock.Clock) *Ledg
 	}
 }
 
+// watch registers the ledger's handlers for pods and nodes, and adds the byPlace index.
 func (l *Ledger) watch(factory informers.SharedInformerFactory) error {
 	pods := factory.Core().V1().Pods().Informer()
 	_, podsErr := pods.AddEventHandler(onChange(l.podChanged))
@@ -151,6 +152,8 @@ const (
 	nominated = "(nominated)"
 )
 
+// placeOf is the index function of byPlace. It files a bound pod under its node, and a nominated pod under the key
+// nominated.
 func placeOf(obj any) ([]string, error) {
 	switch pod := obj.(*v1.Pod); {
 	case pod.Spec.NodeName != "":
@@ -161,6 +164,7 @@ func placeOf(obj any) ([]string, error) {
 	return nil, nil
 }
 
+// podsAt returns the pods that are bound to the named node, or all nominated pods for the key nominated.
 func (l *Ledger) podsAt(place string) []*v1.Pod {
 	objects, _ := l.pods.ByIndex(byPlace, place) // The only error is an unknown index.
 	pods := make([]*v1.Pod, len(objects))

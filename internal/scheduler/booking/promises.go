@@ -43,8 +43,9 @@ type blockedPod struct {
 	wake  func()
 }
 
-// Block notes that nominees have kept pod from their node. It calls wake when one
-// of them gives that node up, for which the scheduling queue has no event.
+// Block notes that other schedulers' nominated pods have kept pod from a node. nominees must not be empty, and
+// must all be nominated for that node. Block has wake called when a nomination for the node is given up, for which
+// the scheduling queue has no event.
 func (l *Ledger) Block(pod *v1.Pod, nominees []*v1.Pod, wake func()) {
 	node := nominationOf(nominees[0])
 	l.mu.Lock()
@@ -54,7 +55,7 @@ func (l *Ledger) Block(pod *v1.Pod, nominees []*v1.Pod, wake func()) {
 	l.blocked[pod.UID].nodes.Insert(node)
 	l.mu.Unlock()
 
-	// It may have happened since Promises was called.
+	// A nominee may have given up between the call of Promises and now, when no handler would have woken the pod.
 	if slices.ContainsFunc(nominees, func(nominee *v1.Pod) bool { return givesUp(nominee, l.latest(nominee)) }) {
 		wake()
 	}
@@ -67,7 +68,8 @@ func givesUp(before, after *v1.Pod) bool {
 	return node != "" && nominationOf(after) != node && nodeOf(after) != node
 }
 
-// unblock returns the pods to wake after a change to another.
+// unblock checks whether a change to a pod gives up its nomination. If so, it removes the pods that were blocked
+// on that node, and returns them for the caller to wake. The caller must hold l.mu.
 func (l *Ledger) unblock(before, after *v1.Pod) (woken []*blockedPod) {
 	if !givesUp(before, after) {
 		return nil

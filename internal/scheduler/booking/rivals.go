@@ -29,6 +29,7 @@ type backlog struct {
 	hasFailed bool
 }
 
+// hasFailed reports whether a scheduler has tried the pod, and has not placed it.
 func hasFailed(pod *v1.Pod) bool {
 	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 	return scheduled != nil && scheduled.Status == v1.ConditionFalse && scheduled.Reason != v1.PodReasonSchedulingGated
@@ -52,12 +53,12 @@ func newRival(pod *v1.Pod, since time.Time) *rival {
 	}
 }
 
-// fits leaves out volumes and pod affinity. Where those keep the rival away, the
-// only cost is a wait in vain.
+// fits reports whether the rival could take the node, going by its requests and by the node's labels and taints.
+// It ignores volumes and pod affinity. Where those keep the rival away, the only cost is a wait in vain.
 func (r *rival) fits(in *room) bool {
 	total, taken := in.Allocatable, in.Requested
 	isFree := func(amount, free int64) bool { return amount == 0 || amount <= free }
-	// Most rivals wait for one of these, and are ruled out here at little cost.
+	// Most rivals wait for CPU or memory, and are ruled out here at little cost.
 	if !isFree(r.requests.GetMilliCPU(), total.MilliCPU-taken.MilliCPU) || !isFree(r.requests.GetMemory(), total.Memory-taken.Memory) {
 		return false
 	}
@@ -76,37 +77,45 @@ func (l *Ledger) WaitLeft(pod *v1.Pod, nodeName string) time.Duration {
 	if !running {
 		return 0
 	}
-	// A pod that is bound between these reads must show up in one of them.
+	// Read the bookings before the bound pods, so that a pod which is bound in between shows up in at least one.
 	earlier := l.bookedBefore(pod, nodeName)
-	theirs := l.roomOf(nodeName)
-	if theirs == nil {
+	theirView := l.roomOf(nodeName)
+	if theirView == nil {
 		return 0
 	}
-	// Another scheduler sees only the bound pods.
-	ours := &room{theirs.SnapshotConcrete()}
-	l.addExpected(ours, earlier)
+	// Another scheduler sees only the bound pods. We also know of the pods that we have booked.
+	ourView := &room{theirView.SnapshotConcrete()}
+	l.addExpected(ourView, earlier)
 	// A pod that gave way to the replacements of its own victims would never be bound.
 	hasPreempted := pod.Status.NominatedNodeName == nodeName
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var longest time.Duration
+	// Add each rival that could take the node to our view. The pod must wait only if they leave it too little
+	// room.
 	for _, r := range l.rivals {
 		left := turnLeft(r.since, l.progress[r.backlog])
-		if left <= 0 || !r.fits(theirs) || theirs.has(r.pod) || hasPreempted && corehelpers.PodPriority(r.pod) < corehelpers.PodPriority(pod) {
+		if left <= 0 || !r.fits(theirView) || theirView.has(r.pod) {
+			continue
+		}
+		if hasPreempted && corehelpers.PodPriority(r.pod) < corehelpers.PodPriority(pod) {
 			continue
 		}
 		longest = max(longest, left)
-		ours.AddPodInfo(l.weigh(r.pod))
-		if len(ours.lacks(pod)) > 0 {
+		ourView.AddPodInfo(l.weigh(r.pod))
+		if len(ourView.lacks(pod)) > 0 {
 			return longest
 		}
 	}
 	return 0
 }
 
-// turnsOn returns a function that says how much longer a rival may go first on the node, from when it began
-// to wait and when its backlog last moved. It also reports whether any rival still may.
+// turnsOn works out how long other schedulers may still go first on a node, ahead of pod.
+//
+// turnLeft gives that time for one rival, from when the rival began to wait and when its scheduler last dealt with
+// a pod of the same backlog. running is false if no rival can have any time left, and turnLeft must then not be
+// called.
 func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turnLeft func(since, progress time.Time) time.Duration, running bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -114,9 +123,11 @@ func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turnLeft func(since, progres
 		return nil, false
 	}
 	now := l.clock.Now()
-	headStart, longest := l.turnLength(pod.Spec.SchedulerName, HeadStart), l.turnLength(pod.Spec.SchedulerName, LongestTurn)
+	headStart := l.turnLength(pod.Spec.SchedulerName, HeadStart)
+	longest := l.turnLength(pod.Spec.SchedulerName, LongestTurn)
 	sinceOpened := now.Sub(l.opened[node])
 	if l.isBehindOn(node) {
+		// The room has opened so recently that the handlers have yet to note it.
 		sinceOpened = 0
 	}
 	var waited time.Duration
@@ -124,17 +135,22 @@ func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turnLeft func(since, progres
 		waited = now.Sub(b.since)
 	}
 	turnLeft = func(since, progress time.Time) time.Duration {
-		// A turn counts from the pod's booking at the latest, or a stream of new rivals would never end it.
+		// A turn starts when both the rival and the room are there. It starts at the pod's booking at the latest,
+		// or a stream of new rivals would never let it end.
 		taken := max(waited, min(sinceOpened, now.Sub(since)))
+		// The head start begins again whenever the other scheduler makes progress, but the whole turn is bounded.
+		// For example, with a head start of 5s, a turn that began 20s ago with progress 2s ago has 3s left.
 		return min(headStart-min(taken, now.Sub(progress)), longest-taken)
 	}
+	// No rival has more time left than the newest would with the latest progress.
 	return turnLeft, turnLeft(l.lastRival, l.lastProgress) > 0
 }
 
-// turnLength returns for how much of a time the pods of a scheduler name let others go first.
-// The other may be a SpreadPack too, and if both waited equally long they would
-// collide at the end. So of the scheduler names that have waiting pods, the first in
-// the alphabet waits the shortest part, and the last waits all of it.
+// turnLength returns the part of whole for which the pods of the scheduler name own let others go first.
+//
+// The other scheduler may be a SpreadPack too, and if both waited equally long they would collide at the end. So
+// the names that have waiting pods get different parts, in alphabetical order. With two names and 5s, the first
+// waits 2.5s and the second 5s.
 func (l *Ledger) turnLength(own string, whole time.Duration) time.Duration {
 	names := sets.List(sets.KeySet(l.waiting).Insert(own))
 	place := slices.Index(names, own) + 1
@@ -149,5 +165,12 @@ func (l *Ledger) isBehindOn(name string) bool {
 		return false
 	}
 	seen := l.seenNodes[name]
-	return seen == nil || seen != node && mayOpen(seen, node) || len(l.podsAt(name)) < l.seenPods[name]
+	if seen == nil {
+		return true
+	}
+	if seen != node && mayOpen(seen, node) {
+		return true
+	}
+	// The informer's store has lost a pod that the handlers still count.
+	return len(l.podsAt(name)) < l.seenPods[name]
 }

@@ -24,7 +24,8 @@ func (l *Ledger) Check(pod *v1.Pod, nodeName string) error {
 	if l.isUncontested(pod, nodeName) {
 		return nil
 	}
-	// A pod that is bound between these reads must show up in one of them.
+	// Read the unbound pods before the bound ones, so that a pod which is bound in between shows up in at least
+	// one.
 	expected := append(l.bookedBefore(pod, nodeName), l.Promises(pod)[nodeName]...)
 	room := l.roomOf(nodeName)
 	if room == nil || room.has(pod) {
@@ -43,10 +44,16 @@ func (l *Ledger) Check(pod *v1.Pod, nodeName string) error {
 func (l *Ledger) isUncontested(pod *v1.Pod, nodeName string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	node, b := l.seenNodes[nodeName], l.bookingOf[pod.UID]
-	return len(l.rivals) == 0 && node != nil && b != nil && b.isSummed && placement.AllocatableOf(node).Covers(l.claimed[nodeName])
+	node := l.seenNodes[nodeName]
+	booked := l.bookingOf[pod.UID]
+	if len(l.rivals) > 0 || node == nil || booked == nil {
+		return false
+	}
+	// The sums cover only CPU, memory and pods, so they cannot vouch for a pod that asks for more.
+	return booked.isSummed && placement.AllocatableOf(node).Covers(l.claimed[nodeName])
 }
 
+// claim adds an amount, which may be negative, to what is claimed on a node. The caller must hold l.mu.
 func (l *Ledger) claim(node string, amount placement.Resources) {
 	l.claimed[node] = l.claimed[node].Plus(amount)
 	if l.claimed[node] == (placement.Resources{}) {
@@ -54,8 +61,8 @@ func (l *Ledger) claim(node string, amount placement.Resources) {
 	}
 }
 
-// requestsOf counts as the scheduler does, which includes a resize that is under way. It also reports whether
-// the pod asks for nothing else.
+// requestsOf returns the pod's CPU, memory and pod count as the scheduler counts them, which includes a resize
+// that is under way. isAll is whether the pod asks for nothing else: no other resource and no host port.
 func requestsOf(pod *v1.Pod) (_ placement.Resources, isAll bool) {
 	requests := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{
 		UseStatusResources: true, InPlacePodLevelResourcesVerticalScalingEnabled: true, UseDRANodeAllocatableResourceClaimStatus: true,
@@ -83,10 +90,14 @@ func (l *Ledger) roomOf(name string) *room {
 	return r
 }
 
+// addExpected adds booked or nominated pods to a room, unless they are in it already or are no longer headed for
+// it.
 func (l *Ledger) addExpected(r *room, pods []*v1.Pod) {
 	for _, pod := range pods {
 		// The handlers may not yet have heard that a booked pod is bound or gone.
-		if latest := l.latest(pod); !r.has(pod) && (isWaiting(latest) || nodeOf(latest) == r.Node().Name) {
+		latest := l.latest(pod)
+		isStillExpected := isWaiting(latest) || nodeOf(latest) == r.Node().Name
+		if isStillExpected && !r.has(pod) {
 			r.AddPodInfo(l.weigh(pod))
 		}
 	}
@@ -95,8 +106,9 @@ func (l *Ledger) addExpected(r *room, pods []*v1.Pod) {
 // maxWeighed is the pods of some ten full nodes. Packing gives one node many pods in a row.
 const maxWeighed = 1024
 
-// weigh adds up a pod's requests once, and not again for each pod that joins it on
-// its node. It leaves the pod's affinity unparsed, which has no bearing on room.
+// weigh returns a PodInfo with the pod's requests added up. The result is cached, so that the sum is not worked
+// out again for each pod that joins this one on its node. The pod's affinity is left unparsed, since it has no
+// bearing on room.
 func (l *Ledger) weigh(pod *v1.Pod) *framework.PodInfo {
 	if known, found := l.weighed.Get(pod); found {
 		return known.(*framework.PodInfo)
@@ -112,7 +124,8 @@ func (r *room) has(pod *v1.Pod) bool {
 	return slices.ContainsFunc(r.Pods, func(info fwk.PodInfo) bool { return info.GetPod().UID == pod.UID })
 }
 
-// lacks returns what the kubelet would refuse the pod for, if it is about room.
+// lacks returns the reasons why the kubelet would refuse the pod for want of resources or host ports, or nil if
+// the pod has room.
 func (r *room) lacks(pod *v1.Pod) []string {
 	var reasons []string
 	options := noderesources.ResourceRequestsOptions{EnablePodLevelResources: utilfeature.DefaultFeatureGate.Enabled(features.PodLevelResources)}
