@@ -59,7 +59,8 @@ func Parse(data []byte) (*configv1.KubeSchedulerConfiguration, error) {
 	if len(cfg.Profiles) == 1 && cfg.Profiles[0].SchedulerName == nil {
 		cfg.Profiles[0].SchedulerName = ptr.To(DefaultSchedulerName)
 	}
-	lease, client := &cfg.LeaderElection, &cfg.ClientConnection
+	lease := &cfg.LeaderElection
+	client := &cfg.ClientConnection
 	lease.ResourceName = cmp.Or(lease.ResourceName, DefaultLeaseName)
 	lease.ResourceNamespace = cmp.Or(lease.ResourceNamespace, metav1.NamespaceSystem)
 	client.QPS = cmp.Or(client.QPS, DefaultQPS)
@@ -93,31 +94,33 @@ func Enables(profile configv1.KubeSchedulerProfile) bool {
 		func(plugin configv1.Plugin) bool { return plugin.Name == spreadpack.Name })
 }
 
-// WithStandIns returns the profiles as a scheduler runs them that has nearby's plugins. No config file
-// names those, so each keeps working in a build that has only SpreadPack.
+// WithStandIns returns a copy of the profiles with the plugins of package nearby added to each profile that has
+// SpreadPack with narrowing on. Those stand in for two slow stock PreFilters. They are added here, and named in no
+// config file, so that a file keeps working in a build that has only the SpreadPack plugin.
 func WithStandIns(profiles []configv1.KubeSchedulerProfile) []configv1.KubeSchedulerProfile {
 	profiles = slices.Clone(profiles)
 	for i, profile := range profiles {
-		isOff := slices.ContainsFunc(profile.PluginConfig, func(plugin configv1.PluginConfig) bool {
+		isNarrowingOff := slices.ContainsFunc(profile.PluginConfig, func(plugin configv1.PluginConfig) bool {
 			if plugin.Name != spreadpack.Name {
 				return false
 			}
 			args, err := pluginargs.Parse(plugin.Args.Raw)
 			return err != nil || !args.Narrowing
 		})
-		if Enables(profile) && !isOff {
+		if Enables(profile) && !isNarrowingOff {
 			profiles[i] = nearby.Use(profile)
 		}
 	}
 	return profiles
 }
 
-// checkArgs reports the problems of all profiles, where the framework would stop
-// at the first.
+// checkArgs returns the problems with SpreadPack's arguments in all profiles, where the framework would stop at
+// the first.
 func checkArgs(cfg *configv1.KubeSchedulerConfiguration) error {
 	var problems []error
 	for i, profile := range cfg.Profiles {
 		for j, plugin := range profile.PluginConfig {
+			// Match in any letter case, so that a misspelt name is reported and not ignored.
 			if !strings.EqualFold(plugin.Name, spreadpack.Name) {
 				continue
 			}

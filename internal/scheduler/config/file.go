@@ -47,8 +47,8 @@ func Load(path string) (*configv1.KubeSchedulerConfiguration, error) {
 	return cfg, nil
 }
 
-// decode returns both a config and an error if the only faults are unknown or
-// repeated fields, so that the caller can go on and find the other problems.
+// decode parses a config file. If the only faults are unknown or repeated fields, it returns both the config and
+// an error, so that the caller can go on and find the other problems.
 func decode(data []byte) (*configv1.KubeSchedulerConfiguration, error) {
 	document, err := onlyDocument(data)
 	if err != nil {
@@ -69,7 +69,8 @@ func decode(data []byte) (*configv1.KubeSchedulerConfiguration, error) {
 	}
 }
 
-// onlyDocument returns the one YAML document that is not empty, as UTF-8.
+// onlyDocument returns the one YAML document of the file that is not empty, as UTF-8. It returns an error if there
+// is none, or more than one.
 func onlyDocument(data []byte) ([]byte, error) {
 	text := transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(text))
@@ -90,6 +91,7 @@ func onlyDocument(data []byte) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case string(asJSON) == "null":
+			// The document is empty, or has only comments.
 		case only != nil:
 			return nil, errors.New("the file has more than one YAML document; list all profiles in one")
 		default:
@@ -116,6 +118,7 @@ func CheckAliases(text []byte) error {
 		return nil //nolint:nilerr // The conversion reports it, with its line.
 	}
 	limit := min(maxAliasGrowth*len(text), maxUnaliasedSize)
+	// sizes has the expanded size of each anchor, so that an alias is measured without being expanded.
 	sizes := map[*yamlv3.Node]int{}
 	var sizeOf func(*yamlv3.Node) int
 	sizeOf = func(node *yamlv3.Node) int {
@@ -124,6 +127,7 @@ func CheckAliases(text []byte) error {
 		}
 		size := 1 + len(node.Value)
 		for _, child := range node.Content {
+			// Stop just above the limit, or nested aliases could overflow the sum.
 			size = min(size+sizeOf(child), limit+1)
 		}
 		if node.Anchor != "" {
