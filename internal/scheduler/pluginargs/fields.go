@@ -26,6 +26,7 @@ type reader func(path *field.Path, raw json.RawMessage) field.ErrorList
 
 type fields map[string]reader
 
+// object returns a reader of a JSON object with the known fields. It reports each unknown field as an error.
 func object(known fields) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		names := strings.Join(slices.Sorted(maps.Keys(known)), ", ")
@@ -49,7 +50,8 @@ func object(known fields) reader {
 	}
 }
 
-// scalar reads one value, and reports the problem unless it has the right type and isValid.
+// scalar returns a reader that stores one value in into. It reports problem if the value has the wrong type, or if
+// isValid rejects it.
 func scalar[T int32 | bool | string](into *T, isValid func(T) bool, problem string) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		if json.Unmarshal(raw, into) != nil || !isValid(*into) {
@@ -72,7 +74,8 @@ func percent(into *int32) reader {
 // maxWait is below the 10 minutes after which a Deployment reports by default that its rollout has failed.
 const maxWait = 9 * time.Minute
 
-// duration reads a number only if it is 0, which needs no unit.
+// duration returns a reader of a duration from 0 to maxWait, such as "90s". The only number that it takes without
+// a unit is 0.
 func duration(into *time.Duration) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		parsed, err := time.ParseDuration(strings.Trim(string(raw), `"`))
@@ -88,11 +91,12 @@ func boolean(into *bool) reader {
 	return scalar(into, func(bool) bool { return true }, "must be true or false, without quotes")
 }
 
+// constant returns a reader that accepts only the string want, and stores nothing.
 func constant(want string) reader {
 	return scalar(new(string), func(got string) bool { return got == want }, "must be "+want+", or left out")
 }
 
-// selector reads a label selector, except that an empty one selects nothing.
+// selector returns a reader of a label selector. Unlike in Kubernetes, an empty selector selects nothing.
 func selector(into *labels.Selector) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		var given metav1.LabelSelector
@@ -113,6 +117,7 @@ func selector(into *labels.Selector) reader {
 	}
 }
 
+// labelKeys returns a reader of a list of label keys, which it validates.
 func labelKeys(into *[]string) reader {
 	return func(path *field.Path, raw json.RawMessage) field.ErrorList {
 		var keys []string
