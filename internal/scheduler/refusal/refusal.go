@@ -64,13 +64,15 @@ func newLog(client kubernetes.Interface, clock clock.Clock) *Log {
 	return l
 }
 
-// HasSynced waits for the handler too, so that the first pod sees all refusals.
+// HasSynced reports whether the handler, and not only the informer, has seen the initial list. So the first pod to
+// be scheduled sees all refusals.
 func (l *Log) HasSynced() bool { return l.handler.HasSynced() }
 
-// HasSyncedChecker is HasSynced, for those who do not poll.
+// HasSyncedChecker is HasSynced for callers that wait on a channel instead of polling.
 func (l *Log) HasSyncedChecker() cache.DoneChecker { return l.handler.HasSyncedChecker() }
 
-// trim keeps what note reads, since a cluster may hold thousands of failed pods.
+// trim is the informer's transform. It keeps only the fields of a pod that note reads, since a cluster may hold
+// thousands of failed pods.
 func trim(obj any) (any, error) {
 	pod := obj.(*v1.Pod)
 	small := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
@@ -88,10 +90,17 @@ func trim(obj any) (any, error) {
 // The kubelet has many reasons for that, but they follow a few patterns.
 func WasRefused(pod *v1.Pod) bool {
 	status := &pod.Status
-	return status.Phase == v1.PodFailed && (strings.HasPrefix(status.Message, "Pod was rejected") || strings.HasPrefix(status.Reason, "OutOf") ||
-		strings.HasSuffix(status.Reason, "AffinityError") || strings.HasSuffix(status.Reason, "AdmissionError"))
+	if status.Phase != v1.PodFailed {
+		return false
+	}
+	return strings.HasPrefix(status.Message, "Pod was rejected") ||
+		strings.HasPrefix(status.Reason, "OutOf") ||
+		strings.HasSuffix(status.Reason, "AffinityError") ||
+		strings.HasSuffix(status.Reason, "AdmissionError")
 }
 
+// note records a failed pod, if it has an owner and its kubelet has recently refused it. isOld is whether the pod
+// had failed before the informer started, in which case its own timestamps say when.
 func (l *Log) note(pod *v1.Pod, isOld bool) {
 	owner, owned := placement.OwnerOf(pod)
 	at := l.clock.Now()
@@ -101,6 +110,7 @@ func (l *Log) note(pod *v1.Pod, isOld bool) {
 	if !owned || !WasRefused(pod) || l.clock.Since(at) >= Memory {
 		return
 	}
+	// recent may return nil, which could not be written to.
 	times := maps.Collect(maps.All(l.recent(owner)))
 	if at.After(times[pod.Spec.NodeName]) {
 		times[pod.Spec.NodeName] = at
