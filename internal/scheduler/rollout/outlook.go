@@ -47,15 +47,17 @@ type Outlook struct {
 	blocked int
 }
 
-// Outlook returns the pod's outlook.
+// Outlook returns the Outlook for a waiting pod. hasWaited is whether the pod has been postponed for a zone
+// before.
 func (x Index) Outlook(pod *v1.Pod, hasWaited bool, cluster Cluster, now time.Time) *Outlook {
 	return &Outlook{index: x, cluster: cluster, now: now, own: keyOf(pod), hasWaited: hasWaited, leaving: map[string]sets.Set[types.UID]{}}
 }
 
-// IsOnItsWayOut reports whether a bound pod is terminating, is being moved, or is an old pod of a rollout that is getting on.
+// IsOnItsWayOut reports whether a bound pod will leave its node soon: it is terminating, is being moved, or is an
+// old pod of a rollout that is making progress.
 func (o *Outlook) IsOnItsWayOut(pod *v1.Pod) bool {
 	if placement.IsReplaced(pod) {
-		// Past its time, a finalizer or a dead node holds it.
+		// A pod that is well past its deletion time is held by a finalizer or a dead node, and may stay for long.
 		return pod.DeletionTimestamp == nil || o.now.Sub(pod.DeletionTimestamp.Time) <= lull
 	}
 	key := keyOf(pod)
@@ -63,7 +65,8 @@ func (o *Outlook) IsOnItsWayOut(pod *v1.Pod) bool {
 		return false
 	}
 	if _, known := o.leaving[key]; !known {
-		// The set is empty while the answer is sought. So rollouts that wait only for each other count as stalled, and one gives way.
+		// isGettingOn may come back here for the same rollout, and then finds this empty set. So rollouts that
+		// wait only for each other count as stalled, and one of them gives way.
 		o.leaving[key] = sets.New[types.UID]()
 		if r := o.index.rolloutOf(key); o.isGettingOn(key, r) {
 			for _, old := range r.old {
@@ -74,6 +77,9 @@ func (o *Outlook) IsOnItsWayOut(pod *v1.Pod) bool {
 	return o.leaving[key].Has(pod.UID)
 }
 
+// isGettingOn reports whether a rollout is making progress, and so will remove its old pods. That is so if no new
+// pod is failing, and one of them is either advancing, or blocked but about to get room. key names the rollout's
+// Deployment.
 func (o *Outlook) isGettingOn(key string, r rollout) bool {
 	if len(r.old) == 0 || slices.ContainsFunc(r.fresh, isFailing) {
 		return false
@@ -89,17 +95,23 @@ func (o *Outlook) isGettingOn(key string, r rollout) bool {
 	return i >= 0 && o.mayGetRoom(r.fresh[i], r)
 }
 
-// mayGetRoom reports whether any pod is leaving a node that a blocked rollout's new pod would take.
+// mayGetRoom reports whether any pod is leaving a node that pod could then take. pod is a blocked new pod of the
+// rollout r.
 func (o *Outlook) mayGetRoom(pod *v1.Pod, r rollout) bool {
 	o.blocked++
 	if o.blocked > maxBlocked {
 		return false
 	}
 	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
-	isChoosy, reach := scheduled.Reason == placement.ReasonWaitingForRoom, placement.ReachOf(pod)
+	// A pod that SpreadPack has postponed is taken to wait for a zone that has none of the rollout's new pods.
+	waitsForZone := scheduled.Reason == placement.ReasonWaitingForRoom
+	reach := placement.ReachOf(pod)
 	for node, pods := range o.cluster.InFlux {
 		hasSibling := func(sibling *v1.Pod) bool { return o.cluster.SameZone(sibling.Spec.NodeName, node.Name) }
-		if !reach.Admits(node) || isChoosy && slices.ContainsFunc(r.fresh, hasSibling) {
+		if !reach.Admits(node) {
+			continue
+		}
+		if waitsForZone && slices.ContainsFunc(r.fresh, hasSibling) {
 			continue
 		}
 		for other := range pods {
@@ -111,13 +123,17 @@ func (o *Outlook) mayGetRoom(pod *v1.Pod, r rollout) bool {
 	return false
 }
 
+// paceOf judges from one new pod whether its rollout is advancing, blocked or stalled.
 func (o *Outlook) paceOf(pod *v1.Pod) pace {
 	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 	switch age := o.now.Sub(pod.CreationTimestamp.Time); {
 	case podutil.IsPodReady(pod):
+		// The controller removes an old pod soon after a new one turns ready, or not at all.
 		return advancingIf(o.sinceReady(pod) < lull)
 	case pod.Spec.NodeName != "":
-		return advancingIf(age < patience || scheduled != nil && o.now.Sub(scheduled.LastTransitionTime.Time) < patience)
+		// The pod is starting. Its time for that runs from when it got its node.
+		isRecentlyBound := scheduled != nil && o.now.Sub(scheduled.LastTransitionTime.Time) < patience
+		return advancingIf(age < patience || isRecentlyBound)
 	case scheduled == nil:
 		// Its scheduler has not come to it yet.
 		return advancingIf(age < lull)
@@ -133,12 +149,14 @@ func (o *Outlook) paceOfSibling(pod *v1.Pod) pace {
 	case pod.Spec.NodeName == "":
 		return stalled
 	case podutil.IsPodReady(pod):
-		// One that was ready before the wait began has removed its old pod, or the waiting pod would not exist.
+		// A sibling that was ready before the wait began has already had its old pod removed, or the waiting pod
+		// would not exist. Only one that has just turned ready can still free room.
 		return advancingIf(o.hasWaited && o.sinceReady(pod) < reaction)
 	}
 	return o.paceOf(pod)
 }
 
+// sinceReady returns for how long a ready pod has been ready.
 func (o *Outlook) sinceReady(pod *v1.Pod) time.Duration {
 	return o.now.Sub(podutil.GetPodReadyCondition(pod.Status).LastTransitionTime.Time)
 }
@@ -154,7 +172,11 @@ func advancingIf(condition bool) pace {
 func isFailing(pod *v1.Pod) bool {
 	fails := func(c v1.ContainerStatus) bool {
 		waiting := c.State.Waiting
-		return c.RestartCount > 0 || waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing"
+		isStuck := waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing"
+		return c.RestartCount > 0 || isStuck
 	}
-	return !podutil.IsPodReady(pod) && (slices.ContainsFunc(pod.Status.ContainerStatuses, fails) || slices.ContainsFunc(pod.Status.InitContainerStatuses, fails))
+	if podutil.IsPodReady(pod) {
+		return false
+	}
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, fails) || slices.ContainsFunc(pod.Status.InitContainerStatuses, fails)
 }

@@ -42,7 +42,8 @@ const (
 	maxArrivals  = 4096
 )
 
-// Watch adds the index to the informer, unless another profile has.
+// Watch returns an Index over the informer's pods. It registers a handler that numbers new revisions as they
+// arrive, and adds the byDeployment index unless another profile has done so.
 func Watch(pods cache.SharedIndexInformer) (Index, error) {
 	x := Index{pods.GetIndexer(), lru.New(maxArrivals)}
 	arrived := 0
@@ -66,6 +67,7 @@ func Watch(pods cache.SharedIndexInformer) (Index, error) {
 // notArrived comes last, as befits a revision so new that the handler has yet to hear of it.
 const notArrived = math.MaxInt
 
+// arrivalOf returns the number of the pod's revision in the order of arrival, or notArrived.
 func (x Index) arrivalOf(pod *v1.Pod) int {
 	if arrival, known := x.arrivals.Get(revisionOf(pod)); known {
 		return arrival.(int)
@@ -73,15 +75,18 @@ func (x Index) arrivalOf(pod *v1.Pod) int {
 	return notArrived
 }
 
-// keyOf returns "" for a pod that has no revisions.
+// keyOf returns the key of the pod's Deployment or Argo Rollout in the byDeployment index, or "" if the pod has no
+// such owner.
 func keyOf(pod *v1.Pod) string {
 	kind, name := placement.NameOfOwner(pod)
-	if kind != "Deployment" && kind != "Rollout" || metav1.GetControllerOfNoCopy(pod).Kind != "ReplicaSet" {
+	hasRevisions := kind == "Deployment" || kind == "Rollout"
+	if !hasRevisions || metav1.GetControllerOfNoCopy(pod).Kind != "ReplicaSet" {
 		return ""
 	}
 	return kind + "/" + pod.Namespace + "/" + name
 }
 
+// revisionOf returns the UID of the pod's ReplicaSet. The pod must have one.
 func revisionOf(pod *v1.Pod) types.UID { return metav1.GetControllerOfNoCopy(pod).UID }
 
 // A rollout is a Deployment's pods, by whether they are of its newest revision.
@@ -91,15 +96,21 @@ type rollout struct {
 	lost []*v1.Pod
 }
 
-// rolloutOf takes that revision for the newest whose first pod is the youngest. A later
-// pod says nothing, since an old ReplicaSet replaces its lost pods too.
+// rolloutOf returns the pods of the Deployment with this key, sorted into those of its newest revision and the
+// rest. The newest revision is the one whose oldest pod is the youngest. Its later pods say nothing, since an old
+// ReplicaSet replaces its lost pods too.
 func (x Index) rolloutOf(key string) rollout {
 	objects, _ := x.pods.ByIndex(byDeployment, key) // The only error is an unknown index.
+	// first has the oldest pod of each revision.
 	first := map[types.UID]*v1.Pod{}
 	for _, object := range objects {
 		pod := object.(*v1.Pod)
 		// A revision that is rolled back to may still have terminating pods from its earlier life.
-		if known := first[revisionOf(pod)]; !placement.IsLeaving(pod) && (known == nil || pod.CreationTimestamp.Before(&known.CreationTimestamp)) {
+		if placement.IsLeaving(pod) {
+			continue
+		}
+		known := first[revisionOf(pod)]
+		if known == nil || pod.CreationTimestamp.Before(&known.CreationTimestamp) {
 			first[revisionOf(pod)] = pod
 		}
 	}
@@ -123,12 +134,14 @@ func (x Index) rolloutOf(key string) rollout {
 	return r
 }
 
-// compareAge puts the older of two revisions' first pods first. Their timestamps are whole seconds.
+// compareAge returns a negative number if pod a is older than pod b. Timestamps are whole seconds, so a tie goes
+// by the order in which the pods' revisions arrived.
 func (x Index) compareAge(a, b *v1.Pod) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(x.arrivalOf(a), x.arrivalOf(b)))
 }
 
-// CanWait reports whether a rollout has made the pod, and other replicas serve in the meantime.
+// CanWait reports whether the pod can be postponed without harm: it is a new pod of a rollout, and other replicas
+// serve in the meantime.
 func (x Index) CanWait(pod *v1.Pod) bool {
 	key := keyOf(pod)
 	if key == "" {
@@ -138,11 +151,13 @@ func (x Index) CanWait(pod *v1.Pod) bool {
 	if !slices.ContainsFunc(r.fresh, func(other *v1.Pod) bool { return other.UID == pod.UID }) {
 		return false
 	}
+	// isPredecessor reports whether other was deleted at about the time when the pod was created.
 	isPredecessor := func(other *v1.Pod) bool {
 		return other.DeletionTimestamp != nil && pod.CreationTimestamp.Sub(deletedAt(other)).Abs() < reaction
 	}
 	switch {
 	case slices.ContainsFunc(r.lost, isPredecessor):
+		// The pod replaces a lost pod of its own revision, so it is no step of the rollout.
 		return false
 	case slices.ContainsFunc(r.old, serves):
 		return true
@@ -153,7 +168,8 @@ func (x Index) CanWait(pod *v1.Pod) bool {
 
 func serves(pod *v1.Pod) bool { return !placement.IsLeaving(pod) && podutil.IsPodReady(pod) }
 
-// deletedAt returns when a terminating pod began to. Its deletionTimestamp is when it must have ended.
+// deletedAt returns when a terminating pod was deleted. Its deletionTimestamp is later than that by the grace
+// period.
 func deletedAt(pod *v1.Pod) time.Time {
 	return pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
