@@ -21,25 +21,14 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/config"
 )
 
-// fitCluster matches the scheduler to the API server's version, and then checks
-// that the server offers and allows all that the scheduler will ask of it. If it
-// does, the work that goes on beside scheduling is started.
+// fitCluster matches the scheduler to the API server's version, and then checks that the server offers and allows
+// all that the scheduler will ask of it. If it does, fitCluster starts the background work for moves.
+// settleFeatureGates is called once the version to emulate is known, since the gates depend on that version.
 func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration, settleFeatureGates func() error) error {
-	restConfig, err := clientConfig(text(flags, "master"), cfg.ClientConnection.Kubeconfig)
+	server, err := newAPIServer(text(flags, "master"), cfg.ClientConnection.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	watcher, err := kubernetes.NewForConfig(restConfig)
-	if err != nil {
-		return err
-	}
-	restConfig.Timeout = access.RequestTimeout
-	restConfig.QPS = -1
-	client, err := kubernetes.NewForConfig(restConfig)
-	if err != nil {
-		return err
-	}
-	server := apiServer{client: client, watcher: watcher, address: restConfig.Host, patience: access.Patience}
 	info, err := server.version(ctx)
 	if err != nil {
 		return err
@@ -63,6 +52,8 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 		return fmt.Errorf("config file %s:\n%w", text(flags, "config"), err)
 	}
 	required := requirements(complete)
+	// The rights to check tokens are needed only if the scheduler serves HTTPS, and checks them with these
+	// credentials.
 	if text(flags, "secure-port") != "0" && text(flags, "authentication-kubeconfig") == cfg.ClientConnection.Kubeconfig {
 		required = append(required, servingRequirements...)
 	}
@@ -71,6 +62,26 @@ func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSch
 	}
 	lease := complete.LeaderElection
 	return server.supportMoves(ctx, cfg, types.NamespacedName{Namespace: lease.ResourceNamespace, Name: lease.ResourceName})
+}
+
+// newAPIServer builds the clients with which start-up talks to the API server. It sends no request.
+func newAPIServer(master, kubeconfig string) (apiServer, error) {
+	restConfig, err := clientConfig(master, kubeconfig)
+	if err != nil {
+		return apiServer{}, err
+	}
+	// The watcher is built before the timeout is set, which would cut its watches off.
+	watcher, err := kubernetes.NewForConfig(restConfig)
+	if err != nil {
+		return apiServer{}, err
+	}
+	restConfig.Timeout = access.RequestTimeout
+	restConfig.QPS = -1
+	client, err := kubernetes.NewForConfig(restConfig)
+	if err != nil {
+		return apiServer{}, err
+	}
+	return apiServer{client: client, watcher: watcher, address: restConfig.Host, patience: access.Patience}, nil
 }
 
 func clientConfig(master, kubeconfig string) (*rest.Config, error) {

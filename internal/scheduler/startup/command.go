@@ -53,7 +53,7 @@ Without --config it places the pods whose schedulerName is "spreadpack" or
 		for _, profile := range cfg.Profiles {
 			profiles = append(profiles, ptr.Deref(profile.SchedulerName, ""))
 		}
-		// A config that is written out must suit any build.
+		// A config that is written out must suit any build, so it must not name the plugins of package nearby.
 		if text(cmd.Flags(), "write-config-to") == "" {
 			cfg.Profiles = config.WithStandIns(cfg.Profiles)
 		}
@@ -69,7 +69,8 @@ Without --config it places the pods whose schedulerName is "spreadpack" or
 	return cmd
 }
 
-// noArguments lets empty ones pass, as the stock command does. A template leaves those.
+// noArguments returns an error if there are any arguments. Like the stock command it allows empty ones, which a
+// template may leave behind.
 func noArguments(cmd *cobra.Command, args []string) error {
 	if strings.Join(args, "") != "" {
 		return fmt.Errorf("%q does not take any arguments, got %q", cmd.CommandPath(), args)
@@ -81,8 +82,8 @@ func wantsVersion(flags *pflag.FlagSet) bool {
 	return text(flags, "version") == string(verflag.VersionTrue) || text(flags, "version") == string(verflag.VersionRaw)
 }
 
-// tellOfSiblings lets the plugins know the names of all profiles, which the
-// framework keeps from them.
+// tellOfSiblings returns an option that passes the names of all profiles to the plugins, through their context,
+// because the framework does not tell them.
 func tellOfSiblings(profiles *[]string) app.Option {
 	return func(registry frameworkruntime.Registry) error {
 		for name, build := range registry {
@@ -94,7 +95,8 @@ func tellOfSiblings(profiles *[]string) app.Option {
 	}
 }
 
-// prepare returns the configuration, once it is known to suit the cluster.
+// prepare loads the configuration, applies the flags to it, and checks it against the cluster. With
+// --write-config-to, the cluster is not asked.
 func prepare(cmd *cobra.Command, settleFeatureGates func() error) (*configv1.KubeSchedulerConfiguration, error) {
 	ctx, flags := cmd.Context(), cmd.Flags()
 	logEarly(flags)

@@ -14,7 +14,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/config"
 )
 
-// describeFlags corrects the stock flags where they differ here.
+// describeFlags rewrites the help texts and defaults of the stock flags where they differ in this scheduler.
 func describeFlags(flags *pflag.FlagSet) {
 	const overrides = " Overrides the config file."
 	for name, usage := range map[string]string{
@@ -73,6 +73,7 @@ func applyFlags(flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration) 
 	return err
 }
 
+// override sets field to the named flag's value, if the user has given that flag.
 func override[T string | float32 | int32 | *bool](flags *pflag.FlagSet, name string, get func(string) (T, error), field *T) error {
 	if !flags.Changed(name) {
 		return nil
@@ -82,6 +83,7 @@ func override[T string | float32 | int32 | *bool](flags *pflag.FlagSet, name str
 	return err
 }
 
+// text returns the named flag's value as a string.
 func text(flags *pflag.FlagSet, name string) string {
 	return flags.Lookup(name).Value.String()
 }

@@ -41,6 +41,7 @@ func (s apiServer) preflight(ctx context.Context, required []requirement) error 
 	return fmt.Errorf("cannot schedule in this cluster%s", report)
 }
 
+// serves reports whether the API server offers the requirement's resource.
 func (s apiServer) serves(ctx context.Context, r requirement) (bool, error) {
 	var list *metav1.APIResourceList
 	err := s.ask(ctx, func() (err error) {
@@ -56,7 +57,7 @@ func (s apiServer) serves(ctx context.Context, r requirement) (bool, error) {
 	return slices.ContainsFunc(list.APIResources, func(served metav1.APIResource) bool { return served.Name == r.resource }), nil
 }
 
-// denied describes the requirements that are not allowed.
+// denied returns a description of each requirement for which this scheduler lacks a permission.
 func (s apiServer) denied(ctx context.Context, required ...requirement) (denied []string, _ error) {
 	for _, r := range required {
 		var lacking access.Right
@@ -82,6 +83,7 @@ func (r requirement) describeUnserved() string {
 	return fmt.Sprintf("%s in %s: %s", r.resource, r.api, fix)
 }
 
+// section returns a heading with indented lines below it, or "" if there are no lines.
 func section(heading string, lines []string) string {
 	if len(lines) == 0 {
 		return ""

@@ -36,6 +36,7 @@ type readiness struct {
 	problem error
 }
 
+// run repeats the check every checkInterval until ctx ends, and stores the result for guard.
 func (r *readiness) run(ctx context.Context) {
 	r.renewed = time.Now()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -48,6 +49,8 @@ func (r *readiness) run(ctx context.Context) {
 	}, checkInterval)
 }
 
+// check returns why pods would not be placed, or nil: the API server does not answer, the scheduler has lost a
+// vital permission, or no replica has renewed the lease for too long.
 func (r *readiness) check(ctx context.Context, now time.Time) error {
 	for _, right := range vitalRights {
 		lacking, err := right.Lacking(ctx, r.client)
@@ -72,8 +75,8 @@ func (r *readiness) check(ctx context.Context, now time.Time) error {
 	return nil
 }
 
-// guard fails /readyz while there is a problem. The stock server takes no further health
-// check, but it asks its authorizer about every request, and answers 500 to an error.
+// guard wraps the server's authorizer so that /readyz fails while there is a problem. The stock server takes no
+// further health check, but it asks its authorizer about every request, and answers 500 to an error.
 func (r *readiness) guard(stock authorizer.Authorizer) authorizer.Authorizer {
 	return authorizer.AuthorizerFunc(func(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
 		r.mutex.Lock()

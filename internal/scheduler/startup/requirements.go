@@ -108,6 +108,8 @@ func leaseRequirements(namespace, name string) []requirement {
 	}
 }
 
+// spreadsByDefault reports whether the profile's PodTopologySpread gives default constraints to pods that have
+// none.
 func spreadsByDefault(profile schedulerconfig.KubeSchedulerProfile) bool {
 	return slices.ContainsFunc(profile.PluginConfig, func(plugin schedulerconfig.PluginConfig) bool {
 		args, isSpread := plugin.Args.(*schedulerconfig.PodTopologySpreadArgs)

@@ -44,17 +44,19 @@ func addStockFlags(cmd *cobra.Command, stock *options.Options) {
 	cliflag.SetUsageAndHelpFunc(cmd, *stock.Flags, width)
 }
 
-// run takes the steps of the stock command, which gives nobody the scheduler between Setup and Run.
+// run starts the scheduler by the same steps as the stock command. They are repeated here because the stock
+// command gives no access to the scheduler between Setup and Run, where ReportWaits and the watchdog must hook in.
 func run(cmd *cobra.Command, stock *options.Options, plugins ...app.Option) error {
 	gates := stock.ComponentGlobalsRegistry.FeatureGateFor(compatibility.DefaultKubeComponent)
 	if err := logsapi.ValidateAndApply(stock.Logs, gates); err != nil {
 		return err
 	}
 	cliflag.PrintFlags(cmd.Flags())
-	var err error
-	if stock.InformerName, err = cache.NewInformerName("kube-scheduler"); err != nil {
+	informerName, err := cache.NewInformerName("kube-scheduler")
+	if err != nil {
 		return err
 	}
+	stock.InformerName = informerName
 	ctx := server.SetupSignalContext()
 	completed, sched, err := app.Setup(ctx, stock, plugins...)
 	if err != nil {

@@ -50,8 +50,9 @@ func (s apiServer) ask(ctx context.Context, request func() error) error {
 	return err
 }
 
-// isDefinite is false for errors that a server gives while it starts or is overloaded, and for no
-// answer at all. Those errors include Forbidden, since the authorizer starts late.
+// isDefinite reports whether err is an answer of the API server that a retry would not change. It is false if
+// there was no answer, and for the errors that a server gives while it starts or is overloaded. Those include
+// Forbidden, since the authorizer starts late.
 func isDefinite(err error) bool {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
@@ -67,6 +68,7 @@ var (
 	oldestSupported = builtFor.SubtractMinor(3)
 )
 
+// version asks the API server for its version.
 func (s apiServer) version(ctx context.Context) (*version.Info, error) {
 	var body []byte
 	err := s.ask(ctx, func() (err error) {
@@ -76,6 +78,7 @@ func (s apiServer) version(ctx context.Context) (*version.Info, error) {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
+	// A 404, or a body that is not JSON, means that something else answers at this address.
 	var info version.Info
 	if err := cmp.Or(err, json.Unmarshal(body, &info)); err != nil {
 		return nil, fmt.Errorf("%s does not answer like an API server; check the kubeconfig's address: %w", s.address, err)

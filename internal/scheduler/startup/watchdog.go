@@ -14,6 +14,7 @@ const longestCycle = time.Minute
 // watchCycles calls onHang if the scheduler takes a pod, and does not ask for the next in time.
 // Such a leader would go on renewing its lease, and so keep the standby from taking over.
 func watchCycles(sched *scheduler.Scheduler, limit time.Duration, onHang func()) {
+	// The timer runs only from the return of one NextEntity to the next call, and not while the queue is empty.
 	timer := time.AfterFunc(limit, onHang)
 	timer.Stop()
 	next := sched.NextEntity
