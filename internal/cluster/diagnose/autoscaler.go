@@ -18,10 +18,12 @@ const KarpenterLabel = "karpenter.sh/nodepool"
 // HasKarpenter reports whether any of the nodes is Karpenter's.
 func HasKarpenter(reach *measure.Reach) bool {
 	pools := reach.Domains(measure.ByLabel(KarpenterLabel))
-	return pools.Len() > 1 || pools.Len() == 1 && !pools.Has("")
+	// The nodes without the label form the domain "", which does not count.
+	return pools.Len() > 1 || (pools.Len() == 1 && !pools.Has(""))
 }
 
-// HasClusterAutoscaler looks for any sign of it, since a managed cluster hides its pod.
+// HasClusterAutoscaler reports whether the cluster shows any sign of the cluster autoscaler: its Lease, its status
+// ConfigMap, its pod, or one of its taints. The pod alone would not do, since a managed cluster hides it.
 func HasClusterAutoscaler(cluster *world.World) bool {
 	const name = "cluster-autoscaler"
 	isTainted := func(node *v1.Node) bool {
@@ -36,9 +38,11 @@ func HasClusterAutoscaler(cluster *world.World) bool {
 // EndsWithANewNode reports whether one more node like the others would take the pod.
 func (c Cause) EndsWithANewNode() bool {
 	if skewed, isSkew := c.Fact.(Skewed); isSkew {
-		// A domain that is tainted but counted stays the emptiest, but a new node ties with it.
+		// A new node is a new domain only for rules about the hostname. It helps even if a tainted node is the
+		// emptiest domain, since it ties with that node.
 		return !slices.ContainsFunc(skewed.Rules, func(rule Skew) bool { return rule.TopologyKey != v1.LabelHostname })
 	}
+	// A new node has no pod to repel this one, and no host port in use.
 	repelled, _ := c.Fact.(Repelled)
 	_, byPort := c.Fact.(PortsTaken)
 	return byPort || repelled.Key == v1.LabelHostname

@@ -198,7 +198,8 @@ type Standoff struct {
 	Domains int
 }
 
-// Unavailable returns the maxUnavailable that ends a deadlock.
+// Unavailable returns the maxUnavailable that ends a deadlock. It must cover the replicas that do not run, the old
+// pods whose removal frees no node, and one more pod, whose removal does.
 func (s *Standoff) Unavailable() int { return s.Budget.Replicas - s.Running + len(s.Useless) + 1 }
 
 // StandoffState says whether the blockers will leave.

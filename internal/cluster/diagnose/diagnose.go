@@ -24,8 +24,8 @@ import (
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// Pending returns what keeps an unbound pod from starting, most telling first, and
-// the nodes that it fits. Whether its scheduler runs is for Schedulers to say.
+// Pending returns the causes that keep an unbound pod from starting, most telling first, and the names of the
+// nodes that the pod fits. It does not check whether the pod's scheduler is running; Schedulers does that.
 func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []Cause, fits []string, err error) {
 	profile, known := cluster.Profile(pod.Spec.SchedulerName)
 	if !known {
@@ -53,6 +53,7 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []C
 		return nil, nil, err
 	}
 	rejections, err := Rejections(ctx, cluster, pod, evaluation.Rejected)
+	// The standoff explains each rejection of a node that the pod would fit without its Deployment's other pods.
 	isFreed := sets.New(freed...)
 	for i, cause := range rejections {
 		if isFreed.HasAny(cause.Nodes...) {
@@ -84,7 +85,7 @@ type rejection struct {
 	all     []fwk.NodeInfo
 }
 
-// Rejections groups nodes by why they were rejected.
+// Rejections returns one Cause for each plugin and reason by which nodes were rejected, most urgent first.
 func Rejections(ctx context.Context, cluster *world.World, pod *v1.Pod, rejected []world.Rejection) ([]Cause, error) {
 	all, err := cluster.Nodes(ctx)
 	if err != nil {
@@ -92,22 +93,23 @@ func Rejections(ctx context.Context, cluster *world.World, pod *v1.Pod, rejected
 	}
 	target, _ := daemonutil.GetTargetNodeName(pod) // Most pods have none.
 	isAgent := workload.Of(pod).Kind == workload.DaemonSet && world.Get[*v1.Node](cluster, "", target) != nil
-	type verdict struct{ plugin, reason string }
-	groups := map[verdict][]fwk.NodeInfo{}
+	type pluginReason struct{ plugin, reason string }
+	groups := map[pluginReason][]fwk.NodeInfo{}
 	for _, r := range rejected {
+		// A DaemonSet pod is meant for one node, so the other nodes' reasons say nothing.
 		if isAgent && r.Node.Node().Name != target {
 			continue
 		}
 		for _, reason := range r.Status.Reasons() {
-			key := verdict{r.Status.Plugin(), reason}
+			key := pluginReason{r.Status.Plugin(), reason}
 			groups[key] = append(groups[key], r.Node)
 		}
 	}
 	var causes []Cause
-	for v, nodes := range groups {
+	for verdict, nodes := range groups {
 		slices.SortFunc(nodes, func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })
-		fact := rejection{cluster, pod, v.reason, nodes, all}.fact(ctx, v.plugin)
-		causes = append(causes, Cause{Type: v.plugin, Nodes: nodeNames(nodes), Reason: v.reason, Fact: fact, OfAgent: isAgent})
+		fact := rejection{cluster, pod, verdict.reason, nodes, all}.fact(ctx, verdict.plugin)
+		causes = append(causes, Cause{Type: verdict.plugin, Nodes: nodeNames(nodes), Reason: verdict.reason, Fact: fact, OfAgent: isAgent})
 	}
 	slices.SortFunc(causes, byUrgency)
 	return causes, nil
@@ -116,6 +118,8 @@ func Rejections(ctx context.Context, cluster *world.World, pod *v1.Pod, rejected
 // byUrgency puts first a deadlock or a lack of room, which the user can act on.
 // Selectors and taints mostly rule out nodes that were never meant for the pod.
 func byUrgency(a, b Cause) int {
+	// order goes from the least urgent plugin to the most. Any other plugin gets -1, and a deadlock is above them
+	// all.
 	order := []string{names.VolumeZone, names.VolumeBinding, names.NodeResourcesFit, names.PodTopologySpread, names.InterPodAffinity}
 	urgency := func(c Cause) int {
 		if c.IsDeadlock() {
@@ -126,6 +130,7 @@ func byUrgency(a, b Cause) int {
 	return cmp.Or(urgency(b)-urgency(a), len(b.Nodes)-len(a.Nodes), cmp.Compare(a.Reason, b.Reason))
 }
 
+// fact returns the numbers and names behind the plugin's rejection, or nil if there is nothing to add.
 func (r rejection) fact(ctx context.Context, plugin string) Fact {
 	switch plugin {
 	case names.NodeResourcesFit:
@@ -171,6 +176,7 @@ func NotCreatedOf(cluster *world.World, id workload.ID) []Cause {
 	if failure == nil || failure.Status != v1.ConditionTrue {
 		return nil
 	}
+	// If all replicas exist already, the pod that was denied is a surge pod.
 	isSurge := workload.BudgetOf(d).Surge > 0 && len(cluster.PodsOf(id)) >= int(*d.Spec.Replicas)
 	return []Cause{{Type: "NotCreated", Fact: NotCreated{id, failure.Message, isSurge && strings.Contains(failure.Message, "exceeded quota")}}}
 }

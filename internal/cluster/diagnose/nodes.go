@@ -18,6 +18,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
 )
 
+// resources explains a rejection by NodeResourcesFit. The fact is PodLimit if the nodes have too many pods,
+// TooLarge if the pod would not fit any of them even if it were empty, and otherwise Shortage.
 func (r rejection) resources() Fact {
 	name, isShortage := strings.CutPrefix(r.reason, "Insufficient ")
 	if !isShortage {
@@ -34,12 +36,14 @@ func (r rejection) resources() Fact {
 		free := amount(node.GetAllocatable(), name)
 		free.Sub(amount(node.GetRequested(), name))
 		if free.Cmp(fact.MostFree) > 0 {
-			fact.MostFree, fact.Roomiest = free, node.Node().Name
+			fact.MostFree = free
+			fact.Roomiest = node.Node().Name
 		}
 	}
 	return fact
 }
 
+// tooLarge describes a request for the named resource that is larger than each of the rejected nodes.
 func (r rejection) tooLarge(name string, request resource.Quantity, isTooSmall func(fwk.NodeInfo) bool) TooLarge {
 	fact := TooLarge{Resource: name, Request: request, AllNodes: len(r.nodes) == len(r.all), NoneLarger: len(slices.DeleteFunc(slices.Clone(r.all), isTooSmall)) == 0}
 	for _, node := range r.nodes {
@@ -50,6 +54,7 @@ func (r rejection) tooLarge(name string, request resource.Quantity, isTooSmall f
 	return fact
 }
 
+// amount returns how much r has of the named resource.
 func amount(r fwk.Resource, name string) resource.Quantity {
 	switch name := v1.ResourceName(name); name {
 	case v1.ResourceCPU:
@@ -63,6 +68,7 @@ func amount(r fwk.Resource, name string) resource.Quantity {
 	}
 }
 
+// taints lists the rejected nodes that are unreachable, and counts the others by their first untolerated taint.
 func (r rejection) taints(ctx context.Context) Tainted {
 	fact := Tainted{Taints: map[string]int{}}
 	for _, node := range r.nodes {
@@ -76,6 +82,8 @@ func (r rejection) taints(ctx context.Context) Tainted {
 	return fact
 }
 
+// untolerated returns the first NoSchedule or NoExecute taint of the node that the pod does not tolerate, and
+// whether there is one.
 func (r rejection) untolerated(ctx context.Context, node *v1.Node) (v1.Taint, bool) {
 	return corev1.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Spec.Taints, r.pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
 }
@@ -95,11 +103,15 @@ func (r rejection) ports() (fact PortsTaken) {
 	return fact
 }
 
+// promises lists the pods that are nominated for the rejected nodes, and whose priority is at least the pod's.
 func (r rejection) promises() (fact Promised) {
 	for _, pod := range world.All[*v1.Pod](r.cluster) {
 		isNominatedFor := func(node fwk.NodeInfo) bool { return node.Node().Name == pod.Status.NominatedNodeName }
-		if pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" && corev1.PodPriority(pod) >= corev1.PodPriority(r.pod) &&
-			pod.UID != r.pod.UID && slices.ContainsFunc(r.nodes, isNominatedFor) {
+		isNominated := pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != ""
+		if !isNominated || pod.UID == r.pod.UID {
+			continue
+		}
+		if corev1.PodPriority(pod) >= corev1.PodPriority(r.pod) && slices.ContainsFunc(r.nodes, isNominatedFor) {
 			fact.Nominees = append(fact.Nominees, pod.Namespace+"/"+pod.Name)
 		}
 	}

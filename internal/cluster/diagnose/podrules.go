@@ -23,6 +23,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
+// podAffinity explains a rejection by InterPodAffinity. The fact is NeedsPods for an affinity that no pod meets,
+// Repelled for an anti-affinity of this pod or of others, and BadAffinity for rules that cannot be parsed.
 func (r rejection) podAffinity() Fact {
 	info, err := framework.NewPodInfo(r.pod)
 	if err != nil {
@@ -51,15 +53,18 @@ func (r rejection) podAffinity() Fact {
 		}
 	}
 	if d := deploymentOf(r.cluster, workload.Of(r.pod)); d != nil {
+		// The rollout must be allowed to take down one more pod than those that are missing already.
 		fact.Unavailable = max(1, int(*d.Spec.Replicas)-len(fact.Siblings)+1)
 	}
 	return fact
 }
 
-// blockers finds the pods that made the filter reject the nodes, since it names none. With theirs,
-// those are pods whose rules match this pod; otherwise, pods that its rules match.
+// blockers finds the pods whose anti-affinity conflicts made the filter reject the nodes, since the filter names
+// none. If theirs is true, those are the pods whose rules match this pod; otherwise, the pods that this pod's
+// rules match. topologyKey is that of the last term that matched.
 func (r rejection) blockers(pod fwk.PodInfo, theirs bool) (blockers []*v1.Pod, topologyKey string) {
 	rejectedDomains := map[string]sets.Set[string]{}
+	// isRejected reports whether the node shares its domain for key with one of the rejected nodes.
 	isRejected := func(node *v1.Node, key string) bool {
 		if rejectedDomains[key] == nil {
 			rejectedDomains[key] = sets.New[string]()
@@ -95,6 +100,8 @@ func (r rejection) namespaceLabels(pod *v1.Pod) labels.Set {
 	return nil
 }
 
+// spread explains a rejection by PodTopologySpread. For each DoNotSchedule constraint, it lists the domains and
+// their numbers of matching pods, emptiest first.
 func (r rejection) spread(ctx context.Context) Skewed {
 	fact := Skewed{Unlabelled: r.reason == podtopologyspread.ErrReasonNodeLabelNotMatch}
 	rules := slices.DeleteFunc(slices.Clone(r.pod.Spec.TopologySpreadConstraints), func(c v1.TopologySpreadConstraint) bool {
@@ -115,18 +122,24 @@ func (r rejection) spread(ctx context.Context) Skewed {
 	return fact
 }
 
-// countByDomain finds the numbers behind the filter's verdict, which gives none,
-// and the domains that have a node whose taints the pod tolerates.
+// countByDomain repeats the count of PodTopologySpread for one constraint, since the filter gives no numbers.
+// counts has the matching pods by domain. tolerated has the domains with a node whose taints the pod tolerates.
 func (r rejection) countByDomain(ctx context.Context, c v1.TopologySpreadConstraint, nodes []fwk.NodeInfo) (counts map[string]int, tolerated sets.Set[string]) {
-	counts, tolerated = map[string]int{}, sets.New[string]()
+	counts = map[string]int{}
+	tolerated = sets.New[string]()
 	selector, err := metav1.LabelSelectorAsSelector(c.LabelSelector)
+	if err != nil {
+		return counts, tolerated
+	}
+	// By default, a constraint leaves out the nodes that the pod does not select, but counts tainted ones.
+	honorsAffinity := ptr.Deref(c.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore
+	honorsTaints := ptr.Deref(c.NodeTaintsPolicy, "") == v1.NodeInclusionPolicyHonor
 	required := nodeaffinity.GetRequiredNodeAffinity(r.pod)
 	for _, node := range nodes {
 		domain := node.Node().Labels[c.TopologyKey]
 		selected, _ := required.Match(node.Node())
 		_, tainted := r.untolerated(ctx, node.Node())
-		if err != nil || !selected && ptr.Deref(c.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore ||
-			tainted && ptr.Deref(c.NodeTaintsPolicy, "") == v1.NodeInclusionPolicyHonor {
+		if (honorsAffinity && !selected) || (honorsTaints && tainted) {
 			continue
 		}
 		if !tainted {

@@ -19,11 +19,14 @@ import (
 // siblings is the pods of a pod's Deployment that have a node.
 type siblings struct{ leaving, old, current []*v1.Pod }
 
+// siblingsOf returns the other pods of the pod's workload that hold room on a known node.
 func siblingsOf(cluster *world.World, pod *v1.Pod) (s siblings) {
 	id := workload.Of(pod)
 	for _, other := range world.All[*v1.Pod](cluster) {
+		if other.Namespace != pod.Namespace || !workload.IsAtWork(other) || cluster.IsOrphan(other) || workload.Of(other) != id {
+			continue
+		}
 		switch {
-		case other.Namespace != pod.Namespace || other.Spec.NodeName == "" || workload.IsFinished(other) || cluster.IsOrphan(other) || workload.Of(other) != id:
 		case placement.IsLeaving(other):
 			s.leaving = append(s.leaving, other)
 		case workload.IsOtherRevision(other, pod):
@@ -46,27 +49,32 @@ func namesOf(pods []*v1.Pod, keep func(*v1.Pod) bool) (names []string) {
 	return names
 }
 
-// findStandoff asks the filters which nodes a pod that fits nowhere would fit
-// without its Deployment's terminating pods, or else without the old ones too.
+// findStandoff finds out whether a pod that fits nowhere is kept out by its own Deployment's pods. It asks the
+// filters which nodes the pod would fit without the terminating pods, and if there are none, without the old pods
+// too. freed is those nodes, and the Standoff applies only to them. The Standoff is nil if there are no such pods
+// to blame.
 func findStandoff(ctx context.Context, cluster *world.World, profile string, pod *v1.Pod) (_ *Standoff, freed []string, err error) {
 	if workload.Of(pod).Kind != workload.Deployment {
 		return nil, nil, nil
 	}
 	others := siblingsOf(cluster, pod)
 	if len(others.leaving) > 0 {
-		if freed, err = cluster.FitsWithout(ctx, profile, pod, others.leaving); len(freed) > 0 || err != nil {
+		freed, err = cluster.FitsWithout(ctx, profile, pod, others.leaving)
+		if len(freed) > 0 || err != nil {
 			return &Standoff{State: Terminating, Blockers: namesOf(others.leaving, nil)}, freed, err
 		}
 	}
 	if len(others.old) == 0 {
 		return nil, nil, nil
 	}
-	if freed, err = cluster.FitsWithout(ctx, profile, pod, slices.Concat(others.leaving, others.old)); err != nil {
+	freed, err = cluster.FitsWithout(ctx, profile, pod, slices.Concat(others.leaving, others.old))
+	if err != nil {
 		return nil, nil, err
 	}
-	s := standoffOf(cluster, pod, others)
-	s.Useless = namesOf(others.old, func(old *v1.Pod) bool { return !podutil.IsPodReady(old) && !slices.Contains(freed, old.Spec.NodeName) })
-	return s, freed, s.countDomains(ctx, cluster, pod)
+	standoff := standoffOf(cluster, pod, others)
+	standoff.Useless = namesOf(others.old, func(old *v1.Pod) bool { return !podutil.IsPodReady(old) && !slices.Contains(freed, old.Spec.NodeName) })
+	err = standoff.countDomains(ctx, cluster, pod)
+	return standoff, freed, err
 }
 
 func deploymentOf(cluster *world.World, id workload.ID) *appsv1.Deployment {
@@ -76,7 +84,9 @@ func deploymentOf(cluster *world.World, id workload.ID) *appsv1.Deployment {
 	return nil
 }
 
-// standoffOf says whether the controller will remove an old pod.
+// standoffOf describes how the old pods of a Deployment block one of its new pods. The state is FreeToGo if the
+// controller may remove an old pod now, AwaitingReadiness if it may once the bound new pods are ready, and
+// otherwise Deadlocked, as it is if the Deployment is not known.
 func standoffOf(cluster *world.World, pod *v1.Pod, others siblings) *Standoff {
 	s := &Standoff{
 		Deployment: workload.Of(pod), State: Deadlocked, Blockers: namesOf(others.old, nil), Running: len(others.old) + len(others.current),
@@ -98,8 +108,8 @@ func standoffOf(cluster *world.World, pod *v1.Pod, others siblings) *Standoff {
 	return s
 }
 
-// countDomains finds out if the new revision could not finish even with no old pod
-// left, because its own rule needs more domains than there are.
+// countDomains sets Key and Domains if a deadlocked rollout could not finish even with no old pod left, because
+// the pod's required anti-affinity to its own replicas needs more domains than it can reach.
 func (s *Standoff) countDomains(ctx context.Context, cluster *world.World, pod *v1.Pod) error {
 	if s.Budget == nil || s.State != Deadlocked {
 		return nil
@@ -111,8 +121,10 @@ func (s *Standoff) countDomains(ctx context.Context, cluster *world.World, pod *
 		for _, node := range nodes {
 			domains.Insert(node.Labels[term.TopologyKey])
 		}
+		// A node without the label is in no domain, and could take any number of replicas.
 		if term.Matches(pod, nil) && !domains.Has("") && domains.Len() < s.Budget.Replicas {
-			s.Key, s.Domains = term.TopologyKey, domains.Len()
+			s.Key = term.TopologyKey
+			s.Domains = domains.Len()
 			break
 		}
 	}

@@ -39,7 +39,8 @@ type Schedulers struct {
 	now time.Time
 }
 
-// FindSchedulers gathers the evidence.
+// FindSchedulers collects the evidence of which schedulers are running: the Leases, the newest pod that each
+// scheduler has answered, and the pods that have had no answer.
 func FindSchedulers(cluster *world.World) *Schedulers {
 	s := &Schedulers{cluster: cluster, leases: world.All[*coordinationv1.Lease](cluster), answered: map[string]*v1.Pod{}}
 	s.now = clockOf(s.leases)
@@ -48,11 +49,13 @@ func FindSchedulers(cluster *world.World) *Schedulers {
 		_, condition := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 		switch newest := s.answered[pod.Spec.SchedulerName]; {
 		case condition == nil:
-			// A pod whose device claims are missing waits outside the queue.
-			if pod.Spec.NodeName == "" && !placement.IsLeaving(pod) && len(pod.Spec.SchedulingGates)+len(pod.Spec.ResourceClaims) == 0 {
+			// A gated pod waits outside the queue, and so does one whose device claims are missing.
+			waitsOutsideQueue := len(pod.Spec.SchedulingGates) > 0 || len(pod.Spec.ResourceClaims) > 0
+			if pod.Spec.NodeName == "" && !placement.IsLeaving(pod) && !waitsOutsideQueue {
 				s.unanswered = append(s.unanswered, pod)
 			}
 		case condition.Reason == v1.PodReasonSchedulingGated:
+			// The API server sets this condition, so it is no sign of a scheduler.
 		case newest == nil || newest.CreationTimestamp.Before(&pod.CreationTimestamp):
 			s.answered[pod.Spec.SchedulerName] = pod
 		}
@@ -63,8 +66,9 @@ func FindSchedulers(cluster *world.World) *Schedulers {
 // Now returns the latest time in the snapshot.
 func (s *Schedulers) Now() time.Time { return s.now }
 
-// clockOf estimates the cluster's time from its Leases. Each is renewed by its holder's clock, and
-// some clock is often wrong. So it prefers kube-system's Leases and the median node's.
+// clockOf estimates the cluster's time from its Leases. Each Lease is renewed by its holder's clock, and some
+// clock is often wrong. So the result is the latest renewal in kube-system or that of the median node, whichever
+// is later. Other Leases count only if there are none of those.
 func clockOf(leases []*coordinationv1.Lease) time.Time {
 	var nodes []time.Time
 	var trusted, others time.Time
@@ -99,8 +103,9 @@ func later(a, b time.Time) time.Time {
 // Unknown returns a cause if name is no profile, and no other scheduler shows
 // any sign of serving it.
 func (s *Schedulers) Unknown(name string) []Cause {
-	if _, known := s.cluster.Profile(name); known || s.answered[name] != nil ||
-		slices.ContainsFunc(s.leases, func(lease *coordinationv1.Lease) bool { return lease.Name == name }) {
+	_, known := s.cluster.Profile(name)
+	hasLease := slices.ContainsFunc(s.leases, func(lease *coordinationv1.Lease) bool { return lease.Name == name })
+	if known || s.answered[name] != nil || hasLease {
 		return nil
 	}
 	served := sets.KeySet(s.answered)
@@ -111,13 +116,16 @@ func (s *Schedulers) Unknown(name string) []Cause {
 	distance := func(other string) int {
 		return min(levenshtein.ComputeDistance(name, other), levenshtein.ComputeDistance(stem(name), stem(other)))
 	}
-	if near := slices.MinFunc(fact.Known, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) }); distance(near) <= 3 {
+	// Suggest the closest known name, if it is close enough to be a typo.
+	near := slices.MinFunc(fact.Known, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
+	if distance(near) <= 3 {
 		fact.Near = near
 	}
 	return []Cause{{Type: "UnknownScheduler", Fact: fact}}
 }
 
-// stem is the part of a scheduler's name that tells it from others.
+// stem returns the part of a scheduler's name that tells it from others. "kube-scheduler" and "default-scheduler"
+// both give "default".
 func stem(name string) string {
 	name = strings.TrimSuffix(strings.ToLower(name), "-scheduler")
 	if name == "kube" {
@@ -126,7 +134,8 @@ func stem(name string) string {
 	return name
 }
 
-// Unserved is Unknown, or else a cause if the scheduler is not running.
+// Unserved returns a cause if the scheduler name is unknown, or if there is evidence that its scheduler is not
+// running. Otherwise it returns nil.
 func (s *Schedulers) Unserved(name string) []Cause {
 	if causes := s.Unknown(name); causes != nil {
 		return causes
@@ -141,17 +150,23 @@ func (s *Schedulers) Unserved(name string) []Cause {
 	lease, held := s.leaseOf(wanted)
 	lacksLeases := s.cluster.Lacks("leases")
 	switch {
-	case held || known && s.runsAsTheOnlyScheduler():
+	case held:
+		return nil
+	case known && s.runsAsTheOnlyScheduler():
 		return nil
 	case lease != nil:
+		// The lease exists, but has no holder or has expired.
 		fact.Lease = types.NamespacedName{Namespace: lease.Namespace, Name: lease.Name}
 		if ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil {
 			fact.For = s.now.Sub(lease.Spec.RenewTime.Time)
 		}
 	case fact.Ours && wanted.Name != "" && lacksLeases == "":
-		fact.Lease, fact.Missing = wanted, true
+		// SpreadPack would have created its lease, and the snapshot would show it.
+		fact.Lease = wanted
+		fact.Missing = true
 	default:
-		// Managed clusters need not show the stock scheduler's lease.
+		// A missing lease proves nothing here, since managed clusters need not show the stock scheduler's. Look
+		// for a pod that the scheduler has ignored instead.
 		pod := s.ignoredBy(name)
 		if pod == nil {
 			if lacksLeases != "" {
@@ -165,8 +180,8 @@ func (s *Schedulers) Unserved(name string) []Cause {
 	return []Cause{{Type: "SchedulerDown", Fact: fact}}
 }
 
-// runsAsTheOnlyScheduler reports whether SpreadPack serves the stock name too. It
-// then holds one lease for all names, which may be its own or the stock one.
+// runsAsTheOnlyScheduler reports whether a running SpreadPack serves default-scheduler too, as its annotation on
+// that name's newest pod shows. It then holds one lease for all names, which may be its own or the stock one.
 func (s *Schedulers) runsAsTheOnlyScheduler() bool {
 	pod := s.answered[v1.DefaultSchedulerName]
 	return pod != nil && pod.Annotations[placement.Annotation] != "" && slices.ContainsFunc(s.cluster.Profiles, func(p world.Profile) bool {
@@ -175,23 +190,33 @@ func (s *Schedulers) runsAsTheOnlyScheduler() bool {
 	})
 }
 
-// leaseOf prefers one that is held. An empty namespace means any.
+// leaseOf returns the Lease of this name, or nil, and whether it is held. An empty namespace matches any. Of
+// several matches, it prefers a Lease that is held.
 func (s *Schedulers) leaseOf(name types.NamespacedName) (found *coordinationv1.Lease, held bool) {
 	for _, lease := range s.leases {
-		if lease.Name != name.Name || name.Namespace != "" && lease.Namespace != name.Namespace {
+		isInNamespace := name.Namespace == "" || lease.Namespace == name.Namespace
+		if lease.Name != name.Name || !isInNamespace {
 			continue
 		}
 		found = lease
-		if spec := lease.Spec; ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil &&
-			s.now.Sub(spec.RenewTime.Time) <= clockSkew+time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
+		if s.isHeld(lease) {
 			return lease, true
 		}
 	}
 	return found, false
 }
 
-// ignoredBy returns a pod that has waited long for a first answer, unless the
-// scheduler has answered a later one.
+// isHeld reports whether the lease has a holder, and has been renewed within its duration, give or take clockSkew.
+func (s *Schedulers) isHeld(lease *coordinationv1.Lease) bool {
+	if ptr.Deref(lease.Spec.HolderIdentity, "") == "" || lease.Spec.RenewTime == nil {
+		return false
+	}
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return s.now.Sub(lease.Spec.RenewTime.Time) <= duration+clockSkew
+}
+
+// ignoredBy returns a pod that has waited longer than longSilence for a first answer from the named scheduler, or
+// nil. A pod does not count if the scheduler has answered a newer pod, which shows that it was running.
 func (s *Schedulers) ignoredBy(name string) *v1.Pod {
 	var lastAnswer time.Time
 	if pod := s.answered[name]; pod != nil {
