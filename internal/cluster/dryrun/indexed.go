@@ -14,10 +14,15 @@ import (
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// NewIndexedScheduler is NewScheduler for plans, whose cost must not grow with the square of the cluster even under the
-// stock profile. It has one worker. Among equal nodes the first to pass the filters wins, and so that is the same node in every run.
+// NewIndexedScheduler returns a scheduler for plans, whose cost must not grow with the square of the cluster.
+// Unlike NewScheduler, it gives every profile, even the stock one, the indexed plugins of package nearby.
+// hasDevices is whether the cluster has any DRA objects.
+//
+// The scheduler has one worker. Among equal nodes the first to pass the filters wins, and with one worker that is
+// the same node in every run.
 func NewIndexedScheduler(ctx context.Context, client kubernetes.Interface, hasDevices bool, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
-	// A scheduler lets no stock plugin be replaced. So it is built with a profile that has none of them, and gets ours afterwards.
+	// scheduler.New lets no stock plugin be replaced. So build the scheduler with a bare profile first, and swap
+	// in the real profiles afterwards, built from our own registry.
 	none := configv1.PluginSet{Disabled: []configv1.Plugin{{Name: "*"}}, Enabled: []configv1.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}}}
 	// WaitForHandlersSync waits only for the kinds that this profile's plugins watch, so a first cycle might
 	// see no devices. It polls, and a cluster without any is spared that wait.
@@ -34,7 +39,8 @@ func NewIndexedScheduler(ctx context.Context, client kubernetes.Interface, hasDe
 	if err != nil {
 		return nil, err
 	}
-	registry, bare := plugins.NewInTreeRegistry(), s.Profiles[bareName]
+	bare := s.Profiles[bareName]
+	registry := plugins.NewInTreeRegistry()
 	registry[spreadpack.Name] = spreadpack.New
 	nearby.Replace(registry)
 	s.Profiles, err = profile.NewMap(ctx, complete, registry, recordNothing,

@@ -62,6 +62,8 @@ func NewScheduler(ctx context.Context, client kubernetes.Interface, more framewo
 // logger, and a controller builds a scheduler for each of its readings.
 var completions = lru.New(16)
 
+// completed returns the profiles in the scheduler's internal types, with the stock defaults filled in. The result
+// is cached in completions, and each caller gets its own copy.
 func completed(profiles []configv1.KubeSchedulerProfile) ([]schedulerapi.KubeSchedulerProfile, error) {
 	text, err := json.Marshal(profiles)
 	if err != nil {
