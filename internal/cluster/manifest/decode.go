@@ -51,7 +51,7 @@ func (i Item) Wrap(err error) error {
 	return fmt.Errorf("%s, document %d, line %d: %w", i.file.Name, i.document, i.file.lineAt(i.offset), err)
 }
 
-// PutIn gives the object the namespace, if its kind has one and it names none.
+// PutIn puts the object into the namespace, if it names none. It clears the namespace of a cluster-scoped object.
 func (i Item) PutIn(namespace string) {
 	if i.clusterScoped {
 		i.Object.SetNamespace("")
@@ -74,6 +74,7 @@ func (f File) Objects(strictness Strictness) ([]Item, error) {
 // decodeEach decodes the parts in parallel. Like a plain loop, it returns the earliest error.
 func decodeEach[Part document | span](parts []Part, decode func(Part) ([]Item, error)) ([]Item, error) {
 	items, errs := make([][]Item, len(parts)), make([]error, len(parts))
+	// failedAt is a part that has failed. Later parts are skipped, since their results would not be used.
 	var failedAt atomic.Int64
 	failedAt.Store(int64(len(parts)))
 	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), len(parts), func(i int) {
@@ -98,6 +99,7 @@ type decoder struct {
 	document
 }
 
+// at returns an empty Item at an offset of the file, for locating an object or an error.
 func (d decoder) at(offset int) Item {
 	return Item{file: d.File, document: d.number, offset: offset}
 }
@@ -105,6 +107,8 @@ func (d decoder) at(offset int) Item {
 // errUncut says that a document is not a List that can be read one item at a time.
 var errUncut = errors.New("uncut")
 
+// decode returns the objects of one document. It first tries to cut the document into its objects and decode those
+// one by one, which saves memory and gives exact lines. If that fails, it parses the document as a whole.
 func (d decoder) decode() ([]Item, error) {
 	if err := d.checkOneKind(); err != nil {
 		return nil, err
@@ -135,6 +139,7 @@ func (d decoder) decode() ([]Item, error) {
 	return nil, err
 }
 
+// decodeWhole converts the whole document from YAML at once, and decodes it as one object or List.
 func (d decoder) decodeWhole() ([]Item, error) {
 	data, err := d.toJSON(d.span)
 	if err != nil || string(data) == "null" {
@@ -146,6 +151,7 @@ func (d decoder) decodeWhole() ([]Item, error) {
 	return d.decodeObject(data, d.span, enclosure{})
 }
 
+// decodeJSON decodes a document that is a stream of JSON objects, Lists or arrays.
 func (d decoder) decodeJSON() ([]Item, error) {
 	objects, offset, err := d.jsonObjects(d.span)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -158,9 +164,13 @@ func (d decoder) decodeJSON() ([]Item, error) {
 	}
 	var all []Item
 	for _, object := range objects {
-		pieces, in := object.items, enclosure{object.TypeMeta, 1}
-		if !isList(object.TypeMeta) || pieces == nil || len(pieces) == 0 && !object.isArray {
-			pieces, in = []span{object.span}, enclosure{}
+		// A List is decoded item by item. Anything else is one piece, and so is a List with no items,
+		// which decodeList must check. An empty array has no piece at all.
+		pieces := []span{object.span}
+		var in enclosure
+		if isList(object.TypeMeta) && (len(object.items) > 0 || object.isArray) {
+			pieces = object.items
+			in = enclosure{object.TypeMeta, 1}
 		}
 		items, err := decodeEach(pieces, func(piece span) ([]Item, error) { return d.decodeObject(d.of(piece), piece, in) })
 		if err != nil {
@@ -171,12 +181,21 @@ func (d decoder) decodeJSON() ([]Item, error) {
 	return all, nil
 }
 
+// decodeYAMLList decodes a YAML List one item at a time. It returns errUncut if the document is not a List in
+// block style.
 func (d decoder) decodeYAMLList() ([]Item, error) {
 	pieces, rest := d.yamlItems(d.span)
-	var list metav1.TypeMeta
-	if len(pieces) == 0 || len(rest) > maxPiece || config.CheckAliases(rest) != nil || yaml.Unmarshal(rest, &list) != nil || !isList(list) && list.Kind != "" {
+	if len(pieces) == 0 || len(rest) > maxPiece || config.CheckAliases(rest) != nil {
 		return nil, errUncut
 	}
+	var list metav1.TypeMeta
+	if err := yaml.Unmarshal(rest, &list); err != nil {
+		return nil, errUncut
+	}
+	if list.Kind != "" && !isList(list) {
+		return nil, errUncut
+	}
+	// kubectl prints the kind after the items, so a file that was cut short lacks it.
 	if list.Kind == "" {
 		return nil, d.at(d.end).Wrap(errors.New(`the list has no "kind: List"; the file may have been cut short`))
 	}
@@ -185,12 +204,15 @@ func (d decoder) decodeYAMLList() ([]Item, error) {
 		if err != nil {
 			return nil, err
 		}
+		// The piece starts with "- ", so its JSON is an array of one object. Strip the brackets.
 		return d.decodeObject(listOfOne[1:len(listOfOne)-1], piece, enclosure{list, 1})
 	})
 }
 
 var yamlLine = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
+// toJSON converts a span of YAML to JSON, within the limits on size and aliases. Its error names the line in the
+// file.
 func (d decoder) toJSON(s span) ([]byte, error) {
 	if len(d.of(s)) > maxPiece {
 		return nil, d.at(s.start).Wrap(errors.New("only a List as kubectl get prints it may be over the limit of 16 MiB"))

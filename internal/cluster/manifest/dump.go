@@ -40,6 +40,7 @@ func ReadDump(path string, stdin io.Reader) (Dump, error) {
 	return Dump{Items: items}, err
 }
 
+// readFolder reads the JSON and YAML files at any depth of a folder, and lists the files that it skips.
 func readFolder(dir string) (Dump, error) {
 	names, err := filesIn(dir, true)
 	if err != nil {
@@ -64,7 +65,8 @@ func readFolder(dir string) (Dump, error) {
 	return all, cmp.Or(errs...)
 }
 
-// filesIn returns paths within dir, in lexical order.
+// filesIn returns the paths of the files in dir, relative to dir and in lexical order. It enters subfolders only
+// if recursive is true.
 func filesIn(dir string, recursive bool) (names []string, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -80,8 +82,8 @@ func filesIn(dir string, recursive bool) (names []string, err error) {
 	return names, err
 }
 
-// firstPacked finds a file such as pods.json.gz that has not been unpacked. Dumps have compressed logs too,
-// which are of no interest.
+// firstPacked returns the first compressed manifest, such as pods.json.gz, that has no unpacked copy beside it, or
+// "". Other compressed files, such as a dump's logs, are of no interest.
 func firstPacked(names []string) string {
 	present := sets.New(names...)
 	for _, name := range names {
@@ -94,7 +96,9 @@ func firstPacked(names []string) string {
 	return ""
 }
 
-// readFound reads one file of a folder. It may be anything, but one that could hide a needed object is not skipped.
+// readFound reads one file of a folder, and returns a Dump with either its objects or its name as a skipped file.
+// A folder may hold any files, so one that cannot be parsed is an error only if it could hide an object that is
+// needed.
 func readFound(dir, name string) (Dump, error) {
 	if !isManifest(name) {
 		return Dump{Unopened: []string{name}}, nil
@@ -108,13 +112,14 @@ func readFound(dir, name string) (Dump, error) {
 	if err != nil && (file.IsPacked() || neededKind.Match(file.Text)) {
 		return Dump{}, err
 	}
+	// An item with no kind stands for a value that is no Kubernetes object.
 	foreign := slices.IndexFunc(items, func(item Item) bool { return item.Kind == "" })
 	switch {
 	case len(items) > 0 && foreign < 0:
 		// An item keeps its file's text in memory, and most of a dump is of no use.
 		return Dump{Items: slices.DeleteFunc(items, func(item Item) bool { return item.Resource == "" })}, nil
 	case slices.ContainsFunc(items, func(item Item) bool { return item.Object != nil }):
-		// What stands among needed objects is likely to be one that is broken.
+		// Among objects that are needed, such a value is likely to be a broken object.
 		return Dump{}, items[foreign].Wrap(errNoObject)
 	case objectMetadata.Match(file.Text):
 		return Dump{Kindless: []string{name}}, nil

@@ -30,7 +30,8 @@ func ReadFiles(path string, recursive bool, stdin io.Reader) ([]File, error) {
 	paths := []string{path}
 	if isFolder(path) {
 		var err error
-		if paths, err = manifestsIn(path, recursive); err != nil {
+		paths, err = manifestsIn(path, recursive)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -54,6 +55,7 @@ func isManifest(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
+// manifestsIn returns the paths of the YAML and JSON files in dir, or an error if there are none.
 func manifestsIn(dir string, recursive bool) (paths []string, err error) {
 	names, err := filesIn(dir, recursive)
 	for _, name := range names {
@@ -84,7 +86,8 @@ func ReadFile(path string, stdin io.Reader) (File, error) {
 	return read(path, file, info.Size())
 }
 
-// read takes the size if it is known, so that it can fail without reading a huge file.
+// read reads a File, converts it to UTF-8 and normalizes its line ends. size is the file's size, or 0 if that is
+// not known. It lets read fail on a huge file without reading it.
 func read(name string, from io.Reader, size int64) (File, error) {
 	tooLarge := fmt.Errorf("%s is over the limit of 1 GiB; leave out kinds that do not bear on scheduling, or save it as YAML, which is smaller", name)
 	if size > maxFileSize {
@@ -126,8 +129,11 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 		}
 		d.start = d.firstContent(d.span)
 		// The conversion checks the size limits and locates syntax errors. Not all JSON is valid YAML.
-		if _, err := d.toJSON(d.span); err != nil && (len(d.of(d.span)) > maxPiece || !json.Valid(d.of(d.span))) {
-			return nil, err
+		if _, err := d.toJSON(d.span); err != nil {
+			text := d.of(d.span)
+			if len(text) > maxPiece || !json.Valid(text) {
+				return nil, err
+			}
 		}
 		if d.hasSecondValue(d.span) {
 			return nil, d.at(d.start).Wrap(errors.New(`this document has more than one object; put a line "---" between them`))
@@ -136,7 +142,8 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 		if err != nil {
 			return nil, d.at(d.start).Wrap(err)
 		}
-		out = append(append(out, f.Text[copied:d.start]...), edited...)
+		out = append(out, f.Text[copied:d.start]...)
+		out = append(out, edited...)
 		copied = d.end
 	}
 	return append(out, f.Text[copied:]...), nil

@@ -25,6 +25,7 @@ func newScanner(text []byte, start int) scanner {
 	return scanner{jsontext.NewDecoder(bytes.NewBuffer(text), asKubectl...), start}
 }
 
+// offset returns how far the scanner has read, as an offset in the file.
 func (s scanner) offset() int { return s.start + int(s.InputOffset()) }
 
 // A jsonObject is where an object is, and where its items are if it has any. An
@@ -41,7 +42,8 @@ type noJSON struct{ error }
 
 func (e noJSON) Unwrap() error { return e.error }
 
-// jsonObjects reads a stream of objects. With an error it returns its offset.
+// jsonObjects finds the top-level objects of a document that is a stream of JSON values. If it returns an error,
+// offset is where in the file that error is.
 func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err error) {
 	s := newScanner(f.of(document), document.start)
 	for {
@@ -59,7 +61,8 @@ func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err 
 	}
 }
 
-// typeOf reads no further than it must, since the type mostly comes first.
+// typeOf returns the apiVersion and kind of a JSON object, or empty ones for anything else. It stops as soon as it
+// has both, since they mostly come first.
 func typeOf(data []byte) metav1.TypeMeta {
 	if !bytes.HasPrefix(data, []byte("{")) {
 		return metav1.TypeMeta{}
@@ -68,7 +71,8 @@ func typeOf(data []byte) metav1.TypeMeta {
 	return object.TypeMeta
 }
 
-// object reads the next object. It stops early once enough accepts the type read so far.
+// object scans the next object or array, and returns its type, its span and the spans of its items. It stops early
+// if enough returns true for the type read so far.
 func (s scanner) object(enough func(metav1.TypeMeta) bool) (object jsonObject, err error) {
 	if s.PeekKind() == '[' {
 		object.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "List"}
@@ -81,8 +85,10 @@ func (s scanner) object(enough func(metav1.TypeMeta) bool) (object jsonObject, e
 		err = errors.New("a JSON object must start here")
 	}
 	object.start = s.offset() - 1
+	// Each round reads one field: first its name, and then its value.
 	for err == nil && !enough(object.TypeMeta) {
-		if token, err = s.ReadToken(); err != nil || token.Kind() == '}' {
+		token, err = s.ReadToken()
+		if err != nil || token.Kind() == '}' {
 			break
 		}
 		switch name, kind := token.String(), s.PeekKind(); {
@@ -105,9 +111,12 @@ func (s scanner) text() (string, error) {
 	return token.String(), err
 }
 
+// elements scans the array that comes next, and returns the span of each element. The result is never nil, so that
+// an empty array differs from a missing one.
 func (s scanner) elements() (elements []span, err error) {
 	elements = []span{}
-	for _, err = s.ReadToken(); err == nil && s.PeekKind() != ']'; {
+	_, err = s.ReadToken() // This is the opening bracket.
+	for err == nil && s.PeekKind() != ']' {
 		var value jsontext.Value
 		value, err = s.ReadValue()
 		elements = append(elements, span{s.offset() - len(value), s.offset()})

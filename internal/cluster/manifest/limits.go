@@ -34,7 +34,8 @@ var (
 // endless matches a quantity that would take the parser minutes.
 var endless = regexp.MustCompile(`[eE][+-]?\d{3}|.{64}`)
 
-// readQuantity is the library's own reading, within the limits above.
+// readQuantity decodes a resource.Quantity as the library does, but returns an error for one that would take
+// minutes to parse, or that is so large that the scheduler's sums would overflow.
 func readQuantity(decoder *jsontext.Decoder, into *resource.Quantity, strictness Strictness) error {
 	text, err := decoder.ReadValue()
 	if err != nil {
@@ -48,16 +49,20 @@ func readQuantity(decoder *jsontext.Decoder, into *resource.Quantity, strictness
 		return fmt.Errorf("%s is no quantity; %s", text, usual)
 	}
 	amount := into.AsApproximateFloat64()
+	// maxCPUs is the lowest of the limits, so nearly every quantity ends here.
 	if amount <= maxCPUs {
 		return nil
 	}
-	limit := maxQuantity
 	place := decoder.StackPointer()
+	resourceName := place.LastToken()
+	within := place.Parent().LastToken()
 	// In a manifest, a limit is the request too unless that is given. A LimitRange's max is its default.
-	switch within := place.Parent().LastToken(); {
-	case place.LastToken() == "storage":
-	case !becomesARequest.Has(within) && (strictness == Lenient || !mayBecomeARequest.Has(within)):
-	case place.LastToken() == "cpu":
+	isRequest := becomesARequest.Has(within) || (strictness == Strict && mayBecomeARequest.Has(within))
+	var limit float64
+	switch {
+	case !isRequest || resourceName == "storage":
+		limit = maxQuantity
+	case resourceName == "cpu":
 		limit = maxCPUs
 	default:
 		limit = maxRequest

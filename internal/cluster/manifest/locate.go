@@ -13,8 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// locate returns a decoding error with its field, and the offset of that field's
-// line. The decoder read JSON that was made from source, and so knows no lines.
+// locate finds where a decoding error is in the file. It returns the offset of the faulty field's line, and the
+// error with that field's path. The decoder has read JSON that was made from source and knows no lines, so source
+// is parsed again here, as a YAML tree.
 func (d decoder) locate(source span, err error) (offset int, located error) {
 	offset = d.firstContent(source)
 	var fault *json.SemanticError
@@ -22,12 +23,17 @@ func (d decoder) locate(source span, err error) (offset int, located error) {
 		return offset, err
 	}
 	node := &yamlv3.Node{}
-	if len(d.of(source)) <= maxPiece && yamlv3.Unmarshal(d.of(source), node) == nil && len(node.Content) > 0 {
-		node = node.Content[0]
+	if len(d.of(source)) <= maxPiece {
+		err := yamlv3.Unmarshal(d.of(source), node)
+		if err == nil && len(node.Content) > 0 {
+			node = node.Content[0]
+		}
 	}
+	// An item that was cut out of a List is a sequence of one.
 	if node.Kind == yamlv3.SequenceNode && len(node.Content) == 1 {
 		node = node.Content[0]
 	}
+	// Follow the error's JSON pointer down the tree, and keep the line of the deepest field that is found.
 	var path *field.Path
 	for token := range fault.JSONPointer.Tokens() {
 		i, err := strconv.Atoi(token)
@@ -45,13 +51,14 @@ func (d decoder) locate(source span, err error) (offset int, located error) {
 	return offset, fmt.Errorf("%s: %w", path, plainly(fault, node.Value))
 }
 
-// child returns a node's value for a key or an index, and its line. For one that
-// comes through an alias, it returns an empty node and 0.
+// child returns a YAML node's value for a key or an index, and the line of that key or item. If the node has no
+// such child, as when it comes through an alias, it returns an empty node and 0.
 func child(node *yamlv3.Node, token string) (value *yamlv3.Node, line int) {
 	for i, item := range node.Content {
 		if node.Kind == yamlv3.SequenceNode && strconv.Itoa(i) == token {
 			return item, item.Line
 		}
+		// A mapping's content is its keys and values in turn.
 		if node.Kind == yamlv3.MappingNode && i%2 == 0 && item.Value == token {
 			return node.Content[i+1], item.Line
 		}
@@ -61,7 +68,8 @@ func child(node *yamlv3.Node, token string) (value *yamlv3.Node, line int) {
 
 var jsonKinds = map[jsontext.Kind]string{'t': "bool", 'f': "bool", '0': "number", '"': "string", '[': "array", '{': "object"}
 
-// plainly rewords the decoder's errors for the mistakes that people make.
+// plainly rewords the decoder's errors for the mistakes that people make. written is the faulty value as it stands
+// in the file.
 func plainly(fault *json.SemanticError, written string) error {
 	given := jsonKinds[fault.JSONKind]
 	switch {

@@ -17,7 +17,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// isList is false for a custom resource that is only named like one.
+// isList reports whether the type is a list of objects, such as List or PodList. A custom resource may only be
+// named like one, so of those only Argo's RolloutList counts.
 func isList(t metav1.TypeMeta) bool {
 	return strings.HasSuffix(t.Kind, "List") && (!isCustom(t.GroupVersionKind()) || t.Kind == argoRollout.Kind+"List")
 }
@@ -31,7 +32,8 @@ type enclosure struct {
 
 var errNoObject = errors.New("this is no Kubernetes object: it needs an apiVersion and a kind")
 
-// foreign answers for a value that is no object: with an item of no kind if the file may be anything.
+// foreign handles a value that is no Kubernetes object. In a file that was found in a folder, it returns an item
+// with no kind, for readFound to judge. In a file that the user has named, it returns why as an error.
 func (d decoder) foreign(at Item, why error) ([]Item, error) {
 	if d.mayBeForeign {
 		return []Item{at}, nil
@@ -39,48 +41,51 @@ func (d decoder) foreign(at Item, why error) ([]Item, error) {
 	return nil, at.Wrap(why)
 }
 
-// decodeObject decodes data, which is the text at source converted to JSON.
+// decodeObject decodes one object, or all the objects of a List. data is the text at source, converted to JSON,
+// and in is the List that it stands in, if any. An object of a kind that does not bear on scheduling gives an Item
+// with no Object.
 func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, error) {
 	item := d.at(d.firstContent(source))
-	t := typeOf(data)
-	t.APIVersion = cmp.Or(t.APIVersion, in.APIVersion)
-	t.Kind = cmp.Or(t.Kind, strings.TrimSuffix(in.Kind, "List"))
+	typeMeta := typeOf(data)
+	// The items of a typed list, such as a PodList, take their type from the list.
+	typeMeta.APIVersion = cmp.Or(typeMeta.APIVersion, in.APIVersion)
+	typeMeta.Kind = cmp.Or(typeMeta.Kind, strings.TrimSuffix(in.Kind, "List"))
 	switch {
-	case isList(t) || bytes.HasPrefix(data, []byte("[")):
-		return d.decodeList(data, item, enclosure{t, in.depth + 1})
-	case bytes.Contains(data, []byte(`"Pulled":`)) && t == metav1.TypeMeta{}:
+	case isList(typeMeta) || bytes.HasPrefix(data, []byte("[")):
+		return d.decodeList(data, item, enclosure{typeMeta, in.depth + 1})
+	case bytes.Contains(data, []byte(`"Pulled":`)) && typeMeta == metav1.TypeMeta{}:
 		// Helm prints this above the manifests of a chart from a registry.
 		return nil, nil
-	case t.Kind == "" || t.APIVersion == "":
+	case typeMeta.Kind == "" || typeMeta.APIVersion == "":
 		return d.foreign(item, errNoObject)
 	}
 
-	item.Kind = t.Kind
+	item.Kind = typeMeta.Kind
 	if d.strictness == Strict {
 		item.JSON, _ = jsontext.AppendFormat(nil, data, asKubectl...) // It has been scanned.
 	}
-	kind, err := kindOf(t.GroupVersionKind(), d.strictness)
+	kind, err := kindOf(typeMeta.GroupVersionKind(), d.strictness)
 	if err != nil {
 		return nil, item.Wrap(err)
 	}
 	if kind != nil {
 		item.clusterScoped = kind.ClusterScoped
 		item.Resource = kind.Resource
-		item.Object, err = kind.read(data, t.GroupVersionKind(), d.strictness)
-	} else if t == argoRollout && d.strictness == Strict {
+		item.Object, err = kind.read(data, typeMeta.GroupVersionKind(), d.strictness)
+	} else if typeMeta == argoRollout && d.strictness == Strict {
 		item.Object, err = readRollout(data)
 	}
 	if err != nil {
 		var named metav1.PartialObjectMetadata
 		_ = unmarshal(data, &named, Lenient) // The name is only for the message.
 		item.offset, err = d.locate(source, err)
-		return nil, item.Wrap(fmt.Errorf("%s: %w", strings.TrimSpace(t.Kind+" "+named.Name), err))
+		return nil, item.Wrap(fmt.Errorf("%s: %w", strings.TrimSpace(typeMeta.Kind+" "+named.Name), err))
 	}
 	if item.Object == nil {
 		return []Item{item}, nil
 	}
 	if item.Object.GetName() == "" && item.Object.GetGenerateName() == "" {
-		return nil, item.Wrap(fmt.Errorf("%s: metadata.name is missing", t.Kind))
+		return nil, item.Wrap(fmt.Errorf("%s: metadata.name is missing", typeMeta.Kind))
 	}
 	Trim(item.Object)
 	return []Item{item}, nil
@@ -96,13 +101,17 @@ func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) 
 		Items []jsontext.Value          `json:"items"`
 		Other map[string]jsontext.Value `json:",embed"`
 	}
+	// A bare array is its own items. A List has them in a field.
 	err := unmarshal(data, &list.Items, Lenient)
 	if isList(in.TypeMeta) {
 		err = unmarshal(data, &list, Lenient)
 	}
 	delete(list.Other, "metadata")
+	// listed is the kind of a typed list's items, or nil.
 	listed := kindNamed(in.GroupVersionKind().GroupVersion().WithKind(strings.TrimSuffix(in.Kind, "List")))
-	if err != nil || list.Items == nil && len(list.Other) > 0 {
+	// Other fields in place of "items" suggest that it is misspelt.
+	lacksItems := list.Items == nil && len(list.Other) > 0
+	if err != nil || lacksItems {
 		err = fmt.Errorf(`a %s must have its objects in an array named "items"; check that field's spelling and indentation`, in.Kind)
 		if listed == nil && in.Kind != "List" {
 			// Such as the APIResourceList in a support bundle.
@@ -110,6 +119,7 @@ func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) 
 		}
 		return nil, at.Wrap(err)
 	}
+	// In a snapshot, an empty list is an item too: it says that the cluster has none of that kind.
 	if len(list.Items) == 0 && isList(in.TypeMeta) && d.strictness == Lenient {
 		at.Kind = in.Kind
 		if listed != nil {
@@ -176,11 +186,16 @@ func readRollout(data []byte) (Object, error) {
 		} `json:"spec"`
 	}
 	// A Rollout has many fields that a Deployment lacks.
-	if err := errors.Join(unmarshal(data, d, Lenient), unmarshal(data, &rollout, Lenient)); err != nil || len(d.Spec.Template.Spec.Containers) == 0 {
+	if err := errors.Join(unmarshal(data, d, Lenient), unmarshal(data, &rollout, Lenient)); err != nil {
 		return nil, err
 	}
+	if len(d.Spec.Template.Spec.Containers) == 0 {
+		return nil, nil
+	}
+	// The pod template is the same as a Deployment's, so that part can be checked strictly.
 	if err := unmarshal(rollout.Spec.Template, &v1.PodTemplateSpec{}, Strict); err != nil {
-		if fault := (*json.SemanticError)(nil); errors.As(err, &fault) {
+		var fault *json.SemanticError
+		if errors.As(err, &fault) {
 			fault.JSONPointer = "/spec/template" + fault.JSONPointer
 		}
 		return nil, err

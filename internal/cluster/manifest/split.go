@@ -21,6 +21,7 @@ func (f File) of(s span) []byte { return f.Text[s.start:s.end] }
 
 func (f File) lineAt(offset int) int { return 1 + bytes.Count(f.Text[:offset], []byte("\n")) }
 
+// lines yields each line of a span, with the line's own span.
 func (f File) lines(within span) iter.Seq2[span, []byte] {
 	return func(yield func(span, []byte) bool) {
 		at := within.start
@@ -33,12 +34,13 @@ func (f File) lines(within span) iter.Seq2[span, []byte] {
 	}
 }
 
+// isBlank reports whether a line is empty, or has only a YAML comment.
 func isBlank(line []byte) bool {
 	line = bytes.TrimSpace(line)
 	return len(line) == 0 || line[0] == '#'
 }
 
-// startOfLine returns the offset of a span's nth line, or of its last.
+// startOfLine returns the offset of a span's nth line, counted from 1, or of its last line if it has fewer.
 func (f File) startOfLine(within span, n int) int {
 	offset := within.start
 	for at := range f.lines(within) {
@@ -68,7 +70,7 @@ type document struct {
 	number int
 }
 
-// documents returns those that are not empty.
+// documents cuts the file at its "---" lines, and returns the documents that are not empty.
 func (f File) documents() (documents []document) {
 	next := document{number: 1}
 	closeAt := func(end int) {
@@ -78,21 +80,28 @@ func (f File) documents() (documents []document) {
 		}
 	}
 	for at, line := range f.lines(span{0, len(f.Text)}) {
-		if rest, found := bytes.CutPrefix(line, []byte("---")); found && (isBlank(rest) || rest[0] == ' ' || rest[0] == '\t') {
-			closeAt(at.start)
-			// A separator on the first line opens the first document.
-			next.number += min(at.start, 1)
-			next.start = at.end
-			if !isBlank(rest) {
-				next.start -= len(rest) - 1
-			}
+		rest, found := bytes.CutPrefix(line, []byte("---"))
+		isSeparator := found && (isBlank(rest) || rest[0] == ' ' || rest[0] == '\t')
+		if !isSeparator {
+			continue
+		}
+		closeAt(at.start)
+		// A separator on the first line opens the first document, and not the second.
+		if at.start > 0 {
+			next.number++
+		}
+		next.start = at.end
+		if !isBlank(rest) {
+			// The document starts on the separator's own line, as in "--- {kind: Pod}", after the space.
+			next.start -= len(rest) - 1
 		}
 	}
 	closeAt(len(f.Text))
 	return documents
 }
 
-// checkOneKind finds where two YAML files were joined with no separator.
+// checkOneKind returns an error if the document has two top-level "kind" keys, as when two YAML files were joined
+// with no separator.
 func (d decoder) checkOneKind() error {
 	var found bool
 	for at, line := range d.lines(d.span) {
@@ -105,17 +114,19 @@ func (d decoder) checkOneKind() error {
 	return nil
 }
 
-// hasSecondValue finds text after a document's first value, which the conversion to
-// JSON would pass over in silence.
+// hasSecondValue reports whether text follows a document's first value. The conversion to JSON would ignore such
+// text in silence.
 func (f File) hasSecondValue(document span) bool {
 	decoder := yamlv3.NewDecoder(bytes.NewReader(f.of(document)))
 	var first, second yamlv3.Node
 	return decoder.Decode(&first) == nil && !errors.Is(decoder.Decode(&second), io.EOF)
 }
 
-// yamlItems finds a top-level "items" in block style, as kubectl and yq print it.
-// It returns each item as a list of one, and the document without them.
+// yamlItems cuts up a document with a top-level "items" in block style, as kubectl and yq print it. items has the
+// span of each item with its "- ", so each is a YAML list of one. rest is the document without the items. Both are
+// nil if there are no such items.
 func (f File) yamlItems(document span) (items []span, rest []byte) {
+	// list.start is -1 until the "items:" line is found.
 	list := span{-1, document.end}
 	var indent int
 	for at, line := range f.lines(document) {
@@ -126,10 +137,13 @@ func (f File) yamlItems(document span) (items []span, rest []byte) {
 			continue
 		}
 		text := bytes.TrimLeft(line, " ")
+		// The first item sets the indentation of all items.
 		if len(items) == 0 {
 			indent = len(line) - len(text)
 		}
 		depth := len(line) - len(text) - indent
+		// A dash at that indentation starts an item, and any other text there ends the list. Deeper lines belong
+		// to the last item.
 		if depth == 0 && bytes.HasPrefix(text, []byte("- ")) {
 			items = append(items, at)
 		} else if depth <= 0 && !isBlank(text) {

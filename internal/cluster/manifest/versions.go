@@ -17,7 +17,8 @@ func isCustom(kind schema.GroupVersionKind) bool {
 	return strings.Contains(kind.Group, ".") && !legacyscheme.Scheme.IsGroupRegistered(kind.Group)
 }
 
-// kindNamed returns the one of Kinds that is meant, in whatever version, or nil.
+// kindNamed returns the entry of Kinds with the given kind's name, whatever the version. It returns nil if there
+// is none, or if given is a custom resource.
 func kindNamed(given schema.GroupVersionKind) *Kind {
 	i := slices.IndexFunc(Kinds, func(k Kind) bool { return k.Kind == given.Kind })
 	if i < 0 || isCustom(given) {
@@ -26,7 +27,8 @@ func kindNamed(given schema.GroupVersionKind) *Kind {
 	return &Kinds[i]
 }
 
-// kindOf returns nil for a kind that does not bear on scheduling.
+// kindOf returns the Kind as which to read an object, or nil if the object does not bear on scheduling. It returns
+// an error for a version that cannot be read, and for a likely typo of a known kind.
 func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error) {
 	kind := kindNamed(given)
 	switch {
@@ -47,11 +49,12 @@ func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error)
 	return nil, fmt.Errorf("%s; take such objects out, and if the cluster serves that version, add the output of: kubectl get %s -A -o yaml", cause, kind.fullName())
 }
 
+// canRead reports whether an object of the given version can be converted to the kind's own.
 func (k *Kind) canRead(given schema.GroupVersionKind) bool {
 	return given.Group == k.Group && (legacyscheme.Scheme.Recognizes(given) || slices.Contains(k.alike, given.Version))
 }
 
-// fullName makes kubectl ask for this version.
+// fullName returns the name, such as deployments.v1.apps, by which kubectl asks for this version of the kind.
 func (k *Kind) fullName() string {
 	if k.Group == "" {
 		return k.Resource
@@ -78,8 +81,9 @@ func (k *Kind) read(data []byte, given schema.GroupVersionKind, strictness Stric
 	return k.Convert(object)
 }
 
-// Convert takes an object of another version, and does what the API server would. So it keeps its meaning where
-// versions differ: in policy/v1beta1 an empty selector selects no pod, and a beta's webhook fails open by default.
+// Convert converts an object of another version to the kind's own, as the API server would. It applies the old
+// version's defaults first, so that the object keeps its meaning where versions differ: in policy/v1beta1 an empty
+// selector selects no pod, and a beta's webhook fails open by default.
 func (k *Kind) Convert(object Object) (Object, error) {
 	legacyscheme.Scheme.Default(object)
 	internal, err := legacyscheme.Scheme.ConvertToVersion(object, runtime.InternalGroupVersioner)
@@ -106,6 +110,7 @@ func misspelling(given schema.GroupVersionKind, strictness Strictness) error {
 	}
 	for _, k := range Kinds {
 		isNeeded := !k.onlyLive || strictness == Lenient
+		// Allow two wrong letters, but fewer in a short name: only one for Pod or Node.
 		if isNeeded && levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {
 			return fmt.Errorf("there is no kind %q; did you mean %s?", given.Kind, k.Kind)
 		}
