@@ -62,13 +62,13 @@ func (w *Workload) IsLone() bool {
 	return len(w.Pods) == 1 && w.Pods[0].Spec.RestartPolicy == v1.RestartPolicyAlways
 }
 
-// IsLasting is false for pods that run to an end, as a Job's do. Those do not stand
-// in for one another.
+// IsLasting reports whether the workload's pods run indefinitely. It is false for pods that run to an end, as a
+// Job's do, which do not stand in for one another.
 func (w *Workload) IsLasting() bool {
 	return workload.Newest(w.Pods).Spec.RestartPolicy == v1.RestartPolicyAlways
 }
 
-// New measures a world.
+// New measures a world: the room on each node, and the reach and spread of each workload.
 func New(ctx context.Context, w *world.World) (*Cluster, error) {
 	c := &Cluster{
 		world: w, profile: w.SpreadProfile(""), reaches: map[string]*Reach{}, virtual: sets.New[string](),
@@ -86,7 +86,8 @@ func New(ctx context.Context, w *world.World) (*Cluster, error) {
 		if placement.IsReplaced(pod) {
 			continue
 		}
-		node, request := pod.Spec.NodeName, placement.RequestOf(pod)
+		node := pod.Spec.NodeName
+		request := placement.RequestOf(pod)
 		c.free[node] = c.free[node].Minus(request)
 		if placement.IsNodeAgent(pod) {
 			c.room[node] = c.room[node].Minus(request)
@@ -104,15 +105,16 @@ func New(ctx context.Context, w *world.World) (*Cluster, error) {
 	return c, nil
 }
 
-// namer gives each of the pods' workloads an ID. The key of a workload label is part of
-// the name only where two keys have the same value.
+// namer returns a function that gives the workload ID of any of the pods. If two workload labels with different
+// keys have the same value in a namespace, it tells them apart by naming them key=value.
 func (c *Cluster) namer(pods []*v1.Pod) func(*v1.Pod) workload.ID {
 	idOf := func(pod *v1.Pod) (id workload.ID, key string) {
 		policy := c.world.SpreadProfile(placement.SchedulerOf(pod)).Policy
 		w := policy.WorkloadOf(pod)
 		return workload.ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, w.Label
 	}
-	keys, shared := map[workload.ID]string{}, sets.New[workload.ID]()
+	keys := map[workload.ID]string{}
+	shared := sets.New[workload.ID]()
 	for _, pod := range pods {
 		id, key := idOf(pod)
 		if other, seen := keys[id]; seen && other != key {
@@ -129,6 +131,7 @@ func (c *Cluster) namer(pods []*v1.Pod) func(*v1.Pod) workload.ID {
 	}
 }
 
+// measure works out the reach, spread and coverage of one workload from its pods.
 func (c *Cluster) measure(ctx context.Context, id workload.ID, pods []*v1.Pod) (*Workload, error) {
 	reach, err := c.ReachOf(ctx, pods)
 	if err != nil {

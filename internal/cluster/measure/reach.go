@@ -24,9 +24,9 @@ func Among(nodes []*v1.Node) *Reach {
 	return &Reach{Nodes: nodes, values: map[string]sets.Set[string]{}}
 }
 
-// ReachOf returns the reach of the newest of a workload's pods, which is one value
-// for all with the same constraints. A volume limits it only if the replicas share
-// it; a new replica would get a volume of its own anywhere.
+// ReachOf returns the reach of a workload, going by its newest pod. Workloads with the same constraints get the
+// same *Reach. A volume limits the reach only if the replicas share it, since a new replica would otherwise get a
+// volume of its own anywhere.
 func (c *Cluster) ReachOf(ctx context.Context, pods []*v1.Pod) (*Reach, error) {
 	var claims []*v1.PersistentVolumeClaim
 	if len(pods) > 1 {
@@ -69,7 +69,7 @@ func ByLabel(key string) Topology {
 	return Topology{"label " + key, func(node *v1.Node) string { return node.Labels[key] }}
 }
 
-// Domains returns those that the nodes are in, and "" if some are in none.
+// Domains returns the domains that the reach's nodes are in. It includes "" if some nodes are in none.
 func (r *Reach) Domains(t Topology) sets.Set[string] {
 	if r.values[t.name] == nil {
 		r.values[t.name] = sets.New[string]()
@@ -80,7 +80,7 @@ func (r *Reach) Domains(t Topology) sets.Set[string] {
 	return r.values[t.name]
 }
 
-// Spare counts the domains that none of the nodes is in.
+// Spare returns how many of the reach's domains hold none of the given nodes.
 func (r *Reach) Spare(t Topology, nodes []*v1.Node) int {
 	domains, taken := r.Domains(t), sets.New[string]()
 	for _, node := range nodes {

@@ -18,10 +18,11 @@ func IsVirtual(node *v1.Node) bool {
 		slices.ContainsFunc(node.Spec.Taints, isProvidersTaint)
 }
 
-// IsOnVirtualNode picks the pods that count as replicas, but need no room on any machine.
+// IsOnVirtualNode reports whether the pod runs on a virtual node. Such a pod counts as a replica, but needs no
+// room on any machine.
 func (c *Cluster) IsOnVirtualNode(pod *v1.Pod) bool { return c.virtual.Has(pod.Spec.NodeName) }
 
-// findVirtualNodes also tells the user why those are missing from the figures.
+// findVirtualNodes records which nodes are virtual, and notes for the user that those are left out of the figures.
 func (c *Cluster) findVirtualNodes(nodes []*v1.Node) {
 	for _, node := range nodes {
 		if IsVirtual(node) {

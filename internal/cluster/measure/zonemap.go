@@ -32,9 +32,11 @@ type MappedNode struct {
 	Replicas map[string]int `json:"replicas"`
 }
 
-// NewZoneMap maps nodes and pods. A pod for which name returns "" only takes up room.
+// NewZoneMap lists the nodes by zone, each with its load and its replicas. name gives the workload under which a
+// pod is counted. A pod for which it returns "" only adds to the load.
 func NewZoneMap(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name func(*v1.Pod) string) ZoneMap {
-	requested, replicas := map[string]placement.Resources{}, map[string]map[string]int{}
+	requested := map[string]placement.Resources{}
+	replicas := map[string]map[string]int{}
 	for _, node := range nodes {
 		replicas[node.Name] = map[string]int{}
 	}
@@ -49,7 +51,9 @@ func NewZoneMap(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name 
 	zones := map[string][]MappedNode{}
 	zoneOf := policy.Zones(nodes)
 	for _, node := range nodes {
-		zone, used, all := zoneOf(node), requested[node.Name], placement.AllocatableOf(node)
+		zone := zoneOf(node)
+		used := requested[node.Name]
+		all := placement.AllocatableOf(node)
 		zones[zone] = append(zones[zone], MappedNode{
 			Name: node.Name, Pool: policy.Pool(node), Replicas: replicas[node.Name],
 			CPUPercent: 100 * used.MilliCPU / max(1, all.MilliCPU), MemoryPercent: 100 * used.Memory / max(1, all.Memory),
@@ -63,8 +67,8 @@ func NewZoneMap(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name 
 	return m
 }
 
-// ShortNames returns a function that names a pod's workload as briefly as tells it
-// from the others, and returns "" for a pod that is of none of them.
+// ShortNames returns a function that gives the shortest unique name of a pod's workload: "web", else "shop/web",
+// else "shop/deployment/web". It gives "" for a pod of none of the workloads.
 func ShortNames(workloads []*Workload) func(*v1.Pod) string {
 	spellings := func(w *Workload) [3]string {
 		return [...]string{w.Name, w.Namespace + "/" + w.Name, w.Namespace + "/" + strings.ToLower(w.Kind) + "/" + w.Name}
@@ -78,6 +82,7 @@ func ShortNames(workloads []*Workload) func(*v1.Pod) string {
 	names := map[types.UID]string{}
 	for _, w := range workloads {
 		all := spellings(w)
+		// If no spelling is unique, fall back to the first.
 		name := all[max(0, slices.IndexFunc(all[:], func(spelling string) bool { return uses[spelling] == 1 }))]
 		for _, pod := range w.Pods {
 			names[pod.UID] = name

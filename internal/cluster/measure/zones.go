@@ -10,7 +10,9 @@ import (
 // ZonesDown returns the zones that have lost all their nodes. Nodes that have only
 // just joined are not ready either, so one must be unreachable or have had pods.
 func (c *Cluster) ZonesDown() []string {
-	lost, working := sets.New[string](), sets.New("")
+	lost := sets.New[string]()
+	// Nodes with no zone label are no zone that could be down.
+	working := sets.New("")
 	for _, node := range c.Everywhere.Nodes {
 		isUnreachable := slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeUnreachable })
 		switch zone := c.profile.Zone(node); {
