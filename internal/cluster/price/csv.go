@@ -59,6 +59,8 @@ var (
 	spotColumns     = []string{"linuxspotaveragecost", "linuxspotcost", "linuxspotminimumcost"}
 )
 
+// findTable looks for the row of column names at the top of a file whose cells have this separator. It returns the
+// table, ready to read the rows below, or nil if there is no such row.
 func findTable(text []byte, separator rune) *table {
 	t := &table{reader: csv.NewReader(bytes.NewReader(text)), text: text}
 	t.reader.Comma = separator
@@ -82,17 +84,20 @@ func findTable(text []byte, separator rune) *table {
 	return nil
 }
 
-// plain makes "Instance Type", "instance_type" and "instanceType" one word.
+// plain normalizes a name, so that "Instance Type", "instance_type" and "instanceType" all become "instancetype".
 func plain(text string) string {
 	return strings.ToLower(wordBreaks.Replace(strings.TrimSpace(text)))
 }
 
 var wordBreaks = strings.NewReplacer(" ", "", "\u00a0", "", "_", "", "-", "")
 
+// has reports whether the table has any of the named columns.
 func (t *table) has(names ...string) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(t.columns, name) })
 }
 
+// read reads the remaining rows into a List. name is the file's, for messages. A faulty row is recorded and not
+// reported, unless no row gives a price or an open quote has swallowed other rows.
 func (t *table) read(name string) (*List, error) {
 	l := newList(name, t.isCatalogue)
 	for {
@@ -108,6 +113,7 @@ func (t *table) read(name string) (*List, error) {
 		case errors.Is(err, io.EOF):
 			return nil, l.whyEmpty()
 		case errors.As(err, &syntax) && syntax.StartLine == syntax.Line:
+			// The bad quotes spoil only this line, so record it as faulty and go on.
 			fault := fmt.Errorf("%w; %s", syntax.Err, fixQuotes)
 			row{table: t, cells: t.cellsSince(start), line: syntax.Line, garbled: fault}.addTo(l)
 		default:
@@ -130,7 +136,8 @@ func (l *List) whyEmpty() error {
 
 const fixQuotes = "save the file from a spreadsheet, or take the quotes out"
 
-// cellsSince cuts up the line that the reader has just refused, to tell which machines it may be about.
+// cellsSince splits the line that the CSV reader has just refused into cells, ignoring its quotes, to tell which
+// machines it may be about. start is the reader's offset before that line.
 func (t *table) cellsSince(start int64) []string {
 	text := strings.TrimRight(string(t.text[start:t.reader.InputOffset()]), "\r\n")
 	// The reader may have passed over comments first.

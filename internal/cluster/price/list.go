@@ -34,6 +34,7 @@ type subject struct {
 	instanceType, region, capacity string
 }
 
+// in returns the subject limited to a region.
 func (s subject) in(region string) subject {
 	s.region = strings.ToLower(region)
 	return s
@@ -82,13 +83,15 @@ func (l *List) addCard(s subject, e entry) {
 	l.put(s, e)
 }
 
-// put keeps a subject's first fault, or else its first price.
+// put records a row for a subject. The first price stays, but a fault replaces it, and the first fault then stays.
+// A second price that differs from the first is itself a fault.
 func (l *List) put(s subject, e entry) {
 	earlier := l.entries[s]
-	if earlier != nil && earlier.fault == nil && e.fault == nil && !earlier.agreesWith(e) {
+	hasEarlierPrice := earlier != nil && earlier.fault == nil
+	if hasEarlierPrice && e.fault == nil && !earlier.agreesWith(e) {
 		e.fault = fmt.Errorf("line %d has another price for %s; keep one, or tell them apart by the column region or capacityType", earlier.line, cmp.Or(s.value, s.instanceType))
 	}
-	if earlier == nil || earlier.fault == nil && e.fault != nil {
+	if earlier == nil || (hasEarlierPrice && e.fault != nil) {
 		l.entries[s] = &e
 	}
 	l.currency = cmp.Or(l.currency, e.currency)
@@ -97,7 +100,8 @@ func (l *List) put(s subject, e entry) {
 
 func (e *entry) agreesWith(other entry) bool { return e.price == other.price && e.isIn(other.currency) }
 
-// isIn is true for a price with no sign, which is in whatever currency the others are.
+// isIn reports whether the price can be taken to be in the currency. A price with no sign matches any currency,
+// and any price matches "".
 func (e *entry) isIn(currency string) bool {
 	return e.currency == "" || currency == "" || e.currency == currency
 }
@@ -105,14 +109,17 @@ func (e *entry) isIn(currency string) bool {
 // isSound reports whether there is a row, and its price can be added to others in the currency.
 func (e *entry) isSound(currency string) bool { return e != nil && e.fault == nil && e.isIn(currency) }
 
+// times returns n times the price, capped at maxPrice so that it cannot overflow.
 func (e *entry) times(n int64) Hourly {
 	return Hourly(min(float64(e.price)*float64(n), maxPrice*million))
 }
 
+// noteFault remembers the entry's fault, if it is the first in the file.
 func (l *List) noteFault(e entry) {
 	if l.firstFault == nil && e.fault != nil {
 		l.firstFault = l.at(e.line, e.fault)
 	}
 }
 
+// at returns err with the file's name and a line number.
 func (l *List) at(line int, err error) error { return fmt.Errorf("%s, line %d: %w", l.name, line, err) }

@@ -13,7 +13,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// noteGaps says where the file and the nodes may have missed each other.
+// noteGaps adds notes to the world about rows and nodes that were probably meant to match, but do not: spot prices
+// that fit no node, GPUs with no row, GPU rows for nodes with no GPU, and rows of an unknown AssetClass.
 func (l *List) noteGaps(w *world.World, nodes []*v1.Node) {
 	if rows := l.unusedSpotRows(nodes); len(rows) > 0 {
 		w.Note("In %s, no node fits the spot price of %s. If such a node is spot, give it the label %s=spot.", l.name, phrase.List(rows), placement.LifecycleLabel)
@@ -22,6 +23,7 @@ func (l *List) noteGaps(w *world.World, nodes []*v1.Node) {
 	for _, node := range nodes {
 		switch q := l.quoteFor(node); {
 		case len(l.cardLabels) == 0 || q.machine == nil || q.card != nil:
+			// The file prices no GPUs, or not this machine, or the node's GPUs have their row.
 		case cardsOf(node) > 0:
 			withoutRow = append(withoutRow, node.Name)
 		case l.ofCard(node) != nil:
@@ -40,7 +42,8 @@ func (l *List) noteGaps(w *world.World, nodes []*v1.Node) {
 	}
 }
 
-// unusedSpotRows names the spot prices that fit no node, which is how a spot node with an unknown label shows.
+// unusedSpotRows describes the rows with a spot price that fit no node. Such a row suggests a spot node whose
+// label is not recognized.
 func (l *List) unusedSpotRows(nodes []*v1.Node) []string {
 	fitting := sets.New[subject]()
 	types := sets.New[string]()
@@ -68,6 +71,7 @@ func (l *List) unusedSpotRows(nodes []*v1.Node) []string {
 	return append(inUse, others...)
 }
 
+// noteGuesses adds a note to the world if some nodes' prices were guessed, or if the list prices no node at all.
 func (p *Prices) noteGuesses(w *world.World, unpriced []*v1.Node, list *List) {
 	types := sets.New[string]()
 	for _, node := range unpriced {

@@ -26,20 +26,24 @@ var (
 // grouped is a number such as 1,234.5, whose point leaves no doubt about its commas.
 const grouped = `\d{1,3}(?:,\d{3})+\.\d+`
 
+// parse reads a price such as "0.384", "0,384 €" or "$280 monthly". It returns the price for an hour, and the
+// currency's sign, which is "" if there is none.
 func parse(text string) (_ Hourly, currency string, _ error) {
 	if !utf8.ValidString(text) {
 		return 0, "", fmt.Errorf("%.40q is not in UTF-8; save the file as CSV UTF-8, or leave the currency's sign out", text)
 	}
+	// The parts are: 1, a sign before the number; 2, the number; 3, a sign after it; 4, the period.
 	parts := priceForm.FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil || hoursIn[strings.ToLower(parts[4])] == 0 {
 		return 0, "", fmt.Errorf("%.40q is no price; write what the whole machine costs for an hour, as in 0.384 or 0,384", text)
 	}
 	number := parts[2]
 	period := strings.ToLower(parts[4])
-	// The site that names the period writes 1,250 for a round sum, but a person may mean 1.25.
+	// A price list that names the period may write 1,250 for a round sum, but a person may mean 1.25.
 	if period != "" && maybeThousands.MatchString(number) {
 		return 0, "", errDoubtfulComma(text)
 	}
+	// Beside a point, commas mark thousands. Without one, a comma is the decimal sign.
 	if strings.Contains(number, ".") {
 		number = strings.ReplaceAll(number, ",", "")
 	}

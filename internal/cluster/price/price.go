@@ -50,8 +50,8 @@ func (p *Prices) Sum(nodes []*v1.Node) (sum Hourly) {
 	return sum
 }
 
-// Find prices the nodes, and notes in the world what it had to guess. The list may be nil. A row that Check
-// refuses counts as missing.
+// Find returns the prices of the nodes. A node with no stated price gets a guess by its size, which is noted in
+// the world. The list may be nil. A row that Check refuses counts as missing.
 func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	list = cmp.Or(list, &List{})
 	if err := list.Check(nodes); err != nil {
@@ -60,6 +60,7 @@ func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	currency := list.currencyOf(list.usedBy(nodes))
 	p := &Prices{byNode: map[string]Hourly{}}
 	var unpriced []*v1.Node
+	// These add up the prices and the weights of the priced nodes, to find the rate for guessing the others.
 	var paid, weighed float64
 	for _, node := range nodes {
 		price, found := stated(w, node, list.quoteFor(node), currency)
@@ -69,12 +70,13 @@ func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 		}
 		p.byNode[node.Name] = price
 		p.Currency = currency
-		// A machine that is paid for already says nothing of what the others cost.
+		// A machine with the price 0 is paid for already, and says nothing of what the others cost.
 		if price > 0 {
 			paid += float64(price)
 			weighed += weight(node, cardsOf(node))
 		}
 	}
+	// With no price to go by, take each node's weight as its price.
 	rate := float64(million)
 	if weighed > 0 {
 		rate = paid / weighed
@@ -91,6 +93,8 @@ func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	return p
 }
 
+// stated returns the price that is stated for a node, and whether there is one. It takes the rows of the quote if
+// they are sound, else the node's annotation, else its eks-node-viewer label.
 func stated(w *world.World, node *v1.Node, q quote, currency string) (Hourly, bool) {
 	annotated, isAnnotated := written(w, node, Annotation, node.Annotations)
 	switch {
@@ -104,7 +108,8 @@ func stated(w *world.World, node *v1.Node, q quote, currency string) (Hourly, bo
 	return written(w, node, viewerLabel, node.Labels)
 }
 
-// guess prices a node by its size, at a rate for each unit of weight.
+// guess returns a price for a node by its size, at a rate for each unit of weight. If the list has a price for the
+// node's GPUs, only the rest of the machine is guessed.
 func (p *Prices) guess(node *v1.Node, q quote, rate float64) Hourly {
 	guess := weight(node, cardsOf(node)) * rate
 	if p.Currency != "" && q.card.isSound(p.Currency) {
@@ -115,6 +120,8 @@ func (p *Prices) guess(node *v1.Node, q quote, rate float64) Hourly {
 	return Hourly(math.Round(guess/step) * step)
 }
 
+// written returns the price under key in values, which is the node's labels or annotations, and whether there is a
+// valid one. It notes an invalid price in the world.
 func written(w *world.World, node *v1.Node, key string, values map[string]string) (Hourly, bool) {
 	text, found := values[key]
 	if !found {

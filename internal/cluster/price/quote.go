@@ -14,8 +14,9 @@ import (
 // A quote is the rows that a node uses. Either may be nil.
 type quote struct{ machine, card *entry }
 
-// quoteFor takes what has been said of the node itself before what has been said of its type. A price that is
-// written on the node is for all of it, so that no row is added.
+// quoteFor returns the rows that price a node. The order of precedence is: a row for the node itself, its
+// annotation, a row for its instance type, and its eks-node-viewer label. If the annotation or the label wins, the
+// quote is empty, since such a price includes the GPUs.
 func (l *List) quoteFor(node *v1.Node) quote {
 	machine := l.ofNode(node)
 	if machine == nil && isPrice(node.Annotations[Annotation]) {
@@ -54,7 +55,7 @@ func (l *List) Check(nodes []*v1.Node) error {
 	return nil
 }
 
-// usedBy returns rows in the file's order.
+// usedBy returns the rows that price the nodes, in the file's order.
 func (l *List) usedBy(nodes []*v1.Node) (used []*entry) {
 	for _, node := range nodes {
 		q := l.quoteFor(node)
@@ -65,6 +66,7 @@ func (l *List) usedBy(nodes []*v1.Node) (used []*entry) {
 	return used
 }
 
+// currencyOf returns the first currency sign among the used rows, else the first in the file, else "$".
 func (l *List) currencyOf(used []*entry) string {
 	if i := slices.IndexFunc(used, func(e *entry) bool { return e.currency != "" }); i >= 0 {
 		return used[i].currency
@@ -72,6 +74,8 @@ func (l *List) currencyOf(used []*entry) string {
 	return cmp.Or(l.currency, "$")
 }
 
+// ofNode returns the row that names this very node, or nil. A row for the node's region wins over one for any
+// region.
 func (l *List) ofNode(node *v1.Node) *entry {
 	var subjects []subject
 	for _, field := range l.fields {
@@ -83,6 +87,8 @@ func (l *List) ofNode(node *v1.Node) *entry {
 	return l.first(subjects...)
 }
 
+// valuesOf returns the values by which a row may name the node in a field, such as metadata.name or
+// spec.providerID.
 func valuesOf(node *v1.Node, field string) []string {
 	if key, isLabel := strings.CutPrefix(field, labelsField); isLabel {
 		return []string{node.Labels[key]}
@@ -98,6 +104,8 @@ func valuesOf(node *v1.Node, field string) []string {
 	return []string{node.Name}
 }
 
+// ofType returns the row for the node's instance type, or nil. It prefers a row for the node's capacity type, and
+// then one for its region.
 func (l *List) ofType(node *v1.Node) *entry {
 	exact := typeOf(node)
 	anyCapacity := subject{instanceType: exact.instanceType}
@@ -113,6 +121,7 @@ func typeOf(node *v1.Node) subject {
 	return s
 }
 
+// ofCard returns the row with the price of one of the node's GPUs, or nil.
 func (l *List) ofCard(node *v1.Node) *entry {
 	var subjects []subject
 	for _, label := range l.cardLabels {
@@ -125,6 +134,7 @@ func (l *List) ofCard(node *v1.Node) *entry {
 	return l.first(subjects...)
 }
 
+// first returns the row of the first subject that has one, or nil.
 func (l *List) first(subjects ...subject) *entry {
 	for _, s := range subjects {
 		if e := l.entries[s]; e != nil {

@@ -18,7 +18,7 @@ type row struct {
 	garbled error
 }
 
-// cell returns the first of the columns that is filled in.
+// cell returns the row's value in the first of the named columns that is filled in, or "".
 func (r row) cell(columns ...string) string {
 	for _, column := range columns {
 		if i := slices.Index(r.table.columns, column); i >= 0 && i < len(r.cells) && !isBlank(r.cells[i]) {
@@ -30,6 +30,7 @@ func (r row) cell(columns ...string) string {
 
 func isBlank(cells ...string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
+// addTo records the row in the list: as a catalogue's offers, as the price of a GPU, or as the price of a machine.
 func (r row) addTo(l *List) {
 	if isBlank(r.cells...) {
 		return
@@ -54,7 +55,8 @@ func (r row) addTo(l *List) {
 		return
 	}
 	if r.garbled != nil {
-		// Any of its cells may be the one that names the machine.
+		// The cells may be under the wrong columns, so any of them may name the machine. Record the fault under
+		// each, so that a node which needs this row gets an error and not a guess.
 		for _, cell := range r.cells {
 			if word := strings.ToLower(strings.TrimSpace(cell)); word != "" {
 				l.add(subject{instanceType: word}, r.faulty(r.garbled))
@@ -67,14 +69,20 @@ func (r row) addTo(l *List) {
 // splitPrice is two cells that a decimal comma seems to have made of one price.
 var splitPrice = regexp.MustCompile(`^\s*\p{Sc}?\d+,\d+\s*\p{Sc}?$`)
 
+// hasExtraCells reports whether the row has more cells than it should: it has values past the last column, or a
+// decimal comma seems to have split its price in two.
 func (r row) hasExtraCells() bool {
 	i := slices.Index(r.table.columns, "hourlyprice")
 	isSplit := r.table.reader.Comma == ',' && i >= 0 && i+1 < len(r.cells) && splitPrice.MatchString(r.cells[i]+","+r.cells[i+1])
 	return isSplit || !isBlank(r.cells[min(len(r.cells), len(r.table.columns)):]...)
 }
 
+// faulty returns an entry for the row with a fault in place of a price. If the row is garbled, that is reported
+// instead, as the likelier cause.
 func (r row) faulty(fault error) entry { return entry{line: r.line, fault: cmp.Or(r.garbled, fault)} }
 
+// priceIn returns an entry with the price in the first of the columns that is filled in, or with the reason why it
+// cannot be read.
 func (r row) priceIn(columns []string) entry {
 	text := r.cell(columns...)
 	// Where a comma is the decimal sign, spreadsheets do not separate cells by it.
@@ -100,6 +108,8 @@ func (r row) addOffers(l *List) {
 	}
 }
 
+// addMachine records a row that prices a machine: one node by its name, one instance by an ID, or an instance
+// type.
 func (r row) addMachine(l *List) {
 	price := r.priceIn(priceColumns)
 	ofType := subject{instanceType: strings.ToLower(r.cell("instancetype")), capacity: plain(r.cell("capacitytype"))}.in(r.cell("region"))
@@ -119,13 +129,16 @@ func (r row) addMachine(l *List) {
 	}
 }
 
-// addInstance reads one of OpenCost's rows, which says by which field it names its machine.
+// addInstance records one of OpenCost's rows, which names its machine by InstanceID, and says in InstanceIDField
+// which field of the node has that ID. ofType is the row's instance type.
 func (r row) addInstance(l *List, ofType subject, price entry) {
 	by := func(field string) subject {
 		return subject{field: field, value: strings.ToLower(r.cell("instanceid"))}.in(r.cell("region"))
 	}
 	field := cmp.Or(r.cell("instanceidfield"), providerIDField)
 	if field != nameField && field != providerIDField && !strings.HasPrefix(field, labelsField) && !strings.HasPrefix(field, annotationsField) {
+		// The field is unknown, so record the fault under both usual fields, where the node is likeliest to find
+		// it.
 		fault := r.faulty(fmt.Errorf("InstanceIDField cannot be %q; choose from %s, %s, %sKEY and %sKEY", field, nameField, providerIDField, labelsField, annotationsField))
 		l.add(by(nameField), fault)
 		l.add(by(providerIDField), fault)
