@@ -44,8 +44,8 @@ func (c change) wrap(err error) error {
 	return c.Wrap(fmt.Errorf("%s %s: %w", c.Kind, c.Object.GetName(), err))
 }
 
-// readFiles returns the files' workloads. What they depend on, such as claims, is
-// applied at once, so that the order of documents does not matter.
+// readFiles reads the manifests, and returns their workloads to be played. The objects that workloads depend on,
+// such as nodes and claims, are applied to the world at once, so that the order of documents does not matter.
 func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 	var changes, claims []change
 	var ignored []string
@@ -72,6 +72,7 @@ func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 			case *v1.PersistentVolumeClaim:
 				claims = append(claims, c)
 			case *appsv1.Deployment, *appsv1.StatefulSet, *appsv1.DaemonSet, *batchv1.Job, *batchv1.CronJob, *v1.Pod:
+				// An object that has only a generateName gets a number in place of the random suffix.
 				object.SetName(cmp.Or(object.GetName(), fmt.Sprint(object.GetGenerateName(), len(changes))))
 				changes = append(changes, c)
 				pods += int64(s.podsWanted(object))
@@ -98,6 +99,7 @@ func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 	return withoutOwnedPods(changes), nil
 }
 
+// mergeIn applies an object as kubectl apply would: it is merged into the live object, if there is one.
 func (s *simulation) mergeIn(ctx context.Context, c change) error {
 	if live := s.Stored(c.Object); live != nil {
 		if err := merge(live, c.JSON, c.Object); err != nil {
@@ -109,9 +111,17 @@ func (s *simulation) mergeIn(ctx context.Context, c change) error {
 
 // makesOtherPods reports whether the item makes pods, but is of no simulated kind.
 func makesOtherPods(item manifest.Item) bool {
-	return item.Kind == "ReplicaSet" || item.Object == nil && (item.Kind == workload.Rollout || bytes.Contains(item.JSON, []byte(`"containers":[`)))
+	if item.Kind == "ReplicaSet" {
+		return true
+	}
+	if item.Object != nil {
+		return false
+	}
+	// This is a Rollout that borrows its template, or an unknown kind with a pod template in it.
+	return item.Kind == workload.Rollout || bytes.Contains(item.JSON, []byte(`"containers":[`))
 }
 
+// podsWanted returns how many pods a workload asks for at once. For a DaemonSet it assumes one on every node.
 func (s *simulation) podsWanted(object manifest.Object) int32 {
 	switch object := object.(type) {
 	case *appsv1.Deployment:
@@ -140,14 +150,14 @@ func withoutOwnedPods(changes []change) []change {
 	})
 }
 
-// store applies a workload as kubectl and the API server would. It leaves the result in c, and
-// returns the previous version, if that is known.
+// store validates and applies a workload as kubectl and the API server would. It replaces c.Object with the
+// result, and returns the previous version, or nil if that is not known.
 func (s *simulation) store(ctx context.Context, c *change) (before manifest.Object, err error) {
 	template := workload.TemplateOf(c.Object)
 	// Jobs and pods are created anew. A Rollout is not stored either: it is read as a Deployment, and
 	// could overwrite one of the same name. Its ReplicaSets tell enough of its history.
-	isKept := template != nil && c.Kind != workload.Rollout
-	if isKept {
+	isStored := template != nil && c.Kind != workload.Rollout
+	if isStored {
 		before = s.Stored(c.Object)
 	}
 	if before != nil {
@@ -171,7 +181,8 @@ func (s *simulation) store(ctx context.Context, c *change) (before manifest.Obje
 		c.Object.SetUID(cmp.Or(c.Object.GetUID(), types.UID(c.Object.GetName())))
 	}
 	snapshot.Complete(c.Object)
-	if err = errors.Join(err, world.Validate(ctx, c.Object)); err != nil || !isKept {
+	err = errors.Join(err, world.Validate(ctx, c.Object))
+	if err != nil || !isStored {
 		return nil, err
 	}
 	return before, s.Apply(ctx, c.Object)

@@ -50,8 +50,13 @@ func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1
 	p.advance = func() error { return a.advance(ctx, p) }
 }
 
+// isOutdated reports whether the rollout must replace the pod.
 func (a agents) isOutdated(pod *v1.Pod) bool {
-	return a.hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] != a.hash && (!a.isLive || world.IsSimulated(pod))
+	if a.hash == "" || pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == a.hash {
+		return false
+	}
+	// The snapshot's pods have the real controller's hash, which never equals ours, even for the same template.
+	return !a.isLive || world.IsSimulated(pod)
 }
 
 // A target is a node that should run the DaemonSet, with its old and its up-to-date pod.
@@ -60,7 +65,8 @@ type target struct {
 	old, current *v1.Pod
 }
 
-// targets returns the nodes that should run the DaemonSet, and removes its pods from the others.
+// targets returns the nodes that should run the DaemonSet, each with its pods. As the controller does, it removes
+// the pods from nodes where they may not stay, and all but one old pod of a node.
 func (a agents) targets(ctx context.Context, id workload.ID) (targets []*target, err error) {
 	byNode := map[string]*target{}
 	for _, pod := range a.PodsOf(id) {
@@ -68,27 +74,28 @@ func (a agents) targets(ctx context.Context, id workload.ID) (targets []*target,
 		if byNode[node] == nil {
 			byNode[node] = &target{node: node}
 		}
-		switch at := byNode[node]; {
+		switch onNode := byNode[node]; {
 		case !a.isOutdated(pod):
-			at.current = pod
-		case at.old == nil:
-			at.old = pod
+			onNode.current = pod
+		case onNode.old == nil:
+			onNode.old = pod
 		case hasNoNode(pod):
 			// Of two old pods, the one that a stuck release has left waiting goes at once.
 			err = errors.Join(err, a.remove(ctx, pod))
 		default:
-			err = errors.Join(err, a.remove(ctx, at.old))
-			at.old = pod
+			err = errors.Join(err, a.remove(ctx, onNode.old))
+			onNode.old = pod
 		}
 	}
 	for _, node := range world.All[*v1.Node](a.World) {
 		mayStart, mayStay := daemon.NodeShouldRunDaemonPod(klog.FromContext(ctx), node, a.set)
-		switch has := byNode[node.Name]; {
+		switch existing := byNode[node.Name]; {
 		case a.lost.Has(node.Name):
-		case has != nil && !mayStay:
-			err = errors.Join(err, a.remove(ctx, slices.DeleteFunc([]*v1.Pod{has.old, has.current}, func(pod *v1.Pod) bool { return pod == nil })...))
-		case has != nil && mayStart:
-			targets = append(targets, has)
+			// A lost node gets no pod.
+		case existing != nil && !mayStay:
+			err = errors.Join(err, a.remove(ctx, slices.DeleteFunc([]*v1.Pod{existing.old, existing.current}, func(pod *v1.Pod) bool { return pod == nil })...))
+		case existing != nil && mayStart:
+			targets = append(targets, existing)
 		case mayStart:
 			targets = append(targets, &target{node: node.Name})
 		}
@@ -96,6 +103,7 @@ func (a agents) targets(ctx context.Context, id workload.ID) (targets []*target,
 	return targets, err
 }
 
+// advance rolls the DaemonSet out as far as maxSurge and maxUnavailable allow, and records the result in the play.
 func (a agents) advance(ctx context.Context, p *play) error {
 	targets, err := a.targets(ctx, p.ID)
 	if err != nil {
@@ -108,28 +116,35 @@ func (a agents) advance(ctx context.Context, p *play) error {
 	}
 	// A node whose update has begun, or that runs no old pod, may go ahead whatever maxSurge and
 	// maxUnavailable allow. It still counts against them, so such nodes come first.
-	isFree := func(at *target) bool { return at.current != nil || at.old == nil || hasNoNode(at.old) }
+	isFree := func(node *target) bool { return node.current != nil || node.old == nil || hasNoNode(node.old) }
 	budget := max(1, surge, unavailable)
-	for _, free := range []bool{true, false} {
-		for _, at := range targets {
-			if free && !isFree(at) || !free && (isFree(at) || budget <= 0) {
+	for _, isFirstPass := range []bool{true, false} {
+		for _, node := range targets {
+			// The first pass takes the free nodes, and the second the others while the budget lasts.
+			if isFree(node) != isFirstPass {
 				continue
 			}
-			if err := a.update(ctx, at, surge > 0); err != nil {
+			if !isFirstPass && budget <= 0 {
+				continue
+			}
+			if err := a.update(ctx, node, surge > 0); err != nil {
 				return err
 			}
-			if hasNoNode(at.current) && (surge == 0 || at.old != nil) {
+			// A new pod that cannot start keeps its share of the budget. With maxSurge, it does so only beside an
+			// old pod.
+			if hasNoNode(node.current) && (surge == 0 || node.old != nil) {
 				budget--
 			}
 		}
 	}
 
-	p.pods, p.OldPods = nil, 0
-	for _, at := range targets {
-		if at.current != nil {
-			p.pods = append(p.pods, at.current)
+	p.pods = nil
+	p.OldPods = 0
+	for _, node := range targets {
+		if node.current != nil {
+			p.pods = append(p.pods, node.current)
 		}
-		if at.old != nil {
+		if node.old != nil {
 			p.OldPods++
 		}
 	}
@@ -138,28 +153,29 @@ func (a agents) advance(ctx context.Context, p *play) error {
 }
 
 // update gives a node an up-to-date pod. With maxSurge, the old pod stays until the new one runs.
-func (a agents) update(ctx context.Context, at *target, surges bool) (err error) {
+func (a agents) update(ctx context.Context, onNode *target, surges bool) (err error) {
 	retire := func() error {
-		old := at.old
-		at.old = nil
+		old := onNode.old
+		onNode.old = nil
 		return a.remove(ctx, old)
 	}
-	if at.old != nil && (!surges || hasNoNode(at.old)) {
+	if onNode.old != nil && (!surges || hasNoNode(onNode.old)) {
 		if err := retire(); err != nil {
 			return err
 		}
 	}
-	if at.current == nil {
+	if onNode.current == nil {
 		template := daemonutil.CreatePodTemplate(a.set.Spec.Template, nil, a.hash)
-		template.Spec.Affinity = daemonutil.ReplaceDaemonSetPodNodeNameNodeAffinity(template.Spec.Affinity, at.node)
+		template.Spec.Affinity = daemonutil.ReplaceDaemonSetPodNodeNameNodeAffinity(template.Spec.Affinity, onNode.node)
 		owner := metav1.NewControllerRef(a.set, appsv1.SchemeGroupVersion.WithKind(workload.DaemonSet))
-		name := a.freeName(a.set.Namespace, a.set.Name+"-"+at.node, new(int))
-		if at.current, err = a.create(ctx, a.set.Namespace, name, &template, owner); err != nil {
+		name := a.freeName(a.set.Namespace, a.set.Name+"-"+onNode.node, new(int))
+		onNode.current, err = a.create(ctx, a.set.Namespace, name, &template, owner)
+		if err != nil {
 			return err
 		}
 	}
-	at.current, err = a.place(ctx, at.current)
-	if err != nil || at.old == nil || hasNoNode(at.current) {
+	onNode.current, err = a.place(ctx, onNode.current)
+	if err != nil || onNode.old == nil || hasNoNode(onNode.current) {
 		return err
 	}
 	return retire()

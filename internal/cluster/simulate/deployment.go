@@ -17,20 +17,21 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 		return err
 	}
 	all := s.revisionsOf(p.ID)
-	// A rollback goes on with the ReplicaSet that has its template.
-	i := slices.IndexFunc(all, func(r *revision) bool {
+	// If a ReplicaSet already has this template, as after a rollback, the rollout goes on with that one.
+	matching := slices.IndexFunc(all, func(r *revision) bool {
 		return r.set != nil && workload.SameTemplate(&r.set.Spec.Template, &d.Spec.Template)
 	})
 	switch {
 	case len(all) == 0:
-	case i < 0 || len(all) > 1:
+	// With no pods yet, the action stays as it is.
+	case matching < 0 || len(all) > 1:
 		p.Action = Update
 	case all.size() == int(*d.Spec.Replicas):
 		p.Action = Unchanged
 	default:
 		p.Action = Scale
 	}
-	if why := s.Lacks("deployments"); why != "" && before == nil && i < 0 && len(all) > 0 && p.Kind == workload.Deployment {
+	if why := s.Lacks("deployments"); why != "" && before == nil && matching < 0 && len(all) > 0 && p.Kind == workload.Deployment {
 		s.Note("Every Deployment that has pods counts as changed, because %s.", why)
 	}
 	if d.Spec.Paused {
@@ -38,8 +39,8 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 	}
 
 	current := &revision{}
-	if i >= 0 {
-		current = all[i]
+	if matching >= 0 {
+		current = all[matching]
 	} else {
 		current.set = workload.NextRevision(p.Kind, d)
 		if err := s.Apply(ctx, current.set); err != nil {
@@ -54,8 +55,8 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 	return s.scaleFirst(ctx, all, current, d, before)
 }
 
-// restoreLiveRevision makes up for a snapshot with no ReplicaSets. The live template
-// is taken to be that of the newest pod.
+// restoreLiveRevision adds the ReplicaSet of a Deployment's newest pod to the world, if the snapshot lacks it.
+// That pod is taken to have the template of the live Deployment.
 func (s *simulation) restoreLiveRevision(ctx context.Context, id workload.ID, live *appsv1.Deployment) error {
 	pods := s.PodsOf(id)
 	if live == nil || len(pods) == 0 {
@@ -92,7 +93,8 @@ func (s *simulation) scaleFirst(ctx context.Context, all revisions, current *rev
 	return nil
 }
 
-// roll trades old pods for those of the current revision, as far as the budget allows.
+// roll plays the Deployment controller: it replaces old pods with those of the current revision, as far as
+// maxSurge and maxUnavailable allow, and records the result in the play.
 func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, current *revision) error {
 	var old revisions
 	for _, r := range s.revisionsOf(p.ID) {
@@ -109,19 +111,21 @@ func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, cu
 			return err
 		}
 	}
+	// As in the scheduler, new pods may begin to wait for a zone only while old pods serve.
 	serves := func(r *revision) bool { return r.running.Len() > 0 }
 	if !p.wait.isOver && (p.wait.pods.Len() > 0 || slices.ContainsFunc(old, serves)) {
 		current.wait = &p.wait
 	}
+	// Scale the new ReplicaSet up and the old ones down in turn, until no old pod may be removed.
 	for {
 		if err := s.resize(ctx, all, current, budget.NewSize(current.size(), old.size()), d.Name+"-new"); err != nil {
 			return err
 		}
-		n := budget.OldToRemove(old.size(), current.running.Len())
-		if n == 0 {
+		removable := budget.OldToRemove(old.size(), current.running.Len())
+		if removable == 0 {
 			break
 		}
-		if err := s.retire(ctx, all, old, n); err != nil {
+		if err := s.retire(ctx, all, old, removable); err != nil {
 			return err
 		}
 	}
@@ -137,9 +141,10 @@ func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, cu
 	return nil
 }
 
-// retire removes n old pods: first all that have no node, then the oldest revision's.
+// retire removes n old pods: first those that have no node, and then running ones, oldest revision first.
 func (s *simulation) retire(ctx context.Context, all, old revisions, n int) error {
-	for _, share := range []func(*revision) int{func(r *revision) int { return len(r.pending) }, (*revision).size} {
+	pendingPods := func(r *revision) int { return len(r.pending) }
+	for _, share := range []func(*revision) int{pendingPods, (*revision).size} {
 		for _, r := range old {
 			taken := min(n, share(r))
 			if err := s.shrink(ctx, all, r, taken); err != nil {

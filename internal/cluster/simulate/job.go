@@ -24,6 +24,7 @@ func jobPods(job *batchv1.JobSpec) int32 {
 	return min(parallelism, ptr.Deref(job.Completions, parallelism))
 }
 
+// job prepares the play of a Job, whose new pods replace any that it has.
 func (s *simulation) job(ctx context.Context, p *play, job *batchv1.Job) error {
 	template := job.Spec.Template.DeepCopy()
 	// Rules that keep a Job's pods apart select them by one of these.
@@ -35,7 +36,7 @@ func (s *simulation) job(ctx context.Context, p *play, job *batchv1.Job) error {
 	})
 }
 
-// cronJob plays the CronJob's next run.
+// cronJob prepares the play of a CronJob's next run.
 func (s *simulation) cronJob(ctx context.Context, p *play, cron *batchv1.CronJob) {
 	name := cron.Name + "-0"
 	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: cron.Namespace, Name: name, UID: types.UID(name)}, Spec: cron.Spec.JobTemplate.Spec}
@@ -49,6 +50,7 @@ func (s *simulation) cronJob(ctx context.Context, p *play, cron *batchv1.CronJob
 	}
 }
 
+// barePod prepares the play of a Pod manifest, which replaces any pod of the same name.
 func (s *simulation) barePod(ctx context.Context, p *play, pod *v1.Pod) error {
 	return s.replace(ctx, p, p.ID, 1, func() (*v1.Pod, error) {
 		// A pod of that name may have a controller, and so not be among the old ones.
@@ -61,7 +63,8 @@ func (s *simulation) barePod(ctx context.Context, p *play, pod *v1.Pod) error {
 	})
 }
 
-// replace is for kinds whose pods cannot be changed, only deleted and made again.
+// replace removes a workload's pods, calls create for each new one, and sets the play to place those. It is for
+// the kinds whose pods cannot be rolled out, only deleted and made again.
 func (s *simulation) replace(ctx context.Context, p *play, id workload.ID, pods int32, create func() (*v1.Pod, error)) error {
 	old := s.PodsOf(id)
 	if len(old) > 0 {

@@ -34,11 +34,13 @@ func update(live, given manifest.Object, text []byte) (updated manifest.Object, 
 	case wasApplied:
 		return merged, false, checkFixedFields(live, merged)
 	}
+	// A manifest with no replicas keeps the live number.
 	if replicas := partsOf(given).replicas; replicas != nil {
 		*replicas = cmp.Or(*replicas, *partsOf(live).replicas)
 	}
 	legacyscheme.Scheme.Default(given)
-	differs = !workload.SameTemplate(workload.TemplateOf(merged), workload.TemplateOf(given)) || !equality.Semantic.DeepEqual(partsOf(merged).strategy, partsOf(given).strategy)
+	isSameTemplate := workload.SameTemplate(workload.TemplateOf(merged), workload.TemplateOf(given))
+	differs = !isSameTemplate || !equality.Semantic.DeepEqual(partsOf(merged).strategy, partsOf(given).strategy)
 	return given, differs && err == nil, checkFixedFields(live, given)
 }
 
@@ -66,8 +68,8 @@ func lastApplied(live manifest.Object) []byte {
 	return []byte(live.GetAnnotations()[v1.LastAppliedConfigAnnotation])
 }
 
-// merge fills in merged as kubectl apply would: a field that the manifest does not
-// name stays, unless the last apply had set it.
+// merge applies the manifest in text to live as kubectl apply would, and stores the result in merged. A field that
+// the manifest does not name stays, unless the last apply had set it.
 func merge(live manifest.Object, text []byte, merged manifest.Object) error {
 	current, err := json.Marshal(live)
 	if err != nil {
@@ -93,8 +95,9 @@ func merge(live manifest.Object, text []byte, merged manifest.Object) error {
 	return nil
 }
 
-// checkFixedFields compares less than the API server does, since a live claim
-// template has a status and a type that no manifest repeats.
+// checkFixedFields returns an error if an update changes an immutable field: the selector, or a StatefulSet's
+// serviceName, podManagementPolicy or volumeClaimTemplates. Of a claim template it compares only the name and the
+// spec, since a live one has a status and a type that no manifest repeats.
 func checkFixedFields(before, after manifest.Object) error {
 	if was, is := partsOf(before).selector, partsOf(after).selector; was != nil && is != nil && !equality.Semantic.DeepEqual(was, is) {
 		return fmt.Errorf("spec.selector cannot be changed; keep %s, or give the workload a new name", metav1.FormatLabelSelector(was))

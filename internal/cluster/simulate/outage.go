@@ -19,13 +19,16 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
-// loseNodes fails the nodes, and places their pods again, most urgent first.
+// loseNodes fails the nodes of the outage, and makes successors for their pods. It returns one play for each
+// affected workload, highest priority first, each of which it has tried once.
 func (s *simulation) loseNodes(ctx context.Context) (plays []*play, err error) {
-	if s.lost, err = s.lostNodes(); err != nil {
+	s.lost, err = s.lostNodes()
+	if err != nil {
 		return nil, err
 	}
 	outage := s.Outage(s.lost)
-	recoveries, priorities := map[workload.ID]*play{}, map[workload.ID]int32{}
+	recoveries := map[workload.ID]*play{}
+	priorities := map[workload.ID]int32{}
 	for _, pod := range slices.Concat(outage.Displaced, outage.Unowned) {
 		if id := workload.Of(pod); recoveries[id] == nil {
 			recoveries[id] = s.recovery(ctx, outage, id)
@@ -47,6 +50,8 @@ func (s *simulation) loseNodes(ctx context.Context) (plays []*play, err error) {
 	return plays, err
 }
 
+// lostNodes returns the nodes of the outage: those that the options name, those in the named zones, and those that
+// are down already. It returns an error for a zone that has no node.
 func (s *simulation) lostNodes() (sets.Set[string], error) {
 	profile := s.SpreadProfile(s.SchedulerName)
 	lost := s.NodesIn(profile, s.WithoutZones...).Insert(s.WithoutNodes...)
@@ -68,11 +73,13 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 	return lost, nil
 }
 
-// recovery must be called while the workload still has its pods on the lost nodes.
+// recovery returns the play that places a workload's pods again after the outage. It must be called before the
+// outage strikes, while the workload still has its pods on the lost nodes.
 func (s *simulation) recovery(ctx context.Context, outage *world.Outage, id workload.ID) *play {
 	p := &play{Workload: Workload{ID: id, Action: Recover, Survivors: new(int)}}
 	p.wrap = func(err error) error { return fmt.Errorf("%s: %w", id, err) }
 	pods := s.PodsOf(id)
+	// Nothing makes a pod with no controller again.
 	if id.Kind == workload.Pod && slices.Contains(outage.Unowned, world.Get[*v1.Pod](s.World, id.Namespace, id.Name)) {
 		p.uncreated = 1
 		p.Causes = []diagnose.Cause{{Type: "NoController", Fact: diagnose.NoController{}}}
@@ -92,6 +99,7 @@ func (s *simulation) recovery(ctx context.Context, outage *world.Outage, id work
 	return p
 }
 
+// noteLimitsOfRecovery adds notes on where a workload's real recovery may differ from the simulated one.
 func (s *simulation) noteLimitsOfRecovery(id workload.ID, pods []*v1.Pod) {
 	if slices.ContainsFunc(pods, func(other *v1.Pod) bool { return workload.IsOtherRevision(other, pods[0]) }) {
 		s.Note("%s is in a rollout, and the pods of all its revisions count.", id)
@@ -99,6 +107,7 @@ func (s *simulation) noteLimitsOfRecovery(id workload.ID, pods []*v1.Pod) {
 	if id.Kind == workload.StatefulSet {
 		s.Note("A StatefulSet's pod is made again only once its lost node is deleted or marked out of service.")
 	}
+	// The stock scheduler takes the selector for its default spread constraints from this resource.
 	owners := map[string]string{workload.Deployment: "replicasets", "ReplicaSet": "replicasets", workload.StatefulSet: "statefulsets"}[id.Kind]
 	if profile, _ := s.Profile(s.schedulerOf(pods[0])); !profile.Spreads && s.Lacks(owners) != "" {
 		s.Note("The stock scheduler's default spreading was left out, because %s.", s.Lacks(owners))

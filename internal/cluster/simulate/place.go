@@ -32,9 +32,14 @@ func (s *simulation) place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	return s.placeUnless(ctx, pod, func(*placement.View, placement.NodeID) bool { return false })
 }
 
+// placeUnless is place, but leaves the pod unbound if holds returns true for the node that SpreadPack has picked.
 func (s *simulation) placeUnless(ctx context.Context, pod *v1.Pod, holds func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
 	scheduler := s.schedulerOf(pod)
-	if !hasNoNode(pod) || len(s.schedulers.Unknown(scheduler))+len(diagnose.Gates(pod)) > 0 {
+	if !hasNoNode(pod) {
+		return pod, nil
+	}
+	// No scheduler would look at a pod that is gated, or that names an unknown scheduler.
+	if len(s.schedulers.Unknown(scheduler)) > 0 || len(diagnose.Gates(pod)) > 0 {
 		return pod, nil
 	}
 	s.used.Insert(scheduler)
@@ -59,7 +64,8 @@ func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) (err error) {
 		if unplaced != nil && maps.Equal(pod.Labels, unplaced.Labels) && equality.Semantic.DeepEqual(pod.Spec, unplaced.Spec) {
 			continue
 		}
-		if pods[i], err = s.place(ctx, pod); err != nil {
+		pods[i], err = s.place(ctx, pod)
+		if err != nil {
 			return err
 		}
 		if hasNoNode(pods[i]) {
@@ -69,7 +75,8 @@ func (s *simulation) placeAll(ctx context.Context, pods []*v1.Pod) (err error) {
 	return nil
 }
 
-// create makes a pod. If the template has the nodeName of a working node, the pod runs at once.
+// create makes a pod from a template, and adds it to the world. If the template has the nodeName of a working
+// node, the pod runs at once. If it names a lost or unknown node, the pod stays Pending.
 func (s *simulation) create(ctx context.Context, namespace, name string, template *v1.PodTemplateSpec, owner *metav1.OwnerReference) (*v1.Pod, error) {
 	pod, err := s.NewPod(ctx, namespace, name, template, owner)
 	switch {
@@ -96,6 +103,7 @@ func (s *simulation) freeName(namespace, prefix string, next *int) string {
 	}
 }
 
+// remove evicts pods from the world, and counts each as a step.
 func (s *simulation) remove(ctx context.Context, pods ...*v1.Pod) error {
 	s.steps += len(pods)
 	return s.Evict(ctx, pods...)

@@ -29,11 +29,12 @@ type play struct {
 	wait    wait
 }
 
+// isStuck reports whether the play has work left: pods to create or to place, or old pods to remove.
 func (p *play) isStuck() bool {
 	return p.uncreated+p.OldPods > 0 || slices.ContainsFunc(p.pods, hasNoNode)
 }
 
-// try advances a play, and remembers when.
+// try advances a play, and records the step at which it did. It skips a passing play, which settle runs last.
 func (s *simulation) try(p *play) error {
 	if p.passing {
 		return nil
@@ -45,11 +46,13 @@ func (s *simulation) try(p *play) error {
 	return nil
 }
 
-// goOn lets stuck plays go on for as long as another has made room, or started a pod that they need.
+// goOn tries the stuck plays again and again, until a whole round places or removes no pod. One play's progress
+// may make room for another, or start a pod that another needs.
 func (s *simulation) goOn(plays []*play) error {
 	for before := -1; before != s.steps; {
 		before = s.steps
 		for _, p := range plays {
+			// A play that was tried at this very step would find nothing changed.
 			if p.Superseded || p.triedAt == s.steps || !p.isStuck() {
 				continue
 			}
@@ -61,8 +64,10 @@ func (s *simulation) goOn(plays []*play) error {
 	return nil
 }
 
-// settle finishes plays that have each been tried once. As in a real cluster, their order does not matter.
+// settle runs plays that have each been tried once to their end, and returns their results. Stuck plays are
+// retried, so as in a real cluster their order does not matter.
 func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, error) {
+	// Pods that wait for a zone give up only when nothing else moves, and that may free other plays again.
 	for _, step := range []func([]*play) error{s.goOn, s.endWaits, s.goOn} {
 		if err := step(plays); err != nil {
 			return nil, err
@@ -73,6 +78,7 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 		var err error
 		switch {
 		case p.passing:
+			// A passing workload is rolled back, so that it takes no room from the others.
 			err = s.Try(ctx, func() error {
 				if err := p.advance(); err != nil {
 					return p.wrap(err)
@@ -92,7 +98,8 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 
 // finish records where a play's pods are, and why any of them has no node.
 func (s *simulation) finish(ctx context.Context, p *play) error {
-	p.Pods, p.Unplaced = []Pod{}, p.uncreated
+	p.Pods = []Pod{}
+	p.Unplaced = p.uncreated
 	for _, pod := range p.pods {
 		if hasNoNode(pod) {
 			p.Unplaced++
@@ -101,7 +108,8 @@ func (s *simulation) finish(ctx context.Context, p *play) error {
 		placed := Pod{Name: pod.Name, Node: pod.Spec.NodeName}
 		if node := world.Get[*v1.Node](s.World, "", placed.Node); node != nil {
 			profile := s.SpreadProfile(pod.Spec.SchedulerName)
-			placed.Zone, placed.Pool = profile.Zone(node), profile.Policy.Pool(node)
+			placed.Zone = profile.Zone(node)
+			placed.Pool = profile.Policy.Pool(node)
 		}
 		p.Pods = append(p.Pods, placed)
 	}
@@ -109,6 +117,7 @@ func (s *simulation) finish(ctx context.Context, p *play) error {
 	if p.Action == Update && p.Kind != workload.Job && len(p.Pods) > 1 && !slices.ContainsFunc(p.Pods, isElsewhere) {
 		s.Note("%s would end with all its replicas on one node.", p.ID)
 	}
+	// The first pod with no node stands for all of them.
 	i := slices.IndexFunc(p.pods, hasNoNode)
 	if i < 0 {
 		return nil

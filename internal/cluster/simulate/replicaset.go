@@ -78,8 +78,9 @@ func (all revisions) size() (pods int) {
 	return pods
 }
 
-// resize plays the ReplicaSet controller, and places the pods that it can. New pods
-// are named after prefix. A revision whose template is not known cannot grow.
+// resize plays the ReplicaSet controller: it creates or removes pods until r has size of them, and then places
+// those that it can. all is every revision of the Deployment, and new pods are named after prefix. A revision
+// whose template is not known cannot grow.
 func (s *simulation) resize(ctx context.Context, all revisions, r *revision, size int, prefix string) error {
 	for r.size() < size && r.set != nil && len(r.set.Spec.Template.Spec.Containers) > 0 {
 		pod, err := s.create(ctx, r.set.Namespace, s.freeName(r.set.Namespace, prefix, &r.next), &r.set.Spec.Template, r.owner)
@@ -91,6 +92,7 @@ func (s *simulation) resize(ctx context.Context, all revisions, r *revision, siz
 	if err := s.shrink(ctx, all, r, r.size()-size); err != nil {
 		return err
 	}
+	// Take the pending pods out, try them, and add each back as running or pending.
 	tried := r.pending
 	r.pending = nil
 	var err error
@@ -105,7 +107,8 @@ func (s *simulation) resize(ctx context.Context, all revisions, r *revision, siz
 	return err
 }
 
-// shrink removes up to n pods, those with no node first.
+// shrink removes up to n pods of r: first those with no node, and then those that the ReplicaSet controller would
+// pick.
 func (s *simulation) shrink(ctx context.Context, all revisions, r *revision, n int) error {
 	if n <= 0 {
 		return nil

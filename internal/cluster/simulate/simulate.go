@@ -54,7 +54,8 @@ func newSimulation(w *world.World, options Options) *simulation {
 	return &simulation{Options: options, World: w, schedulers: diagnose.FindSchedulers(w), used: sets.New[string](), live: map[workload.ID]manifest.Object{}}
 }
 
-// Run leaves the world as it ends up, so a later Run goes on from there.
+// Run simulates the outage and then the manifests of options, and reports how each workload ends up. It leaves its
+// changes in the world, so a later Run goes on from there.
 func Run(ctx context.Context, w *world.World, options Options) (*Report, error) {
 	s := newSimulation(w, options)
 	if s.SchedulerName != "" {
@@ -101,7 +102,8 @@ func (s *simulation) endTransitions(ctx context.Context) (err error) {
 	return err
 }
 
-// applyAll plays the changes beside the recoveries, which they may make room for.
+// applyAll plays the changes together with the recoveries from the outage, for which they may make room. It
+// returns how each workload ends up.
 func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes []change) ([]Workload, error) {
 	results := []Workload{}
 	plays := recoveries
@@ -109,17 +111,19 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 	settle := func() error {
 		settled, err := s.settle(ctx, plays)
 		results = append(results, settled...)
-		plays, recoveries = nil, nil
+		plays = nil
+		recoveries = nil
 		clear(playing)
 		return err
 	}
 	for _, c := range changes {
-		// A second manifest of one workload is a later release.
+		// A second manifest of one workload is a later release, so all plays so far must end first.
 		if playing.Has(c.id()) {
 			if err := settle(); err != nil {
 				return nil, err
 			}
 		}
+		// A manifest takes over from the recovery of the same workload, whose result is recorded as it stands.
 		if i := slices.IndexFunc(recoveries, func(p *play) bool { return p.ID == c.id() }); i >= 0 {
 			if err := s.finish(ctx, recoveries[i]); err != nil {
 				return nil, err
@@ -140,6 +144,7 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 	return results, err
 }
 
+// start applies a workload's manifest, and returns the play of its controller, not yet advanced.
 func (s *simulation) start(ctx context.Context, c change) (*play, error) {
 	p := &play{Workload: Workload{ID: c.id(), Action: Create}, wrap: c.wrap}
 	before, err := s.store(ctx, &c)

@@ -31,7 +31,7 @@ type ordinals struct {
 
 // statefulSet prepares the play of a StatefulSet. before is nil if the live object is not known.
 func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *appsv1.StatefulSet) error {
-	o := ordinals{
+	controller := ordinals{
 		simulation: s, set: set, names: podNames(set), hadPod: sets.New[string](),
 		owner: metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind(workload.StatefulSet)),
 		hash:  set.Name + "-" + workload.NewHash(&set.Spec.Template),
@@ -40,18 +40,20 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 	unchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
 	live, known := s.live[p.ID].(*appsv1.StatefulSet)
 	isRollback := known && workload.SameTemplate(&live.Spec.Template, &set.Spec.Template)
+	// Keep the owner that the existing pods have. If a live revision has this template, take its hash too, so that
+	// its pods do not count as outdated.
 	for _, pod := range existing {
-		o.hadPod.Insert(pod.Name)
-		o.owner = metav1.GetControllerOf(pod)
+		controller.hadPod.Insert(pod.Name)
+		controller.owner = metav1.GetControllerOf(pod)
 		if unchanged {
-			o.hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
+			controller.hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
 		} else if isRollback && !world.IsSimulated(pod) {
-			o.hash = cmp.Or(live.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
+			controller.hash = cmp.Or(live.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
 		}
 	}
 	switch {
 	case len(existing) == 0:
-	case slices.ContainsFunc(existing, o.isOutdated):
+	case slices.ContainsFunc(existing, controller.isOutdated):
 		p.Action = Update
 		if why := s.Lacks("statefulsets"); why != "" && before == nil {
 			s.Note("Every StatefulSet that has pods counts as changed, because %s.", why)
@@ -59,18 +61,19 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 		if firstToUpdate(set) > 0 {
 			s.Note("The update strategy of %s leaves old pods in place, and the new template was not tried for those.", p.ID)
 		}
-	case len(existing) != len(o.names):
+	case len(existing) != len(controller.names):
 		p.Action = Scale
 	default:
 		p.Action = Unchanged
 	}
-	p.advance = func() error { return o.advance(ctx, p) }
+	p.advance = func() error { return controller.advance(ctx, p) }
 
 	observed := set.DeepCopy()
-	observed.Status.UpdateRevision = o.hash
+	observed.Status.UpdateRevision = controller.hash
 	return s.Apply(ctx, observed)
 }
 
+// pod returns the pod at a position among the set's ordinals, or nil if it does not exist.
 func (o ordinals) pod(i int) *v1.Pod { return world.Get[*v1.Pod](o.World, o.set.Namespace, o.names[i]) }
 
 func (o ordinals) isOutdated(pod *v1.Pod) bool {
@@ -83,8 +86,11 @@ func (o ordinals) isOrdered() bool {
 	return o.set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement
 }
 
+// advance plays the StatefulSet controller as far as it gets: it creates the missing pods, removes those beyond
+// the replicas, and then replaces the outdated ones. It records the result in the play.
 func (o ordinals) advance(ctx context.Context, p *play) error {
 	wanted := sets.New(o.names...)
+	// spare is the pods that a scale-down removes.
 	spare := slices.DeleteFunc(o.PodsOf(p.ID), func(pod *v1.Pod) bool { return wanted.Has(pod.Name) })
 	if o.set.Spec.UpdateStrategy.Type == appsv1.RecreateStatefulSetStrategyType {
 		// All old pods go before any new one comes, even those that never started.
@@ -92,6 +98,7 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 			return err
 		}
 	}
+	// Under the Parallel policy, the spare pods go at once, and so do outdated pods that never started.
 	if !o.isOrdered() {
 		for i := firstToUpdate(o.set); i < len(o.names); i++ {
 			if pod := o.pod(i); o.isOutdated(pod) && hasNoNode(pod) {
@@ -104,6 +111,7 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 		spare = nil
 	}
 	waiting, err := o.fill(ctx, 0, len(o.names))
+	// Under OrderedReady, the spare pods go only once all the others run.
 	if err == nil && waiting == 0 {
 		err = o.remove(ctx, spare...)
 	}
@@ -111,7 +119,8 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 		err = o.update(ctx, waiting)
 	}
 
-	p.pods, p.OldPods = nil, 0
+	p.pods = nil
+	p.OldPods = 0
 	for i := range o.names {
 		pod := o.pod(i)
 		if pod != nil {
@@ -125,17 +134,20 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 	return err
 }
 
-// fill makes and places the pods from one position up to another, and returns how
-// many of them are left with no node.
+// fill creates and places the pods at the positions from from up to, but not including, to. It returns how many of
+// them are left with no node. Under OrderedReady it stops at the first such pod, and counts the rest as waiting
+// too.
 func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err error) {
 	for i := from; i < to; i++ {
 		pod := o.pod(i)
 		if pod == nil {
-			if pod, err = o.createPod(ctx, o.names[i]); err != nil {
+			pod, err = o.createPod(ctx, o.names[i])
+			if err != nil {
 				return 0, err
 			}
 		}
-		if pod, err = o.place(ctx, pod); err != nil {
+		pod, err = o.place(ctx, pod)
+		if err != nil {
 			return 0, err
 		}
 		if hasNoNode(pod) && o.isOrdered() {
@@ -148,11 +160,15 @@ func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err erro
 	return waiting, nil
 }
 
-// update replaces old pods from the last to the first, as many at once as may be unavailable.
+// update replaces outdated pods from the last to the first, in batches of as many as may be unavailable. waiting
+// is how many of the set's pods have no node at the start.
 func (o ordinals) update(ctx context.Context, waiting int) error {
-	var err error
 	allowed := workload.BudgetOfSet(o.set).Unavailable
-	for end := len(o.names); err == nil && end > firstToUpdate(o.set) && waiting < allowed && (waiting == 0 || !o.isOrdered()); {
+	for end := len(o.names); end > firstToUpdate(o.set) && waiting < allowed; {
+		if waiting > 0 && o.isOrdered() {
+			break
+		}
+		// The batch is the outdated running pods at the positions from start up to end.
 		var batch []*v1.Pod
 		var waitedAlready int
 		start := end
@@ -167,14 +183,19 @@ func (o ordinals) update(ctx context.Context, waiting int) error {
 		if err := o.remove(ctx, batch...); err != nil {
 			return err
 		}
-		var left int
-		left, err = o.fill(ctx, start, end)
+		left, err := o.fill(ctx, start, end)
+		if err != nil {
+			return err
+		}
+		// fill counts the pods that were waiting before this batch too.
 		waiting += left - waitedAlready
 		end = start
 	}
-	return err
+	return nil
 }
 
+// createPod creates the named pod of the set. A pod that is new to the set also gets the claims of the
+// volumeClaimTemplates that do not exist yet.
 func (o ordinals) createPod(ctx context.Context, name string) (*v1.Pod, error) {
 	var err error
 	for _, template := range o.set.Spec.VolumeClaimTemplates {

@@ -25,22 +25,22 @@ type NotSwitched struct {
 
 var errTooManyReplicas = fmt.Errorf("its replicas take the cluster past the limit of %d pods", maxPods)
 
-// Switch rolls the world's Deployments and StatefulSets out under options.SchedulerName, one
-// after another.
+// Switch rolls the given Deployments and StatefulSets out under options.SchedulerName, one after another. It
+// undoes a rollout that gets stuck or cannot be played, and returns those workloads.
 func Switch(ctx context.Context, w *world.World, ids []workload.ID, options Options) (NotSwitched, error) {
 	s := newSimulation(w, options)
 	if err := s.endTransitions(ctx); err != nil {
 		return NotSwitched{}, err
 	}
-	left := NotSwitched{Untried: map[workload.ID]error{}}
-	room := int32(maxPods)
+	notSwitched := NotSwitched{Untried: map[workload.ID]error{}}
+	podsLeft := int32(maxPods)
 	for _, id := range ids {
 		pods := s.podsWanted(s.ControllerOf(id))
-		if pods > room {
-			left.Untried[id] = errTooManyReplicas
+		if pods > podsLeft {
+			notSwitched.Untried[id] = errTooManyReplicas
 			continue
 		}
-		room -= pods
+		podsLeft -= pods
 		p := &play{Workload: Workload{ID: id}, wrap: func(err error) error { return err }}
 		kept, err := w.Attempt(ctx, func() (bool, error) {
 			if err := s.startRollout(ctx, p, func(t *v1.PodTemplateSpec) { t.Spec.SchedulerName = s.SchedulerName }); err != nil {
@@ -53,14 +53,14 @@ func Switch(ctx context.Context, w *world.World, ids []workload.ID, options Opti
 		})
 		switch {
 		case errors.Is(err, world.ErrInvalidPod):
-			left.Untried[id] = err
+			notSwitched.Untried[id] = err
 		case err != nil:
 			return NotSwitched{}, fmt.Errorf("%s: %w", id, err)
 		case !kept:
-			left.Stuck = append(left.Stuck, p.Workload)
+			notSwitched.Stuck = append(notSwitched.Stuck, p.Workload)
 		}
 	}
-	return left, nil
+	return notSwitched, nil
 }
 
 // RollOut plays a restart of a Deployment or StatefulSet, and returns the new pods that find no node. A rollout
@@ -83,6 +83,8 @@ func RollOut(ctx context.Context, w *world.World, id workload.ID) (stuck []*v1.P
 	return slices.DeleteFunc(p.pods, func(pod *v1.Pod) bool { return !hasNoNode(pod) }), err
 }
 
+// startRollout applies an edit to the pod template of a Deployment or StatefulSet, and prepares p to play the
+// rollout.
 func (s *simulation) startRollout(ctx context.Context, p *play, edit func(*v1.PodTemplateSpec)) error {
 	before := s.ControllerOf(p.ID)
 	after := before.DeepCopyObject().(manifest.Object)

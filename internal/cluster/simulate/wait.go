@@ -11,17 +11,18 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// A wait plays that of a rollout's new pods for the zones that their workload lacks.
+// A wait simulates how a rollout's new pods wait for room in the zones that their workload lacks.
 //
-// The scheduler must foresee whether room is coming. A simulation can find out: such
-// a pod lets all other plays go first, and takes another zone only when none moves any more.
+// The scheduler must foresee whether room is coming. A simulation can find out: a waiting pod lets all other plays
+// go first, and takes another zone only when none of them moves any more.
 type wait struct {
 	// pods is those that wait now.
 	pods   sets.Set[types.UID]
 	isOver bool
 }
 
-// placeOrWait is placeAll for a rollout's new pods. One pod waits for each zone, and the others go on.
+// placeOrWait is placeAll for a rollout's new pods, except that one pod is left waiting for each zone that the
+// workload lacks and has no room in. It records the waiting pods in w.
 func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (err error) {
 	waited := w.pods
 	w.pods = sets.New[types.UID]()
@@ -29,14 +30,18 @@ func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (
 		var gainsZone bool
 		pods[i], err = s.placeUnless(ctx, pod, func(view *placement.View, id placement.NodeID) bool {
 			gainsZone = view.Lacks(id)
-			if profile, _ := s.Profile(s.schedulerOf(pod)); profile.WaitsForZones && view.LacksAnother(id) && w.pods.Len() < view.Lacking() {
+			profile, _ := s.Profile(s.schedulerOf(pod))
+			if profile.WaitsForZones && view.LacksAnother(id) && w.pods.Len() < view.Lacking() {
 				w.pods.Insert(pod.UID)
 			}
 			return w.pods.Has(pod.UID)
 		})
-		if err != nil || hasNoNode(pods[i]) && !w.pods.Has(pod.UID) {
-			// The rest are like this one, and fit nowhere either.
+		if err != nil {
 			return err
+		}
+		if hasNoNode(pods[i]) && !w.pods.Has(pod.UID) {
+			// This pod fits nowhere, and the remaining pods are just like it.
+			return nil
 		}
 		if gainsZone && waited.Has(pod.UID) {
 			s.Note("A new pod of %s would wait for old pods to leave a zone. If that took longer than zone.wait, it would take another.", workload.Of(pod))
@@ -45,9 +50,11 @@ func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (
 	return nil
 }
 
-// endWaits ends one wait after another, since each rollout that goes on may make room for the next.
+// endWaits makes the waiting pods give up and take any zone. It does so for one play after another, since each
+// rollout that goes on may make room for the next.
 func (s *simulation) endWaits(plays []*play) error {
 	for _, p := range plays {
+		// An earlier play may just have freed the room, so give the wait one last try.
 		if p.wait.pods.Len() > 0 && p.triedAt != s.steps {
 			if err := s.try(p); err != nil {
 				return err
