@@ -37,6 +37,7 @@ func FromFiles(paths []string, stdin io.Reader) (*Snapshot, error) {
 	if hasFolder {
 		s.noteNamespaces()
 	}
+	// A kind with no object and no empty list was not saved, which differs from the cluster having none.
 	listed := sets.New[string]()
 	for _, item := range items {
 		listed.Insert(item.Resource)
@@ -57,7 +58,8 @@ func (s *Snapshot) CheckPods() error {
 	return s.refusal("the snapshot has no pods, so every node would count as empty")
 }
 
-// refusal has the notes, since what is missing may be in a file that was skipped.
+// refusal returns the error for files that cannot serve as a snapshot. It includes the notes, since what is
+// missing may be in a file that was skipped.
 func (s *Snapshot) refusal(cause string) error {
 	message := fmt.Sprintf("%s; pass --snapshot once for each of its files, or make a whole one with: %s", cause, Command)
 	return errors.New(strings.Join(slices.Concat([]string{message}, s.Notes), "\n"))
@@ -68,7 +70,8 @@ func is[T manifest.Object](object manifest.Object) bool {
 	return is
 }
 
-// distinct returns each object once, as it was read last.
+// distinct returns the items' objects without duplicates. Of several with one kind, namespace and name, the last
+// that was read wins. An object with no namespace is put into the default one.
 func distinct(items []manifest.Item) (objects []manifest.Object) {
 	type identity struct{ kind, namespace, name string }
 	places := map[identity]int{}
@@ -102,8 +105,8 @@ func notesOnSkipped(folder string, dump manifest.Dump) (notes []string) {
 	return notes
 }
 
-// noteNamespaces warns that the tools which write folders take only some namespaces by default. A folder does not
-// say whether its tool did.
+// noteNamespaces notes which namespaces have pods, and that others may be missing. The tools that write folders
+// take only some namespaces by default, and a folder does not say whether its tool did.
 func (s *Snapshot) noteNamespaces() {
 	namespaces := sets.New[string]()
 	for _, object := range s.objects {

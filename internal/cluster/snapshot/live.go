@@ -64,11 +64,14 @@ func newClient(config *rest.Config) (rest.Interface, error) {
 	return client.RESTClient(), nil
 }
 
-// gather makes a snapshot of what read returns for each kind. It takes the objects as they are.
+// gather calls read for each kind, and makes a snapshot of the objects, to which it adds no defaults. soFar is how
+// many objects have been read before. A kind that may not be listed is recorded as lacking, unless it is
+// essential, which is an error.
 func gather(read func(kind manifest.Kind, soFar int) ([]manifest.Object, error)) (*Snapshot, error) {
 	var all []manifest.Object
 	var denied error
-	lacks, served := map[string]string{}, sets.New[string]()
+	lacks := map[string]string{}
+	served := sets.New[string]()
 	for _, kind := range manifest.Kinds {
 		if unlisted.Has(kind.Resource) {
 			continue
@@ -97,7 +100,8 @@ func gather(read func(kind manifest.Kind, soFar int) ([]manifest.Object, error))
 	return s, nil
 }
 
-// inServedVersion calls read again with a kind's beta version, if the cluster does not serve the final one.
+// inServedVersion calls read for a kind. If the cluster does not serve that version and the kind has a beta, it
+// calls read again for the beta.
 func inServedVersion[T any](kind manifest.Kind, read func(served manifest.Kind) (T, error)) (T, error) {
 	result, err := read(kind)
 	if !apierrors.IsNotFound(err) || kind.Beta == "" {
@@ -107,10 +111,11 @@ func inServedVersion[T any](kind manifest.Kind, read func(served manifest.Kind) 
 	return read(kind)
 }
 
-// convert completes an object, and gives a beta the wanted version.
+// convert converts an object from the served version to the wanted one, if they differ, and fills in its defaults.
 func convert(object manifest.Object, served, wanted manifest.Kind) (_ manifest.Object, err error) {
 	if served.Version != wanted.Version {
-		if object, err = wanted.Convert(object); err != nil {
+		object, err = wanted.Convert(object)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -118,12 +123,15 @@ func convert(object manifest.Object, served, wanted manifest.Kind) (_ manifest.O
 	return object, nil
 }
 
+// request returns the request that lists or watches a kind in all namespaces.
 func request(client rest.Interface, kind manifest.Kind, options metav1.ListOptions) *rest.Request {
 	options.LabelSelector = selectors[kind.Resource]
 	prefix := dynamic.LegacyAPIPathResolverFunc(kind.GroupVersionKind)
 	return client.Get().AbsPath(path.Join(prefix, kind.Group, kind.Version, kind.Resource)).VersionedParams(&options, scheme.ParameterCodec)
 }
 
+// list reads all objects of a kind page by page, and calls progress before each page. It trims each page as it
+// comes, to save memory.
 func list(ctx context.Context, client rest.Interface, kind manifest.Kind, pageSize int64, progress func(listed int)) ([]manifest.Object, error) {
 	listed := 0
 	// If a continue token expires, the pager starts again with one request for all.

@@ -40,15 +40,15 @@ type Snapshot struct {
 // twice, the later is the one that counts.
 func (s *Snapshot) Objects() iter.Seq[manifest.Object] { return slices.Values(s.objects) }
 
-// Lacks returns why the snapshot says nothing of a resource, such as "leases",
-// or "" if it does. An empty list of that kind says that there are none.
+// Lacks returns why the snapshot says nothing of a resource, such as "leases", or "" if the resource is known. A
+// snapshot with an empty list of a kind does know that resource: there are none.
 func (s *Snapshot) Lacks(plural string) string { return s.lacks[plural] }
 
 // Serves reports whether the cluster is known to serve a resource.
 func (s *Snapshot) Serves(plural string) bool { return s.served.Has(plural) }
 
-// Of returns the snapshot of a cluster that has these objects and no others. It
-// takes them over.
+// Of returns the snapshot of a cluster that has these objects and no others. It fills in their defaults and keeps
+// them, so the caller must not change them afterwards.
 func Of(objects ...manifest.Object) *Snapshot {
 	for _, object := range objects {
 		Complete(object)
@@ -71,7 +71,8 @@ func newSnapshot(objects []manifest.Object, lacks map[string]string) *Snapshot {
 // kubeletMaxPods is the kubelet's default.
 const kubeletMaxPods = "110"
 
-// Complete gives an object that was written by hand what every real one has.
+// Complete gives an object that was written by hand what every real one has: the API defaults and a UID, and for a
+// node its hostname label and its limit on pods.
 func Complete(object manifest.Object) {
 	legacyscheme.Scheme.Default(object)
 	if _, isPod := object.(*v1.Pod); isPod {
@@ -81,11 +82,13 @@ func Complete(object manifest.Object) {
 	} else if object.GetResourceVersion() == "" {
 		object.SetResourceVersion("1")
 	}
+	// A UID is made from the name, so that an owner reference with no UID matches its owner.
 	uid := func(name string) types.UID { return types.UID(object.GetNamespace() + "/" + name) }
 	owners := object.GetOwnerReferences()
 	for i := range owners {
 		owners[i].UID = cmp.Or(owners[i].UID, uid(owners[i].Name))
 	}
+	// An object with a UID comes from a real cluster, or has been completed before.
 	if object.GetUID() != "" {
 		return
 	}

@@ -53,7 +53,8 @@ type feed struct {
 	heard   time.Time
 }
 
-// isSilent is true for a watch that something between us and the API server keeps open, but no longer serves.
+// isSilent reports whether the watch has brought nothing for longestSilence, as when a proxy keeps a dead
+// connection open. It tells by the informer's resource version, which it records on each call.
 func (f *feed) isSilent() bool {
 	if version := f.informer.LastSyncResourceVersion(); version != f.version {
 		f.version = version
@@ -62,22 +63,27 @@ func (f *feed) isSilent() bool {
 	return time.Since(f.heard) > longestSilence
 }
 
-// NewWatcher sends no request yet.
+// NewWatcher returns a Watcher that calls onChange, from other goroutines, when a watched object changes. It sends
+// no request before the first Snapshot.
 func NewWatcher(config *rest.Config, onChange func(_ manifest.Object, isGone bool)) (*Watcher, error) {
 	client, err := newClient(config)
 	return &Watcher{client: client, onChange: onChange, feeds: map[string]*feed{}, notServed: map[string]time.Time{}}, err
 }
 
-// Snapshot returns what FromCluster would. The watches that it starts outlive ctx, and end with Close.
+// Snapshot returns the cluster as FromCluster would, but from its watches, which it starts where needed. Those
+// outlive ctx, and end with Close.
 func (w *Watcher) Snapshot(ctx context.Context) (*Snapshot, error) {
-	// An informer goes on serving what it has when the API server is gone.
+	// An informer goes on serving what it has when the API server is gone, so check that the server still answers.
 	if err := w.client.Get().AbsPath("/version").Timeout(probeTimeout).Do(ctx).Error(); err != nil {
 		return nil, err
 	}
 	return gather(func(kind manifest.Kind, _ int) (objects []manifest.Object, _ error) {
-		if unwatched.Has(kind.Resource) || w.HasOwnConfig && kind.Resource == "configmaps" || time.Since(w.notServed[kind.Resource]) < AskAgainAfter {
+		isUnneeded := unwatched.Has(kind.Resource) || (w.HasOwnConfig && kind.Resource == "configmaps")
+		isNotServed := time.Since(w.notServed[kind.Resource]) < AskAgainAfter
+		if isUnneeded || isNotServed {
 			return nil, nil
 		}
+		// Drop a dead watch, so that a new one is started below.
 		if f := w.feeds[kind.Resource]; f != nil && f.isSilent() {
 			f.stop()
 			delete(w.feeds, kind.Resource)
@@ -110,6 +116,8 @@ func (w *Watcher) Close() {
 	clear(w.feeds)
 }
 
+// start starts to watch a kind in the served version, and returns the feed once it has all objects. They are
+// stored in the wanted version.
 func (w *Watcher) start(ctx context.Context, served, wanted manifest.Kind) (*feed, error) {
 	ask := func(options metav1.ListOptions) *rest.Request {
 		if served.Resource == "leases" {
@@ -152,7 +160,8 @@ func (w *Watcher) start(ctx context.Context, served, wanted manifest.Kind) (*fee
 			},
 		},
 	})
-	// A watch that ended with its first reader would go on serving that reader's copy, with no sign.
+	// The watch must outlive ctx. If it ended with ctx, later snapshots would get a stale copy, with no sign of
+	// that.
 	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
 	go informer.RunWithContext(watching)
 	if !cache.WaitFor(ctx, "", informer.HasSyncedChecker()) {
