@@ -32,7 +32,8 @@ func (m Manager) String() string {
 	return string(m.Tool) + " " + strings.TrimPrefix(m.Namespace+"/"+m.Name, "/")
 }
 
-// ManagerOf reads the labels and annotations that each tool leaves on what it deploys.
+// ManagerOf returns the Flux, Argo CD or Helm object that deploys a workload, and whether there is one. It goes by
+// the labels and annotations that each tool leaves on what it deploys.
 func ManagerOf(object metav1.Object) (_ Manager, found bool) {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
@@ -47,7 +48,8 @@ func ManagerOf(object metav1.Object) (_ Manager, found bool) {
 		}
 	}
 	release := annotations["meta.helm.sh/release-name"]
-	// Helm gives no release another kind of name, and in a command one might read as a flag.
+	// This also covers an empty name. Helm allows no other kind of name, and in a suggested command one might be
+	// read as a flag.
 	if len(validation.IsDNS1123Subdomain(release)) > 0 {
 		return Manager{}, false
 	}

@@ -53,7 +53,7 @@ func (a Applicant) WhyNot() string {
 	return a.WhyNever()
 }
 
-// WhyNever is WhyNot for whichever scheduler the pod has.
+// WhyNever returns why the pod must not use SpreadPack, whichever scheduler it has now, or "" if it may.
 func (a Applicant) WhyNever() string {
 	switch {
 	case IsProvidersNamespace(a.Namespace) || a.Labels[installKey] == installValue:
@@ -80,7 +80,8 @@ var (
 // IsProvidersNamespace reports whether Kubernetes, a cloud or a distribution keeps its own workloads there.
 func IsProvidersNamespace(name string) bool { return providersNamespaces.MatchString(name) }
 
-// IsAutoscaler knows Karpenter and the cluster autoscaler by the names that their charts give them.
+// IsAutoscaler reports whether the pod is Karpenter or the cluster autoscaler, going by the name labels that their
+// charts set.
 func (a Applicant) IsAutoscaler() bool {
 	return slices.ContainsFunc(nameLabels, func(key string) bool { return autoscalers.MatchString(a.Labels[key]) })
 }

@@ -30,8 +30,8 @@ func NewHash(template *v1.PodTemplateSpec) string {
 	return controller.ComputeHash(template, ptr.To[int32](-1))
 }
 
-// Revision returns the ReplicaSet that has d's template under a hash. kind says
-// whether d is a Deployment, or stands for a Rollout.
+// Revision returns a ReplicaSet for d's template, with the given hash in its name and labels. kind says whether d
+// is a Deployment, or stands for a Rollout.
 func Revision(kind string, d *appsv1.Deployment, hash string) *appsv1.ReplicaSet {
 	name := d.Name + "-" + hash
 	set := &appsv1.ReplicaSet{
@@ -94,14 +94,14 @@ func BudgetOf(d *appsv1.Deployment) Budget {
 // MinAvailable returns how many pods must stay available.
 func (b Budget) MinAvailable() int { return b.Replicas - b.Unavailable }
 
-// NewSize returns how many pods the new ReplicaSet may have, given its size and the old ones'
-// total.
+// NewSize returns how many pods the new ReplicaSet may have, given its current size and the old ReplicaSets'
+// total. For example, with 10 replicas, a surge of 3 and 8 old pods, it may have 5.
 func (b Budget) NewSize(current, old int) int {
 	return min(b.Replicas, max(current, b.Replicas+b.Surge-old))
 }
 
-// OldToRemove returns how many old pods may be removed, unavailable ones first, when newAvailable
-// new pods are available.
+// OldToRemove returns how many of the old pods may be removed, unavailable ones first, when newAvailable new pods
+// are available. For example, if 8 pods must stay available, 7 old and 3 new pods allow 2 removals.
 func (b Budget) OldToRemove(old, newAvailable int) int {
 	return max(0, min(old, old+newAvailable-b.MinAvailable()))
 }
@@ -110,20 +110,21 @@ func (b Budget) OldToRemove(old, newAvailable int) int {
 // change, before it looks at the template. sizes has their current sizes, oldest first, all above
 // 0.
 func Resize(before, after *appsv1.Deployment, sizes []int) []int {
-	was, is := BudgetOf(before), BudgetOf(after)
+	oldBudget, newBudget := BudgetOf(before), BudgetOf(after)
 	resized := slices.Clone(sizes)
 	switch {
-	case len(sizes) == 0 || was.Replicas == is.Replicas:
+	case len(sizes) == 0 || oldBudget.Replicas == newBudget.Replicas:
 		return resized
 	case len(sizes) == 1:
-		return []int{is.Replicas}
-	case is.Replicas == 0:
+		return []int{newBudget.Replicas}
+	case newBudget.Replicas == 0:
 		return make([]int, len(sizes))
 	}
 	// During a rollout the ReplicaSets share the change in proportion, the largest first. Among
 	// equals, the newer gains first and the older loses first.
 	order := make([]int, len(sizes))
-	left := is.Replicas + is.Surge
+	// left is how many pods are still to be added, or removed if it is negative.
+	left := newBudget.Replicas + newBudget.Surge
 	for i, size := range sizes {
 		order[i] = i
 		left -= size
@@ -134,7 +135,9 @@ func Resize(before, after *appsv1.Deployment, sizes []int) []int {
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return sizes[b] - sizes[a] })
 	for _, i := range order {
-		share := int(math.Round(float64(sizes[i]*(is.Replicas+is.Surge))/float64(max(1, was.Replicas+was.Surge)))) - sizes[i]
+		// For example, if replicas and surge together go from 10 to 15, a ReplicaSet of 4 pods is to have 6.
+		scaled := float64(sizes[i]*(newBudget.Replicas+newBudget.Surge)) / float64(max(1, oldBudget.Replicas+oldBudget.Surge))
+		share := int(math.Round(scaled)) - sizes[i]
 		switch {
 		case left == 0:
 			share = 0
@@ -146,6 +149,7 @@ func Resize(before, after *appsv1.Deployment, sizes []int) []int {
 		resized[i] += share
 		left -= share
 	}
+	// What rounding has left over goes to the largest ReplicaSet.
 	resized[order[0]] = max(0, resized[order[0]]+left)
 	return resized
 }

@@ -33,7 +33,7 @@ func (r *Replicas) On(node string) int {
 	return 0
 }
 
-// Add takes a pod that has a node.
+// Add adds a pod, which must have a node.
 func (r *Replicas) Add(pod *v1.Pod) {
 	q := r.byNode[pod.Spec.NodeName]
 	if q == nil {
@@ -54,6 +54,7 @@ func (r *Replicas) Add(pod *v1.Pod) {
 func (r *Replicas) Remove(n int, related func(node string) int) []*v1.Pod {
 	// The controller ranks the pods once for each change of size.
 	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return len(q.pods) == 0 })
+	// heads has the next pod to go of each node, in the order of the queues, for the controller's own comparison.
 	heads := controller.ActivePodsWithRanks{}
 	for _, q := range r.queues {
 		if !q.sorted {
@@ -65,6 +66,7 @@ func (r *Replicas) Remove(n int, related func(node string) int) []*v1.Pod {
 	}
 	removed := make([]*v1.Pod, n)
 	for i := range removed {
+		// Take the head that the controller would delete first, and let the next pod of its node move up.
 		first := -1
 		for j, q := range r.queues {
 			if len(q.pods) > 0 && (first < 0 || heads.Less(j, first)) {
@@ -72,7 +74,8 @@ func (r *Replicas) Remove(n int, related func(node string) int) []*v1.Pod {
 			}
 		}
 		q := r.queues[first]
-		removed[i], q.pods = q.pods[0], q.pods[1:]
+		removed[i] = q.pods[0]
+		q.pods = q.pods[1:]
 		if len(q.pods) > 0 {
 			heads.Pods[first] = q.pods[0]
 		} else {

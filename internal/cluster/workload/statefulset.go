@@ -12,7 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// ChangesRevision reports whether the StatefulSet would make a pod again at another revision.
+// ChangesRevision reports whether the StatefulSet, if the pod were deleted, would make it again at another
+// revision than it has.
 func ChangesRevision(set *appsv1.StatefulSet, pod *v1.Pod) bool {
 	next := set.Status.UpdateRevision
 	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
@@ -29,14 +30,17 @@ func heldBack(set *appsv1.StatefulSet) int {
 	case strategy.RollingUpdate != nil:
 		return int(ptr.Deref(strategy.RollingUpdate.Partition, 0))
 	case strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType:
+		// With no rollingUpdate block, the controller goes by how many pods are still at the current revision.
 		return int(set.Status.CurrentReplicas)
 	}
 	return 0
 }
 
-// BudgetOfSet returns how many of a StatefulSet's pods a rollout takes down at once.
+// BudgetOfSet returns a StatefulSet's budget, whose Unavailable is how many pods a rollout takes down at once.
+// There is no surge.
 func BudgetOfSet(set *appsv1.StatefulSet) Budget {
-	b, strategy := Budget{Replicas: int(*set.Spec.Replicas)}, set.Spec.UpdateStrategy
+	b := Budget{Replicas: int(*set.Spec.Replicas)}
+	strategy := set.Spec.UpdateStrategy
 	if strategy.Type == appsv1.RecreateStatefulSetStrategyType {
 		b.Unavailable = b.Replicas
 		return b
@@ -44,6 +48,7 @@ func BudgetOfSet(set *appsv1.StatefulSet) Budget {
 	rolling := ptr.Deref(strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{})
 	// The API server has denied a value that cannot be read.
 	allowed, _ := intstr.GetScaledValueFromIntOrPercent(intstr.ValueOrDefault(rolling.MaxUnavailable, intstr.FromInt32(1)), b.Replicas, false)
+	// The pods below the partition are not updated, so they are never taken down.
 	b.Unavailable = max(1, min(allowed, b.Replicas-int(ptr.Deref(rolling.Partition, 0))))
 	return b
 }

@@ -70,7 +70,10 @@ func ReplicasOf(object metav1.Object) int {
 // names each Job after its CronJob and the minute for which it was scheduled.
 func CronJobOf(job ID) string {
 	i := strings.LastIndex(job.Name, "-")
-	if _, err := strconv.ParseUint(job.Name[i+1:], 10, 64); job.Kind != Job || i < 0 || err != nil {
+	if job.Kind != Job || i < 0 {
+		return ""
+	}
+	if _, err := strconv.ParseUint(job.Name[i+1:], 10, 64); err != nil {
 		return ""
 	}
 	return job.Name[:i]
@@ -96,7 +99,7 @@ func Newest(pods []*v1.Pod) *v1.Pod {
 	return slices.MaxFunc(pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 }
 
-// GroupBy yields each workload with its pods, by namespace and name.
+// GroupBy groups pods by the workload that of gives them, and yields the groups sorted by namespace and name.
 func GroupBy(pods []*v1.Pod, of func(*v1.Pod) ID) iter.Seq2[ID, []*v1.Pod] {
 	groups := map[ID][]*v1.Pod{}
 	for _, pod := range pods {
