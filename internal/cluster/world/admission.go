@@ -66,6 +66,8 @@ func Validate(ctx context.Context, object manifest.Object) error {
 	return create(ctx, strategy, internal)
 }
 
+// create prepares and validates a new object as the API server does, with the strategy of its kind. It stores
+// nothing.
 func create(ctx context.Context, strategy rest.RESTCreateStrategy, internal runtime.Object) error {
 	// Whether privileged pods are allowed is not for a dry run to say.
 	capabilities.Initialize(capabilities.Capabilities{AllowPrivileged: true})
@@ -105,6 +107,8 @@ func (w *World) NewPod(ctx context.Context, namespace, name string, template *v1
 	return pod, legacyscheme.Scheme.Convert(internal, pod, nil)
 }
 
+// applyLimitRanges plays the LimitRanger admission plugin: it gives the pod the defaults of its namespace's
+// LimitRanges, and returns an error if the pod then violates any of them.
 func (w *World) applyLimitRanges(pod *core.Pod) error {
 	ranges, err := w.scheduler.Informers.Core().V1().LimitRanges().Lister().LimitRanges(pod.Namespace).List(labels.Everything())
 	slices.SortFunc(ranges, func(a, b *v1.LimitRange) int { return cmp.Compare(a.Name, b.Name) })
@@ -122,6 +126,8 @@ func (w *World) applyLimitRanges(pod *core.Pod) error {
 	return err
 }
 
+// applyPriorityClass sets the pod's priority from its PriorityClass. A missing class is an error, unless the
+// snapshot lacks all PriorityClasses.
 func (w *World) applyPriorityClass(pod *core.Pod) error {
 	name := pod.Spec.PriorityClassName
 	switch class, why := Get[*schedulingv1.PriorityClass](w, "", name), w.Lacks("priorityclasses"); {
@@ -136,6 +142,8 @@ func (w *World) applyPriorityClass(pod *core.Pod) error {
 	return nil
 }
 
+// applyRuntimeClass runs the RuntimeClass admission plugin, which adds the class's overhead, node selector and
+// tolerations to the pod.
 func (w *World) applyRuntimeClass(ctx context.Context, pod *core.Pod) error {
 	if pod.Spec.RuntimeClassName == nil {
 		return nil

@@ -22,13 +22,13 @@ var dawn = time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const madeHere = "simulated-"
 
-// IsSimulated is false for an object that the snapshot had.
+// IsSimulated reports whether the object was created in a world, and did not come from the snapshot.
 func IsSimulated(object manifest.Object) bool {
 	return strings.HasPrefix(string(object.GetUID()), madeHere)
 }
 
-// Apply creates an object, or replaces the one of its kind and name. It takes the
-// object over, and gives it the defaults and identity that the API server would.
+// Apply creates an object, or replaces the one of its kind and name. It gives the object the defaults, UID and
+// creation time that the API server would, and keeps it, so the caller must not change it afterwards.
 func (w *World) Apply(ctx context.Context, object manifest.Object) error {
 	snapshot.Complete(object)
 	w.writes++
@@ -40,6 +40,8 @@ func (w *World) Apply(ctx context.Context, object manifest.Object) error {
 		object.SetCreationTimestamp(metav1.NewTime(dawn.Add(time.Duration(w.writes) * time.Second)))
 		w.admitClaim(object)
 	}
+	// A pod has no resourceVersion here, so that the plugin reads it again after each change; see
+	// snapshot.Complete.
 	if _, isPod := object.(*v1.Pod); !isPod {
 		object.SetResourceVersion(fmt.Sprint(madeHere, w.writes))
 	}
@@ -82,7 +84,8 @@ func (w *World) Remove(ctx context.Context, object manifest.Object) error {
 	return w.replace(ctx, object, nil)
 }
 
-// replace is the only way in which the store changes.
+// replace replaces before with after in the store and in the scheduler, and records how to undo that. before is
+// nil for a creation, and after is nil for a deletion. All changes to a world go through here.
 func (w *World) replace(ctx context.Context, before, after manifest.Object) error {
 	write := func(ctx context.Context, before, after manifest.Object) error {
 		w.store.set(cmp.Or(after, before), after)
@@ -92,6 +95,7 @@ func (w *World) replace(ctx context.Context, before, after manifest.Object) erro
 	return write(ctx, before, after)
 }
 
+// onRollback records a step that undoes a change, if a Try or an Attempt is running.
 func (w *World) onRollback(undo func(context.Context) error) {
 	if w.checkpoints > 0 {
 		w.undo = append(w.undo, undo)
@@ -106,13 +110,15 @@ func (w *World) Try(ctx context.Context, change func() error) error {
 	return err
 }
 
-// Attempt is Try, but keeps the change if that returns true.
+// Attempt runs change, and keeps what it did to the world if it returns true and no error. Otherwise it rolls that
+// back, as Try does. kept says which happened.
 func (w *World) Attempt(ctx context.Context, change func() (keep bool, _ error)) (kept bool, _ error) {
 	checkpoint := len(w.undo)
 	w.checkpoints++
 	keep, err := change()
 	w.checkpoints--
 	if keep && err == nil {
+		// An enclosing Try may still roll this change back, so only the outermost call drops the undo steps.
 		if w.checkpoints == 0 {
 			w.undo = nil
 		}

@@ -13,9 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// judgeable returns a copy of pod without the volumes and devices of which the
-// snapshot knows too little. The filters would take those for missing, and give
-// a false cause.
+// judgeable returns a copy of pod without the volumes and device claims of which the snapshot knows too little,
+// and notes each omission. The filters would take those for missing, and give a false cause.
 func (w *World) judgeable(pod *v1.Pod) *v1.Pod {
 	judged := *pod
 	pod = &judged
@@ -27,11 +26,7 @@ func (w *World) judgeable(pod *v1.Pod) *v1.Pod {
 		return why != ""
 	})
 	pod.Spec.ResourceClaims = slices.DeleteFunc(slices.Clone(pod.Spec.ResourceClaims), func(claim v1.PodResourceClaim) bool {
-		why := cmp.Or(w.Lacks("resourceclaims"), w.Lacks("resourceslices"), w.Lacks("deviceclasses"))
-		if name, _, err := resourceclaim.Name(pod, &claim); why == "" && claim.ResourceClaimTemplateName != nil &&
-			(err != nil || Get[*resourcev1.ResourceClaim](w, pod.Namespace, ptr.Deref(name, "")) == nil) {
-			why = "their claims are made only once the pod exists"
-		}
+		why := w.whyNotDevice(pod, &claim)
 		if why != "" {
 			w.Note("Some devices were not judged, because %s.", why)
 		}
@@ -41,6 +36,21 @@ func (w *World) judgeable(pod *v1.Pod) *v1.Pod {
 		w.Note("The namespace selectors of affinity rules match nothing, because %s.", why)
 	}
 	return pod
+}
+
+// whyNotDevice returns why the filters cannot judge one of the pod's device claims, or "" if they can.
+func (w *World) whyNotDevice(pod *v1.Pod, claim *v1.PodResourceClaim) string {
+	if why := cmp.Or(w.Lacks("resourceclaims"), w.Lacks("resourceslices"), w.Lacks("deviceclasses")); why != "" {
+		return why
+	}
+	if claim.ResourceClaimTemplateName == nil {
+		return ""
+	}
+	name, _, err := resourceclaim.Name(pod, claim)
+	if err != nil || Get[*resourcev1.ResourceClaim](w, pod.Namespace, ptr.Deref(name, "")) == nil {
+		return "their claims are made only once the pod exists"
+	}
+	return ""
 }
 
 // ClaimName returns the claim that a pod's volume uses, or "".
@@ -54,7 +64,7 @@ func ClaimName(pod *v1.Pod, volume *v1.Volume) string {
 	return ""
 }
 
-// ClaimsOf returns those of a pod's claims that are known.
+// ClaimsOf returns the pod's PersistentVolumeClaims, without any that the world does not have.
 func (w *World) ClaimsOf(pod *v1.Pod) (claims []*v1.PersistentVolumeClaim) {
 	for i := range pod.Spec.Volumes {
 		if claim := Get[*v1.PersistentVolumeClaim](w, pod.Namespace, ClaimName(pod, &pod.Spec.Volumes[i])); claim != nil {
@@ -69,9 +79,14 @@ func (w *World) VolumeOf(claim *v1.PersistentVolumeClaim) *v1.PersistentVolume {
 	return Get[*v1.PersistentVolume](w, "", claim.Spec.VolumeName)
 }
 
-// IsTied reports whether only some nodes can use the volume.
+// IsTied reports whether only some nodes can use the volume, because of its node affinity or its zone label. It is
+// false for nil.
 func IsTied(volume *v1.PersistentVolume) bool {
-	return volume != nil && (volume.Spec.NodeAffinity != nil && volume.Spec.NodeAffinity.Required != nil || volume.Labels[v1.LabelTopologyZone] != "")
+	if volume == nil {
+		return false
+	}
+	hasAffinity := volume.Spec.NodeAffinity != nil && volume.Spec.NodeAffinity.Required != nil
+	return hasAffinity || volume.Labels[v1.LabelTopologyZone] != ""
 }
 
 // IsTiedByVolume reports whether a volume keeps the pod, and its successors, to some nodes.
@@ -94,15 +109,21 @@ func (w *World) AttachesOnce(claim *v1.PersistentVolumeClaim) bool {
 		volume.Spec.Cinder != nil || volume.Spec.VsphereVolume != nil
 }
 
+// whyNotVolume returns why the filters cannot judge one of the pod's volumes, or "" if they can. A claim or a
+// volume that is missing can be judged, as missing, if the snapshot has its kind.
 func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	name := ClaimName(pod, volume)
 	if name == "" {
 		return ""
 	}
 	claim := Get[*v1.PersistentVolumeClaim](w, pod.Namespace, name)
+	if volume.Ephemeral != nil {
+		// A simulated pod may have the name of an earlier pod, whose claim is not its own.
+		if claim == nil || (IsSimulated(pod) && ephemeral.VolumeIsForPod(pod, claim) != nil) {
+			return "their claims are made only once the pod exists"
+		}
+	}
 	switch {
-	case volume.Ephemeral != nil && (claim == nil || IsSimulated(pod) && ephemeral.VolumeIsForPod(pod, claim) != nil):
-		return "their claims are made only once the pod exists"
 	case claim == nil:
 		return w.Lacks("persistentvolumeclaims")
 	case Get[*v1.PersistentVolume](w, "", claim.Spec.VolumeName) != nil:
@@ -110,25 +131,34 @@ func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	case claim.Spec.VolumeName != "":
 		return w.Lacks("persistentvolumes")
 	}
-	// A claim that does not exist yet may be bound before the scheduler is asked.
+	// The claim is unbound. If it is not in the real cluster yet, it may be bound before the scheduler is asked.
 	isNew := claim.CreationTimestamp.IsZero() || IsSimulated(claim)
 	className := volumehelper.GetPersistentVolumeClaimClass(claim)
 	class := Get[*storagev1.StorageClass](w, "", className)
-	switch {
-	case w.Lacks("storageclasses") != "" && class == nil && (className != "" || isNew):
-		return w.Lacks("storageclasses")
-	case isNew && (className == "" && w.mayHaveClasslessVolume() || class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate):
+	if why := w.Lacks("storageclasses"); why != "" && class == nil && (className != "" || isNew) {
+		return why
+	}
+	if !isNew {
+		return ""
+	}
+	mayGetClasslessVolume := className == "" && w.mayHaveClasslessVolume()
+	bindsImmediately := class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate
+	if mayGetClasslessVolume || bindsImmediately {
 		return "their claims get a volume before the pod is scheduled"
 	}
 	return ""
 }
 
+// mayHaveClasslessVolume reports whether the cluster has an unbound PersistentVolume with no StorageClass, or
+// might have one that the snapshot does not show.
 func (w *World) mayHaveClasslessVolume() bool {
 	return w.Lacks("persistentvolumes") != "" || slices.ContainsFunc(All[*v1.PersistentVolume](w), func(volume *v1.PersistentVolume) bool {
 		return volumehelper.GetPersistentVolumeClass(volume) == "" && volume.Status.Phase != v1.VolumeBound
 	})
 }
 
+// selectsNamespaces reports whether a required pod (anti-)affinity term of the pod selects namespaces by their
+// labels.
 func selectsNamespaces(pod *v1.Pod) bool {
 	var terms []v1.PodAffinityTerm
 	if affinity := pod.Spec.Affinity; affinity != nil {

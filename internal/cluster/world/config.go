@@ -40,8 +40,8 @@ func (p *Profile) Site(node *v1.Node) placement.Site {
 	return placement.Site{Zone: p.Zone(node), Pool: p.Policy.Pool(node), Node: node.Name}
 }
 
-// chooseProfiles takes the file, else the installed configs, else the built-in
-// profiles, and adds the stock profile if they do not have it.
+// chooseProfiles sets the world's profiles: those of the config file at path, else those of the installed
+// ConfigMaps, else the built-in ones. It adds the stock default-scheduler profile if they do not have that name.
 func (w *World) chooseProfiles(path string) error {
 	cfg, err := config.Load(path)
 	if err != nil {
@@ -62,7 +62,8 @@ func (w *World) chooseProfiles(path string) error {
 	return nil
 }
 
-// addInstalledProfiles returns the names of the ConfigMaps that it used.
+// addInstalledProfiles adds the profiles in the ConfigMaps of installed SpreadPack releases, and returns the names
+// of the ConfigMaps that it used.
 func (w *World) addInstalledProfiles() (names []string) {
 	for _, configMap := range All[*v1.ConfigMap](w) {
 		text, found := configMap.Data["config.yaml"]
@@ -80,6 +81,8 @@ func (w *World) addInstalledProfiles() (names []string) {
 	return names
 }
 
+// addProfiles adds a config's profiles to the world, except those whose name is taken. leaseNamespace is where
+// their scheduler's Lease is, or "" if that is not known.
 func (w *World) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNamespace string) {
 	if len(cfg.Extenders) > 0 {
 		w.Note("The config has extenders, which a dry run does not call.")
@@ -106,6 +109,7 @@ func (w *World) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNames
 	}
 }
 
+// tenantOf returns the tenant label of the named namespace, or "".
 func (w *World) tenantOf(name string) string {
 	if namespace := Get[*v1.Namespace](w, "", name); namespace != nil {
 		return namespace.Labels[placement.TenantLabel]
@@ -128,8 +132,8 @@ func (w *World) Profile(name string) (Profile, bool) {
 	return stock, false
 }
 
-// SpreadProfile returns the named profile if it has SpreadPack, and else the
-// first that has.
+// SpreadProfile returns the named profile if it has SpreadPack, and otherwise the first profile that has. If none
+// has, it returns what Profile does.
 func (w *World) SpreadProfile(name string) Profile {
 	profile, _ := w.Profile(name)
 	if i := slices.IndexFunc(w.Profiles, func(p Profile) bool { return p.Spreads }); !profile.Spreads && i >= 0 {

@@ -16,8 +16,8 @@ import (
 // blankSuffix makes a name that no real claim can have.
 const blankSuffix = " (blank)"
 
-// blankOf returns a claim like the one that a pod's successor would get. The scheduler takes no new
-// claims once it runs, so it is given such a copy of each pod's at its start.
+// blankOf returns an unallocated copy of a pod's claim, like the one that the pod's successor would get. The
+// scheduler takes no new claims once it runs, so it is given these copies at its start.
 func blankOf(claim *resourcev1.ResourceClaim) *resourcev1.ResourceClaim {
 	return &resourcev1.ResourceClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: claim.Name + blankSuffix, UID: claim.UID + types.UID(blankSuffix), ResourceVersion: "1"},
@@ -25,8 +25,9 @@ func blankOf(claim *resourcev1.ResourceClaim) *resourcev1.ResourceClaim {
 	}
 }
 
-// BlankClaims returns claims for the same kinds of devices as a running pod has, for a pod that is only
-// evaluated. It returns false if the snapshot does not show them, or if the pod shares one with other pods.
+// BlankClaims returns unallocated claims for the same kinds of devices as a running pod has, for use in a pod that
+// is only evaluated. areKnown is false if the snapshot does not show the devices, or if the pod shares a claim
+// with other pods.
 func (w *World) BlankClaims(pod *v1.Pod) (blanks []v1.PodResourceClaim, areKnown bool) {
 	if len(pod.Spec.ResourceClaims) == 0 {
 		return nil, true
@@ -39,8 +40,9 @@ func (w *World) BlankClaims(pod *v1.Pod) (blanks []v1.PodResourceClaim, areKnown
 	return blanks, len(blanks) >= len(pod.Spec.ResourceClaims) && cmp.Or(w.Lacks("resourceslices"), w.Lacks("deviceclasses")) == ""
 }
 
-// HasDevicesLeft reports whether a node still has a device for each of a pod's claims, once the pods that were
-// put there in this world have theirs. The scheduler has allocated none to those, and so cannot tell.
+// HasDevicesLeft reports whether a node still has a device for each of a pod's claims, after the simulated pods on
+// it have theirs. The scheduler has allocated no devices to those pods, and so cannot tell. Each claim is taken to
+// need one device, of any kind.
 func (w *World) HasDevicesLeft(node fwk.NodeInfo, pod *v1.Pod) bool {
 	var promised, free int
 	for _, other := range node.GetPods() {
@@ -51,6 +53,7 @@ func (w *World) HasDevicesLeft(node fwk.NodeInfo, pod *v1.Pod) bool {
 	if promised == 0 {
 		return true
 	}
+	// Count the devices in the node's pools, each named by its driver and its name, less those that are allocated.
 	pools := sets.New[[2]string]()
 	for _, slice := range All[*resourcev1.ResourceSlice](w) {
 		if ptr.Deref(slice.Spec.NodeName, "") == node.Node().Name {

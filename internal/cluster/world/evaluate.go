@@ -30,7 +30,8 @@ type Rejection struct {
 
 // Evaluate filters and scores all nodes for an unbound pod.
 func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Evaluation, error) {
-	f, pod := w.scheduler.Profiles[profile], w.judgeable(pod)
+	f := w.scheduler.Profiles[profile]
+	pod = w.judgeable(pod)
 	nodes, err := w.Nodes(ctx)
 	if err != nil {
 		return Evaluation{}, err
@@ -54,16 +55,20 @@ func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Eval
 	if preStatus.IsSuccess() {
 		w.preferLasting(ctx, pod, e.Rejected)
 	}
-	return e, e.rank(ctx, f, state, pod)
+	err = e.rank(ctx, f, state, pod)
+	return e, err
 }
 
 // sampleSize is the fewest feasible nodes that the stock scheduler compares.
 const sampleSize = 100
 
-// Sample is Evaluate for a profile that looks at only a part of a large cluster, as the stock one does. It
-// names no rejections. The node first is looked at in any case, and the others in turn.
+// Sample is Evaluate for a profile that looks at only a part of a large cluster, as the stock one does. It stops
+// at sampleSize feasible nodes, and lists no rejections. The node named first is always looked at. For the others,
+// each call goes on where the last one stopped.
 func (w *World) Sample(ctx context.Context, profile string, pod *v1.Pod, first string) (e Evaluation, _ error) {
-	f, pod, state := w.scheduler.Profiles[profile], w.judgeable(pod), framework.NewCycleState()
+	f := w.scheduler.Profiles[profile]
+	pod = w.judgeable(pod)
+	state := framework.NewCycleState()
 	nodes, err := w.Nodes(ctx)
 	if _, status, _ := f.RunPreFilterPlugins(ctx, state, pod); !status.IsSuccess() || err != nil {
 		return e, err
@@ -77,13 +82,15 @@ func (w *World) Sample(ctx context.Context, profile string, pod *v1.Pod, first s
 		consider(node)
 	}
 	for i := 0; i < len(nodes) && len(e.Fits) < sampleSize; i++ {
-		if w.nextSample = (w.nextSample + 1) % len(nodes); nodes[w.nextSample].Node().Name != first {
+		w.nextSample = (w.nextSample + 1) % len(nodes)
+		if nodes[w.nextSample].Node().Name != first {
 			consider(nodes[w.nextSample])
 		}
 	}
 	return e, e.rank(ctx, f, state, pod)
 }
 
+// rank scores the feasible nodes, and sorts e.Fits in place, best first. Ties go by name.
 func (e Evaluation) rank(ctx context.Context, f framework.Framework, state fwk.CycleState, pod *v1.Pod) error {
 	if len(e.Fits) < 2 {
 		return nil
@@ -102,7 +109,8 @@ func (e Evaluation) rank(ctx context.Context, f framework.Framework, state fwk.C
 	return status.AsError()
 }
 
-// lateness is 1 for a node that comes last whatever its score, and else 0.
+// lateness returns 1 for a node whose kubelet has just refused a pod like this one, and otherwise 0. Such a node
+// comes last whatever its score.
 func (e Evaluation) lateness(node fwk.NodeInfo) int {
 	if e.View != nil {
 		if id, known := e.View.Lookup(node.Node().Name); known && e.View.WasRefusedBy(id) {
@@ -115,7 +123,9 @@ func (e Evaluation) lateness(node fwk.NodeInfo) int {
 // Fits reports whether any node passes the filters for an unbound pod. It stops at the first.
 func (w *World) Fits(ctx context.Context, pod *v1.Pod) (bool, error) {
 	profile, _ := w.Profile(pod.Spec.SchedulerName)
-	f, state, pod := w.scheduler.Profiles[profile.Name], framework.NewCycleState(), w.judgeable(pod)
+	f := w.scheduler.Profiles[profile.Name]
+	state := framework.NewCycleState()
+	pod = w.judgeable(pod)
 	nodes, err := w.Nodes(ctx)
 	if _, status, _ := f.RunPreFilterPlugins(ctx, state, pod); !status.IsSuccess() || err != nil {
 		return false, err

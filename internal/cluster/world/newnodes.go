@@ -14,7 +14,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// NodeLike returns a new and empty node of another's kind. It is not applied.
+// NodeLike returns a new, empty node with the labels, lasting taints and size of another. It is not added to any
+// world.
 func NodeLike(like *v1.Node, name string) *v1.Node {
 	node := &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(madeHere + name), Labels: labels.Merge(like.Labels, labels.Set{v1.LabelHostname: name})},
@@ -26,7 +27,8 @@ func NodeLike(like *v1.Node, name string) *v1.Node {
 	return node
 }
 
-// LastingTaints leaves out those that tell of a node's present state.
+// LastingTaints returns the node's taints without those that only tell of its present state, such as a cordon or
+// an autoscaler's wish to remove it.
 func LastingTaints(node *v1.Node) []v1.Taint {
 	passing := placement.DefaultPolicy().AutoscalerTaints
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint v1.Taint) bool {
@@ -43,7 +45,7 @@ func Relabel(node *v1.Node, oldValue, newValue string) {
 	}
 }
 
-// Resize sets what a new node can allocate. It keeps its other resources.
+// Resize sets the allocatable CPU, memory and pods of a new node. The node keeps its other resources.
 func Resize(node *v1.Node, size placement.Resources) {
 	node.Status.Allocatable[v1.ResourceCPU] = *resource.NewMilliQuantity(max(0, size.MilliCPU), resource.DecimalSI)
 	node.Status.Allocatable[v1.ResourceMemory] = *resource.NewQuantity(max(0, size.Memory), resource.BinarySI)

@@ -25,12 +25,16 @@ type Opinion struct {
 	Reluctance           placement.Reluctance
 }
 
-// Opinions filters and scores some nodes for an unbound pod, whether they fit or not.
+// Opinions filters and scores the named nodes for an unbound pod, whether they fit or not. It returns one Opinion
+// for each name, in order. If PreFilter rejects the pod, all of them are empty.
 func (w *World) Opinions(ctx context.Context, profile string, pod *v1.Pod, nodeNames ...string) ([]Opinion, error) {
+	// Nodes brings the scheduler's snapshot up to date.
 	if _, err := w.Nodes(ctx); err != nil {
 		return nil, err
 	}
-	f, state, judged := w.scheduler.Profiles[profile], framework.NewCycleState(), w.judgeable(pod)
+	f := w.scheduler.Profiles[profile]
+	state := framework.NewCycleState()
+	judged := w.judgeable(pod)
 	opinions := make([]Opinion, len(nodeNames))
 	if _, status, _ := f.RunPreFilterPlugins(ctx, state, judged); !status.IsSuccess() || len(nodeNames) == 0 {
 		return opinions, nil
@@ -80,8 +84,9 @@ func (w *World) DefaultView(ctx context.Context, pod *v1.Pod) *placement.View {
 	return w.View(ctx, *viewProfile.SchedulerName, pod)
 }
 
-// View returns the pod's view of the nodes as Nodes last returned them, until the
-// profile is next used. It is nil if the pod is rejected before SpreadPack's turn.
+// View returns SpreadPack's view for the pod, of the nodes as Nodes last returned them. The view is valid until
+// the profile is next used. It is nil if the profile lacks SpreadPack, or the pod is rejected before SpreadPack's
+// turn.
 func (w *World) View(ctx context.Context, profile string, pod *v1.Pod) *placement.View {
 	state := framework.NewCycleState()
 	w.scheduler.Profiles[profile].RunPreFilterPlugins(ctx, state, pod)

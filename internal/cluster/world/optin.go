@@ -16,7 +16,8 @@ import (
 
 const policies = "mutatingadmissionpolicies"
 
-// optIn plays the chart's admission policy, if that is installed.
+// optIn plays the chart's admission policy: if that is installed, a pod in a namespace with the opt-in label gets
+// the scheduler that the label names.
 func (w *World) optIn(pod *v1.Pod) {
 	namespace := Get[*v1.Namespace](w, "", pod.Namespace)
 	if namespace == nil || pod.Spec.SchedulerName != v1.DefaultSchedulerName || workload.ApplicantOf(pod.ObjectMeta, &pod.Spec).WhyNever() != "" {
@@ -40,13 +41,14 @@ func (w *World) OptsInByLabel(namespace, profile string) bool {
 	labelled := labels.Set{v1.LabelMetadataName: namespace, workload.OptInLabel: profile}
 	return slices.ContainsFunc(All[*admissionv1.MutatingAdmissionPolicy](w), func(policy *admissionv1.MutatingAdmissionPolicy) bool {
 		selector, err := metav1.LabelSelectorAsSelector(ptr.Deref(policy.Spec.MatchConstraints, admissionv1.MatchResources{}).NamespaceSelector)
-		// The policy that fails open selects every namespace.
+		// The chart's other policy, for failing open, has an empty selector and does not count.
 		return workload.IsInstalled(policy) && err == nil && !selector.Empty() && selector.Matches(labelled)
 	})
 }
 
-// ServesPolicies reports whether the chart would install its admission policies. A file does not say, but
-// no kubelet is newer than its API server.
+// ServesPolicies reports whether the cluster serves MutatingAdmissionPolicies, so that the chart would install its
+// own. A snapshot file does not say, but a kubelet of 1.36 or later proves it, since no kubelet is newer than its
+// API server.
 func (w *World) ServesPolicies() bool {
 	return w.origin.Serves(policies) || slices.ContainsFunc(All[*v1.Node](w), func(node *v1.Node) bool {
 		kubelet, err := version.ParseMajorMinor(node.Status.NodeInfo.KubeletVersion)

@@ -41,7 +41,7 @@ func (w *World) NodesIn(profile Profile, zones ...string) sets.Set[string] {
 	return names
 }
 
-// Outage works out the loss of some nodes, and changes nothing.
+// Outage works out what the loss of some nodes would mean for their pods. It changes nothing; Strike does.
 func (w *World) Outage(nodes sets.Set[string]) *Outage {
 	o := &Outage{Nodes: nodes, world: w, samples: map[placement.Site]*v1.Node{}}
 	profile := w.SpreadProfile("")
@@ -57,6 +57,7 @@ func (w *World) Outage(nodes sets.Set[string]) *Outage {
 	for _, pod := range o.pods {
 		switch {
 		case placement.IsNodeAgent(pod) || placement.IsReplaced(pod):
+			// Such a pod needs no room on another node.
 		case metav1.GetControllerOfNoCopy(pod) == nil:
 			o.Unowned = append(o.Unowned, pod)
 		default:
@@ -66,7 +67,8 @@ func (w *World) Outage(nodes sets.Set[string]) *Outage {
 	return o
 }
 
-// TakesVolumeOf reports whether the pod has a volume that no other zone or pool can use.
+// TakesVolumeOf reports whether the pod has a volume that no surviving node can use. It tries one node of each
+// zone and pool.
 func (o *Outage) TakesVolumeOf(pod *v1.Pod) bool {
 	return slices.ContainsFunc(o.world.ClaimsOf(pod), func(claim *v1.PersistentVolumeClaim) bool {
 		volume := o.world.VolumeOf(claim)
@@ -76,7 +78,8 @@ func (o *Outage) TakesVolumeOf(pod *v1.Pod) bool {
 		for site, node := range o.samples {
 			// The older way to tie a volume is a label that lists its zones.
 			zones := volume.Labels[v1.LabelTopologyZone]
-			if (zones == "" || slices.Contains(strings.Split(zones, "__"), site.Zone)) && volumehelper.CheckNodeAffinity(volume, node.Labels) == nil {
+			isInZone := zones == "" || slices.Contains(strings.Split(zones, "__"), site.Zone)
+			if isInZone && volumehelper.CheckNodeAffinity(volume, node.Labels) == nil {
 				return false
 			}
 		}
@@ -94,7 +97,8 @@ func (o *Outage) Strike(ctx context.Context) error {
 		}
 		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: v1.TaintNodeUnreachable, Effect: v1.TaintEffectNoSchedule})
 		// Even a pod that tolerates everything would not start there.
-		node.Status.Allocatable, node.Status.Capacity = nil, nil
+		node.Status.Allocatable = nil
+		node.Status.Capacity = nil
 		if err := o.world.Apply(ctx, node); err != nil {
 			return err
 		}

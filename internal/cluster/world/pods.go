@@ -24,6 +24,7 @@ func Unbound(pod *v1.Pod) *v1.Pod {
 	pod.Spec.SchedulerName = placement.SchedulerOf(pod)
 	pod.DeletionTimestamp = nil
 	pod.Status = v1.PodStatus{Phase: v1.PodPending, ResourceClaimStatuses: pod.Status.ResourceClaimStatuses}
+	// A pod that SpreadPack has placed is taken to have its deletion cost from SpreadPack too.
 	if _, ours := pod.Annotations[placement.Annotation]; ours {
 		delete(pod.Annotations, v1.PodDeletionCost)
 	}

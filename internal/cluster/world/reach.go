@@ -26,6 +26,7 @@ var lastingProfile = configv1.KubeSchedulerProfile{
 	},
 }
 
+// only returns a plugin set with just these plugins enabled.
 func only(plugins ...string) configv1.PluginSet {
 	set := configv1.PluginSet{Disabled: []configv1.Plugin{{Name: "*"}}}
 	for _, name := range plugins {
@@ -34,19 +35,20 @@ func only(plugins ...string) configv1.PluginSet {
 	return set
 }
 
-// lastingFilters returns a function that runs those filters on a node, or nil if they
-// reject the pod whatever the node.
+// lastingFilters returns a function that runs the filters of lastingProfile for the pod on a node. It returns nil
+// if their PreFilters reject the pod, whatever the node.
 func (w *World) lastingFilters(ctx context.Context, pod *v1.Pod) func(fwk.NodeInfo) *fwk.Status {
-	profile, state := w.scheduler.Profiles[*lastingProfile.SchedulerName], framework.NewCycleState()
+	profile := w.scheduler.Profiles[*lastingProfile.SchedulerName]
+	state := framework.NewCycleState()
 	if _, status, _ := profile.RunPreFilterPlugins(ctx, state, pod); !status.IsSuccess() {
 		return nil
 	}
 	return func(node fwk.NodeInfo) *fwk.Status { return profile.RunFilterPlugins(ctx, state, pod, node) }
 }
 
-// preferLasting gives each rejection the most lasting of its reasons. A cycle stops
-// at the first filter that fails, and so would have the user make room on a node
-// that the pod's volume rules out anyway.
+// preferLasting replaces the status of each rejection with that of a filter of lastingProfile, if one rejects the
+// node too. A cycle stops at the first filter that fails, and so might have the user make room on a node that the
+// pod's volume rules out anyway.
 func (w *World) preferLasting(ctx context.Context, pod *v1.Pod, rejections []Rejection) {
 	filter := w.lastingFilters(ctx, pod)
 	if filter == nil {
@@ -62,6 +64,7 @@ func (w *World) preferLasting(ctx context.Context, pod *v1.Pod, rejections []Rej
 // Reach returns the nodes within a pod's reach that can also use the volumes of the given
 // claims, and a key that is the same for all pods with those constraints.
 func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.PersistentVolumeClaim) (nodes []*v1.Node, key string, err error) {
+	// plain is a pod with only the rules about nodes, and the volumes that are tied to some nodes.
 	plain := placement.NodeRulesOf(pod)
 	plain.Namespace = pod.Namespace
 	key = w.ReachKey(pod, claims...)
@@ -91,7 +94,8 @@ func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persistent
 	return nodes, key, err
 }
 
-// ReachKey is the same for all pods that ask the same of a node, with those claims.
+// ReachKey returns a key that is equal for all pods that ask the same of a node, taking the volumes of the given
+// claims into account.
 func (w *World) ReachKey(pod *v1.Pod, claims ...*v1.PersistentVolumeClaim) string {
 	constraints, _ := json.Marshal(placement.NodeRulesOf(pod).Spec) // A PodSpec has nothing that JSON could not hold.
 	key := string(constraints)

@@ -29,7 +29,8 @@ func dropInfeasibleResize(object manifest.Object) {
 	}
 }
 
-// takeFromStatus counts the larger of the actual and the allocated requests, as the scheduler does.
+// takeFromStatus overwrites a spec's resources with those that the status reports. Of the actual and the allocated
+// requests it takes the larger, as the scheduler does.
 func takeFromStatus(spec, actual *v1.ResourceRequirements, allocated v1.ResourceList) {
 	switch {
 	case actual != nil:

@@ -26,13 +26,17 @@ func (w *World) Schedule(ctx context.Context, profileName string, pod *v1.Pod) (
 	return w.ScheduleUnless(ctx, profileName, pod, func(*placement.View, placement.NodeID) bool { return false })
 }
 
-// ScheduleUnless is Schedule, but also returns nil if the profile has SpreadPack, and holds says so of the node that
-// it has picked. The plugin itself holds no pod here: it looks for rollouts in an informer that has no running pods.
+// ScheduleUnless is Schedule, but under a profile with SpreadPack it first calls holds with the chosen node. If
+// that returns true, the pod stays unbound and the result is nil. This lets the caller simulate a wait, which the
+// plugin cannot do here: it looks for rollouts in an informer that has no running pods.
 func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.Pod, holds func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
 	profile, _ := w.Profile(profileName)
-	f, state, judged := w.scheduler.Profiles[profile.Name], framework.NewCycleState(), w.judgeable(pod)
+	f := w.scheduler.Profiles[profile.Name]
+	state := framework.NewCycleState()
+	judged := w.judgeable(pod)
 	result, err := w.scheduler.DecideBy(ctx, &inOrder{Framework: f, isTrial: w.IsForTrials}, state, judged)
-	if fit := (*framework.FitError)(nil); errors.As(err, &fit) || errors.Is(err, scheduler.ErrNoNodesAvailable) {
+	var fitsNowhere *framework.FitError
+	if errors.As(err, &fitsNowhere) || errors.Is(err, scheduler.ErrNoNodesAvailable) {
 		return nil, nil
 	}
 	if err != nil {
@@ -50,9 +54,11 @@ func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.
 	if err := f.RunBindPlugins(ctx, state, judged, node).AsError(); err != nil {
 		return nil, err
 	}
+	// The fake client would otherwise keep every request in memory.
 	w.client.ClearActions()
 
-	// From here on the store records all that the plugins have reserved, except for devices.
+	// The store is about to record the pod and its volumes, so the plugins can let go of what they have reserved.
+	// It does not record devices, so those stay reserved until a rollback.
 	unreserve := func(ctx context.Context) error {
 		f.RunReservePluginsUnreserve(ctx, state, judged, node)
 		return nil
@@ -71,6 +77,8 @@ func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.
 	return bound, w.replace(ctx, w.Stored(pod), bound)
 }
 
+// takeBinding is a reactor of the fake client. It catches the scheduler's Binding, so that its annotations can be
+// copied to the pod.
 func (w *World) takeBinding(action clienttesting.Action) (handled bool, _ runtime.Object, _ error) {
 	w.binding, handled = action.(clienttesting.CreateAction).GetObject().(*v1.Binding)
 	return handled, nil, nil
@@ -80,9 +88,12 @@ func (w *World) takeBinding(action clienttesting.Action) (handled bool, _ runtim
 // of a map, and of equal nodes the first wins.
 type inOrder struct {
 	framework.Framework
+	// named is whether PreFilter has named the nodes, and isTrial is World.IsForTrials.
 	named, isTrial bool
 }
 
+// PercentageOfNodesToScore returns the profile's own percentage. In a trial, a profile that sets none gets 1, so
+// that the scheduler looks at as few nodes as it ever does.
 func (f *inOrder) PercentageOfNodesToScore() *int32 {
 	if own := f.Framework.PercentageOfNodesToScore(); !f.isTrial || ptr.Deref(own, 0) != 0 {
 		return own
@@ -90,12 +101,14 @@ func (f *inOrder) PercentageOfNodesToScore() *int32 {
 	return new(int32(1))
 }
 
+// RunPreFilterPlugins runs the plugins, and notes whether they have limited the cycle to named nodes.
 func (f *inOrder) RunPreFilterPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod) (*fwk.PreFilterResult, *fwk.Status, sets.Set[string]) {
 	result, status, by := f.Framework.RunPreFilterPlugins(ctx, state, pod)
 	f.named = !result.AllNodes()
 	return result, status, by
 }
 
+// RunScorePlugins sorts the nodes by name where their order could vary between runs, and then scores them.
 func (f *inOrder) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, *fwk.Status) {
 	if f.named || f.isTrial {
 		slices.SortFunc(nodes, func(a, b fwk.NodeInfo) int { return cmp.Compare(a.Node().Name, b.Node().Name) })

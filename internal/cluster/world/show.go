@@ -16,8 +16,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// show tells the scheduler of a change to the store; either side may be nil. It does
-// at once what watches would do some time later, and copies nothing.
+// show tells the scheduler of a change to the store. before is nil for a creation, and after is nil for a
+// deletion. It does at once what watches would do some time later, and copies nothing.
 func (w *World) show(ctx context.Context, before, after manifest.Object) error {
 	switch like := cmp.Or(after, before).(type) {
 	case *v1.Node:
@@ -40,6 +40,8 @@ func (w *World) show(ctx context.Context, before, after manifest.Object) error {
 	}
 }
 
+// showNode passes a change of a node to the scheduler's cache, and drops the cached reaches, which depend on the
+// nodes.
 func (w *World) showNode(ctx context.Context, before, after *v1.Node) error {
 	clear(w.reaches)
 	switch logger := klog.FromContext(ctx); {
@@ -53,8 +55,12 @@ func (w *World) showNode(ctx context.Context, before, after *v1.Node) error {
 	return nil
 }
 
+// showPod passes a change of a pod to the scheduler, by removing the old version and adding the new one. A bound
+// pod belongs in the cache, and a nominated pod in the informer and the queue. The scheduler is told of no other
+// pod.
 func (w *World) showPod(ctx context.Context, before, after *v1.Pod) error {
-	logger, waiting := klog.FromContext(ctx), w.scheduler.Informers.Core().V1().Pods().Informer().GetStore()
+	logger := klog.FromContext(ctx)
+	waiting := w.scheduler.Informers.Core().V1().Pods().Informer().GetStore()
 	var err error
 	switch {
 	case takesRoom(before):
@@ -119,8 +125,8 @@ func (w *World) informerOf(object manifest.Object) cache.SharedIndexInformer {
 	return nil
 }
 
-// isDeviceKind picks the kinds that the scheduler learns of only through events. So
-// it gets them through its client, once, and they cannot be applied.
+// isDeviceKind reports whether the object is of a DRA kind. The scheduler learns of those only through events, so
+// it gets them once, through its client, and they cannot be applied later.
 func isDeviceKind(object manifest.Object) bool {
 	switch object.(type) {
 	case *resourcev1.DeviceClass, *resourcev1.ResourceClaim, *resourcev1.ResourceSlice:

@@ -33,6 +33,7 @@ type shelf struct {
 
 type name struct{ namespace, name string }
 
+// shelf returns the shelf of a kind, which it adds if there is none yet.
 func (s *store) shelf(kind reflect.Type) *shelf {
 	if s.shelves[kind] == nil {
 		s.shelves[kind] = &shelf{places: map[name]int{}}
@@ -49,7 +50,8 @@ func (s *store) get(kind reflect.Type, n name) manifest.Object {
 
 // set stores object under the kind and name of like. A nil object deletes the entry.
 func (s *store) set(like, object manifest.Object) {
-	on, n := s.shelf(reflect.TypeOf(like)), name{like.GetNamespace(), like.GetName()}
+	on := s.shelf(reflect.TypeOf(like))
+	n := name{like.GetNamespace(), like.GetName()}
 	place, known := on.places[n]
 	if !known {
 		place = len(on.objects)
@@ -57,6 +59,8 @@ func (s *store) set(like, object manifest.Object) {
 		on.objects = append(on.objects, nil)
 	}
 	on.objects[place] = object
+	// Index the place under the pod's workload, once. It stays there when the pod goes, so PodsOf checks each
+	// place.
 	if pod, isPod := object.(*v1.Pod); isPod {
 		if at := (placeOf{workload.Of(pod), place}); !s.listed[at] {
 			s.listed[at] = true
@@ -92,6 +96,7 @@ func (w *World) PodsOf(id workload.ID) []*v1.Pod {
 	var pods []*v1.Pod
 	all := w.store.shelf(reflect.TypeFor[*v1.Pod]()).objects
 	for _, place := range w.store.places[id] {
+		// The pod at a place may be gone, or another workload's pod may have taken its name.
 		if pod, exists := all[place].(*v1.Pod); exists && workload.Of(pod) == id {
 			pods = append(pods, pod)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// Successor predicts the pod that a controller makes in place of one: its template, with what admission adds.
-// Only the running pod shows that, so it starts from there. A resize in place is not passed on.
+// Successor predicts the unbound pod that a controller would make in place of a running pod. That is the template
+// plus what admission adds, which only the running pod shows, so the prediction starts from that pod.
 func (w *World) Successor(pod *v1.Pod) *v1.Pod {
 	template := w.TemplateOf(pod)
 	if template == nil {
@@ -21,6 +21,7 @@ func (w *World) Successor(pod *v1.Pod) *v1.Pod {
 	if template.Spec.NodeName == pod.Spec.NodeName {
 		next = Pinned(pod)
 	}
+	// A pod that was shrunk in place comes back with the requests of its template.
 	PadRequests(next, &v1.Pod{Spec: template.Spec})
 	return next
 }
@@ -42,7 +43,7 @@ func (w *World) ReplicaSetOf(pod *v1.Pod) *appsv1.ReplicaSet {
 	return nil
 }
 
-// PadRequests has a pod ask for at least as much as another, by way of its overhead.
+// PadRequests raises a pod's requests to at least those of other, by adding the difference to its overhead.
 func PadRequests(pod, other *v1.Pod) {
 	asked := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 	for name, lacking := range resourcehelper.PodRequests(other, resourcehelper.PodResourcesOptions{}) {

@@ -49,7 +49,9 @@ func (w *World) bindClaims(ctx context.Context, pod *v1.Pod, node *v1.Node) erro
 		if err != nil {
 			return err
 		}
-		if volume = volume.DeepCopy(); volume == nil {
+		if volume != nil {
+			volume = volume.DeepCopy()
+		} else {
 			volume = w.provision(claim, class, node, volumes)
 		}
 		volume.Spec.ClaimRef = &v1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
@@ -64,6 +66,8 @@ func (w *World) bindClaims(ctx context.Context, pod *v1.Pod, node *v1.Node) erro
 	return nil
 }
 
+// provision returns the volume that the class's provisioner would make for a claim whose pod goes to the node.
+// others is the class's existing volumes, which show what the new one will be tied to.
 func (w *World) provision(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node, others []*v1.PersistentVolume) *v1.PersistentVolume {
 	name := "for-" + claim.Namespace + "-" + claim.Name
 	volume := &v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1.PersistentVolumeSpec{
@@ -82,8 +86,9 @@ func (w *World) provision(claim *v1.PersistentVolumeClaim, class *storagev1.Stor
 	return volume
 }
 
-// topologyOf returns the node labels to which a new volume will be tied. Only its
-// provisioner knows, so this goes by the best evidence that there is.
+// topologyOf returns the keys of the node labels to which a new volume will be tied. Only its provisioner knows,
+// so this goes by the best evidence there is: a real volume of the same class among others, else the driver's
+// topology keys on the node, else a guess.
 func (w *World) topologyOf(claim *v1.PersistentVolumeClaim, class *storagev1.StorageClass, node *v1.Node, others []*v1.PersistentVolume) (keys []string) {
 	if i := slices.IndexFunc(others, func(volume *v1.PersistentVolume) bool { return !IsSimulated(volume) }); i >= 0 {
 		if affinity := others[i].Spec.NodeAffinity; affinity != nil && affinity.Required != nil && len(affinity.Required.NodeSelectorTerms) > 0 {

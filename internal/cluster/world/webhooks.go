@@ -43,6 +43,7 @@ func (w *World) webhooks() (all []webhook.WebhookAccessor) {
 	return all
 }
 
+// coversNewPods reports whether a webhook's rule matches the creation of a pod.
 func coversNewPods(rule admissionv1.RuleWithOperations) bool {
 	creation := admission.NewAttributesRecord(nil, nil, v1.SchemeGroupVersion.WithKind("Pod"), "any", "",
 		v1.SchemeGroupVersion.WithResource("pods"), "", admission.Create, nil, false, nil)

@@ -57,7 +57,8 @@ type World struct {
 	reaches map[string][]*v1.Node
 }
 
-// New builds a world that lives as long as ctx. configPath may be empty.
+// New builds a world from a snapshot. The world lives as long as ctx. configPath names the scheduler's config
+// file; if it is empty, the installed or the built-in profiles are used.
 func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*World, error) {
 	w := &World{
 		origin:  snap,
@@ -70,6 +71,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Worl
 		dropInfeasibleResize(object)
 		w.store.set(object, object)
 	}
+	// If the snapshot has an object twice, only the copy that the store has kept counts.
 	for object := range snap.Objects() {
 		if w.Stored(object) == object {
 			objects = append(objects, object)
@@ -90,6 +92,8 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Worl
 	return w, nil
 }
 
+// startScheduler builds the scheduler on the fake client, and waits until it has synced. The client gets only what
+// cannot be shown to the scheduler later: the failed pods and the DRA objects.
 func (w *World) startScheduler(ctx context.Context, objects []manifest.Object) (err error) {
 	w.client.PrependReactor("create", "pods", w.takeBinding)
 	dryrun.ServeFailedPods(w.client, All[*v1.Pod](w))
@@ -108,7 +112,9 @@ func (w *World) startScheduler(ctx context.Context, objects []manifest.Object) (
 	for _, profile := range w.Profiles {
 		profiles = append(profiles, profile.config)
 	}
-	if w.scheduler, err = dryrun.NewIndexedScheduler(ctx, w.client, slices.ContainsFunc(objects, isDeviceKind), profiles...); err != nil {
+	hasDevices := slices.ContainsFunc(objects, isDeviceKind)
+	w.scheduler, err = dryrun.NewIndexedScheduler(ctx, w.client, hasDevices, profiles...)
+	if err != nil {
 		return fmt.Errorf("building the scheduler with the %s config: %w", w.ConfigSource, err)
 	}
 	w.scheduler.StartInformers()
@@ -122,7 +128,7 @@ func (w *World) Lacks(plural string) string { return w.origin.Lacks(plural) }
 // MayLackPods reports whether the snapshot may have only some namespaces.
 func (w *World) MayLackPods() bool { return w.origin.MayLackPods }
 
-// noteGaps says what the snapshot lacks that bears on every answer.
+// noteGaps adds notes on the gaps in the snapshot that bear on every answer.
 func (w *World) noteGaps() {
 	if why := w.Lacks("pods"); why != "" {
 		w.Note("All nodes count as empty, because %s.", why)
