@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -107,8 +108,7 @@ func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Pla
 	e.tellOfWaits()
 	e.tally.plans++
 	p := e.current
-	moving := slices.DeleteFunc(slices.Clone(p.Pods), func(decision plan.Decision) bool { return decision.To == "" && decision.Way != plan.ByEviction })
-	e.tally.total = len(e.tally.finished) + len(p.Report.Open) + len(moving)
+	e.tally.total = len(e.tally.finished) + e.movesToCome(p)
 
 	rest, until := e.pace(time.Since(began))
 	return &execute.Plan{World: p.world, Close: p.close, Report: p.Report, Options: e.optionsOf(p), IsChecked: isFirst, Rest: rest, Until: until}, nil
@@ -252,4 +252,18 @@ func (e *emptying) mayEven() map[workload.ID]int {
 		}
 	}
 	return counts
+}
+
+// movesToCome counts the moves that are open or planned. An open restart is in no plan once its pod has been evicted.
+func (e *emptying) movesToCome(p drainPlan) int {
+	pods := sets.New(e.executor.OpenPods()...)
+	for _, open := range p.Report.Open {
+		pods.Insert(types.NamespacedName{Namespace: open.Owner.Namespace, Name: open.Pod})
+	}
+	for _, decision := range p.Pods {
+		if decision.To != "" || decision.Way == plan.ByEviction {
+			pods.Insert(types.NamespacedName{Namespace: decision.Owner.Namespace, Name: decision.Pod})
+		}
+	}
+	return pods.Len()
 }

@@ -89,3 +89,12 @@ func TestRestartsWhoseAnswersAreAllLostAreMadeOnce(t *testing.T) {
 		s.expectOneAtATime(3)
 	})
 }
+
+func TestTheCountOfMovesIncludesARestartThatIsOpen(t *testing.T) {
+	t.Parallel()
+	play(t, func(s *scene) {
+		s.restartsDue()
+
+		s.drain(noFault, "a-1", "--allow=restart").expectExit(0, "[1/3] default/db-0", "[2/3] default/db-1 a-1 → b-1 restarted")
+	})
+}

@@ -59,6 +59,14 @@ type Executor struct {
 // HasOpenMoves reports whether any move is under way.
 func (e *Executor) HasOpenMoves() bool { return len(e.open) > 0 }
 
+// OpenPods returns the old pod of each move that is under way.
+func (e *Executor) OpenPods() (pods []types.NamespacedName) {
+	for _, o := range e.open {
+		pods = append(pods, o.Pod)
+	}
+	return pods
+}
+
 // HasPodsInFluxSince reports whether a move that began after the given time is still open, or a pod
 // that was evicted after that time is still terminating.
 func (e *Executor) HasPodsInFluxSince(at time.Time) bool {
