@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/spreadpack/spreadpack/internal/cli/assess"
 	"github.com/spreadpack/spreadpack/internal/cli/render"
@@ -75,7 +76,7 @@ a zone, or of a node if there is only one zone.`,
 	cmd.Flags().Lookup("peak").NoOptDefVal = "100%"
 	addMachineFlags(cmd, &prices, &what.RemoteStorage, &what.Reserve, "", "Keep room for the loss of a zone, of a node, or for none (default: zone if there are two, and else node)")
 	complete(cmd, "allow", cobra.FixedCompletions(candidate.ConsentsUpTo(candidate.AllowDowntime), cobra.ShellCompDirectiveNoFileComp))
-	complete(cmd, "scheduler-name", o.completeProfiles)
+	complete(cmd, "scheduler-name", completeProfiles(v1.DefaultSchedulerName))
 	return cmd
 }
 

@@ -138,11 +138,10 @@ func (o *options) completeZones(cmd *cobra.Command, _ []string, typed string) ([
 	return offer(typed, nodes, policy.Zones(nodes))
 }
 
-// completeProfiles completes a scheduler's name with the default scheduler and the built-in profiles. It reads no cluster.
-func (o *options) completeProfiles(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	names := []string{v1.DefaultSchedulerName}
+// completeProfiles completes a scheduler's name with the built-in profiles, and with some more names. It reads no cluster.
+func completeProfiles(names ...string) cobra.CompletionFunc {
 	for _, profile := range config.BuiltIn().Profiles {
 		names = append(names, *profile.SchedulerName)
 	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+	return cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)
 }

@@ -41,7 +41,7 @@ So are Jobs and bare pods, whose scheduler cannot change once they exist.`,
 	flags.StringVar(&what.TenantLabel, "tenant-label", placement.DefaultPolicy().TenantLabels[0], "The label for --tenant, if the scheduler is set to another")
 	flags.BoolVar(&what.SkipImmutable, "skip-immutable", true, "Leave Jobs and bare pods alone; false is for those that are new or have opted in already")
 	flags.BoolVar(&what.Undo, "undo", false, "Take out what the same flags would put in")
-	complete(cmd, "scheduler-name", o.completeProfiles)
+	complete(cmd, "scheduler-name", completeProfiles())
 	return cmd
 }
 

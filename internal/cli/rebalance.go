@@ -114,27 +114,34 @@ func (o *rebalanceOptions) run(cmd *cobra.Command) error {
 	defer first.close()
 	answer := &render.Rebalancing{Report: first.Report}
 	if o.isLive() {
-		answer.Apply = o.applyArgs(cmd.Flags())
+		answer.Apply = o.applyArgs(cmd)
 	}
 	out, err := o.outputFor(first.world).Rebalancing(answer)
 	return o.write(out, err, true)
 }
 
-// applyArgs returns the arguments of the command that would carry out the plan that was asked for.
-func (o *rebalanceOptions) applyArgs(flags *pflag.FlagSet) []string {
+// applyArgs returns the command that carries out the plan that was asked for. It repeats every
+// flag of the verb that was given, since any of them can change the plan.
+func (o *rebalanceOptions) applyArgs(cmd *cobra.Command) []string {
 	args := []string{"rebalance", "--apply"}
 	if o.allNamespaces {
 		args = append(args, "-A")
 	}
-	args = append(args, candidate.Permissions{DeletesEmptyDirs: o.permissions.DeletesEmptyDirs}.Flags()...)
-	if flags.Changed("goals") {
-		args = append(args, "--goals", strings.Join(o.goals, ","))
+	if cmd.Flags().Changed("namespace") {
+		args = append(args, "--namespace", *o.kube.Namespace)
 	}
-	for _, name := range []string{"namespace", "tenant", "max-moves", "min-age", "min-ready", "parallel", "allow", "prices", "reserve"} {
-		if flags.Changed(name) {
-			args = append(args, "--"+name, flags.Lookup(name).Value.String())
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		list, isList := flag.Value.(pflag.SliceValue)
+		switch {
+		case !flag.Changed || flag.Name == "all-namespaces" || flag.Value.String() == "false":
+		case flag.Value.Type() == "bool":
+			args = append(args, "--"+flag.Name)
+		case isList:
+			args = append(args, "--"+flag.Name, strings.Join(list.GetSlice(), ","))
+		default:
+			args = append(args, "--"+flag.Name, flag.Value.String())
 		}
-	}
+	})
 	return args
 }
 

@@ -103,10 +103,11 @@ func TestAMissingKubeconfigIsNotTakenForLocalhost(t *testing.T) {
 func TestCompletion(t *testing.T) {
 	snapshot := "--snapshot=" + file(t, threeZones().running(deployment("web", 1, 100), "a1").encode(t, "json"))
 	for want, args := range map[string][]string{
-		"web-0\ndeployment/web\n:4\n": {"explain", snapshot, ""},
-		"a\nb\nc\n:4\n":               {"simulate", snapshot, "--without-zone", ""},
-		"staging\n:4\n":               {"audit", "--kubeconfig=" + file(t, []byte("contexts: [{name: staging}]")), "--context", ""},
-		"b1\nb2\n:4\n":                {"simulate", snapshot, "--without-node", "b"},
+		"web-0\ndeployment/web\n:4\n":       {"explain", snapshot, ""},
+		"a\nb\nc\n:4\n":                     {"simulate", snapshot, "--without-zone", ""},
+		"staging\n:4\n":                     {"audit", "--kubeconfig=" + file(t, []byte("contexts: [{name: staging}]")), "--context", ""},
+		"spreadpack\nspreadpack-even\n:4\n": {"opt-in", "--scheduler-name", ""},
+		"b1\nb2\n:4\n":                      {"simulate", snapshot, "--without-node", "b"},
 	} {
 		var out bytes.Buffer
 		Run(t.Context(), genericiooptions.IOStreams{Out: &out, ErrOut: &bytes.Buffer{}}, append([]string{"__complete"}, args...))

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/spreadpack/spreadpack/internal/cli/render"
@@ -45,7 +46,7 @@ func newSimulate(o *options) *cobra.Command {
 	flags.BoolVar(&thenRebalance, "rebalance", false, "End with a rebalance of all namespaces, once the new pods are old enough")
 	complete(cmd, "without-zone", o.completeZones)
 	complete(cmd, "without-node", o.completeNodes)
-	complete(cmd, "scheduler-name", o.completeProfiles)
+	complete(cmd, "scheduler-name", completeProfiles(v1.DefaultSchedulerName))
 	return cmd
 }
 

@@ -225,3 +225,13 @@ func TestALeasesHolderIsRestartedIfNoOtherPodTurnsReady(t *testing.T) {
 		drainer.expectExit(0, "Holds a lease, and will be restarted", "Moved 0 pods, and restarted 1")
 	})
 }
+
+func TestTheSuggestedCommandRepeatsEveryFlagOfThePlan(t *testing.T) {
+	t.Parallel()
+	play(t, func(s *scene) {
+		s.oneMoveDue()
+		flags := []string{"--namespace default", "--goals spread,nodes", "--remote-storage x.example.com,y.example.com", "--delete-emptydir-data", "--max-moves 3", "--min-age 1m0s"}
+
+		s.plugin(noFault, strings.Fields("rebalance "+strings.Join(flags, " "))...).expectExit(0, flags...)
+	})
+}
