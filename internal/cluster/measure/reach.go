@@ -33,10 +33,13 @@ func (c *Cluster) ReachOf(ctx context.Context, pods []*v1.Pod) (*Reach, error) {
 		claims = c.SharedClaims(pods)
 	}
 	nodes, key, err := c.world.Reach(ctx, workload.Newest(pods), claims...)
+	if err != nil {
+		return nil, err
+	}
 	if c.reaches[key] == nil {
 		c.reaches[key] = c.amongMachines(nodes)
 	}
-	return c.reaches[key], err
+	return c.reaches[key], nil
 }
 
 // SharedClaims returns the claims that all of the pods use.

@@ -79,6 +79,9 @@ func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persistent
 		return nodes, key, nil
 	}
 	infos, err := w.Nodes(ctx)
+	if err != nil {
+		return nil, key, err
+	}
 	for _, info := range infos {
 		nodes = append(nodes, info.Node())
 	}
@@ -91,7 +94,7 @@ func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persistent
 		})
 	}
 	w.reaches[key] = nodes
-	return nodes, key, err
+	return nodes, key, nil
 }
 
 // ReachKey returns a key that is equal for all pods that ask the same of a node, taking the volumes of the given
