@@ -93,6 +93,9 @@ func (r *Round) splitPlaceholders(ctx context.Context) (staying map[Purpose][]*v
 	missed := sets.New[place]()
 	for _, pod := range r.Placeholders {
 		purpose := PurposeOf(pod)
+		if purpose == Trade {
+			r.noteFutileTrade(pod)
+		}
 		isWanted := r.isWanted(pod)
 		// Only a reserve placeholder that has its node is meant to last. Any other waits for a node or a move.
 		isMeantToLast := purpose == Reserve && pod.Spec.NodeName != ""
@@ -115,7 +118,6 @@ func (r *Round) splitPlaceholders(ctx context.Context) (staying map[Purpose][]*v
 }
 
 // isWanted reports whether the reason for which a placeholder was created still holds.
-// For a trade it may also write to the memory, as isWorthTrading says.
 func (r *Round) isWanted(placeholder *v1.Pod) bool {
 	switch PurposeOf(placeholder) {
 	case Reserve:

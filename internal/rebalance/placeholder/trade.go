@@ -72,15 +72,23 @@ func (r *Reading) Opened() sets.Set[string] {
 	return opened
 }
 
-// isWorthTrading reports whether a trade's placeholder is still wanted. If the node that came is no cheaper
-// than the old node, it also records in the memory that the old node's instance type is not to be traded for a week.
+// isWorthTrading reports whether a trade's placeholder is still wanted: the old node is still
+// there, and the node that came for it, if any has, is cheaper.
 func (r *Round) isWorthTrading(placeholder *v1.Pod) bool {
 	old, replacement := r.tradedFor(placeholder)
-	if old != nil && replacement != nil && r.Prices.Of(replacement) >= r.Prices.Of(old) {
+	return old != nil && !r.isNoCheaper(old, replacement) && r.mayTrade()
+}
+
+// isNoCheaper reports whether both nodes of a trade exist, and the trade would save nothing.
+func (r *Round) isNoCheaper(old, replacement *v1.Node) bool {
+	return old != nil && replacement != nil && r.Prices.Of(replacement) >= r.Prices.Of(old)
+}
+
+// noteFutileTrade keeps an instance type from being traded for a week, if the node that came for its placeholder is no cheaper.
+func (r *Round) noteFutileTrade(placeholder *v1.Pod) {
+	if old, replacement := r.tradedFor(placeholder); r.isNoCheaper(old, replacement) {
 		r.memory.rest(typeKey(old), 1)
-		return false
 	}
-	return old != nil && r.mayTrade()
 }
 
 // mayTrade reports whether trades are on, which takes both the goal of growing and the goal of emptying nodes.

@@ -68,6 +68,7 @@ func TestPodsFollowOnlyToACheaperNode(t *testing.T) {
 		r.Options.Opened = r.Opened()
 		report, err := plan.Plan(r.ctx, r.World, r.Options)
 		scenery.Must(t, err)
+		r.noteFutileTrade(r.Placeholders[0])
 		isWorthIt := r.isWorthTrading(r.Placeholders[0])
 		scenery.Must(t, r.findTrade(r.ctx))
 		if len(report.Moves) != want || isWorthIt != (want == 1) || want == 0 && r.trade != nil {
