@@ -37,6 +37,9 @@ const (
 	leaveOpenAfter = 20 * time.Second
 )
 
+// reportConflictsAfter is how long conflicts are retried in silence, since a single conflict is normal.
+const reportConflictsAfter = 3 * time.Second
+
 // Advance looks at a marked pod, and takes the step that its move needs next. It returns an
 // error only if it could not read the cluster, so that a failing step does not stop other moves.
 func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Guard) (Progress, error) {
@@ -59,24 +62,25 @@ func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Gua
 	if !access.IsStale(err) {
 		guard.unanswered = progress
 	}
-	return c.afterFailedStep(ctx, s, err, guard), nil
+	return c.afterFailedStep(ctx, s, err, guard.Memory), nil
 }
 
-// afterFailedStep decides what becomes of a move, by how long its steps have been failing.
-func (c Client) afterFailedStep(ctx context.Context, s *status, err error, guard Guard) Progress {
-	guard.failingSince = cmp.Or(guard.failingSince, time.Now())
+// afterFailedStep decides what becomes of a move whose step has failed. At first the move stays open, so that the step
+// is tried again. After undoAfter the move is undone. If that fails too, the move is left open after leaveOpenAfter.
+func (c Client) afterFailedStep(ctx context.Context, s *status, err error, memory *Memory) Progress {
+	memory.failingSince = cmp.Or(memory.failingSince, time.Now())
 	// The text follows the word "because".
 	why := "of an error in " + err.Error()
-	if guard.hasFailedFor(undoAfter) {
+	if memory.hasFailedFor(undoAfter) {
 		progress, undoErr := c.undo(ctx, s, why, &Failure{})
 		if undoErr == nil {
 			return progress
 		}
 	}
 	switch {
-	case guard.hasFailedFor(leaveOpenAfter):
+	case memory.hasFailedFor(leaveOpenAfter):
 		return Progress{Result: LeftOpen, Why: why}
-	case access.IsStale(err) && !guard.hasFailedFor(skipSlotsAfter):
+	case access.IsStale(err) && !memory.hasFailedFor(reportConflictsAfter):
 		// Most likely the pod has just changed, and the next look shows how.
 		return Progress{}
 	}

@@ -1,6 +1,8 @@
 package move
 
-import v1 "k8s.io/api/core/v1"
+import (
+	v1 "k8s.io/api/core/v1"
+)
 
 // Result is what has become of a move. The values are metric labels, and so part of the API.
 type Result string
@@ -30,7 +32,7 @@ const (
 type Progress struct {
 	// Result is empty while the move is open.
 	Result Result
-	// IsPlaced is whether the new pod has its node.
+	// IsPlaced is whether the next move may begin. It is true once the new pod has its node, and while a step keeps failing.
 	IsPlaced bool
 	// Why is set for Undone and Failed, and for an open move that waits for something known. For Denied, it is the error.
 	Why string

@@ -29,6 +29,8 @@ type Memory struct {
 	restart *restart
 	// whyNotEvicted is what has last held up a restart's eviction, or "".
 	whyNotEvicted string
+	// hasMetOutage is whether the API server was down during a restart. That also makes nodes look silent for a while.
+	hasMetOutage bool
 }
 
 // watch notes the state of the new pod, which may be nil. It returns false if that pod has

@@ -46,10 +46,10 @@ func newRestart(old *v1.Pod, siblings []*v1.Pod, deadline time.Time) *restart {
 // read the cluster, or must read it again.
 func (c Client) AdvanceRestart(ctx context.Context, name types.NamespacedName, guard Guard) (Progress, error) {
 	progress, err := c.stepRestart(ctx, name, guard)
-	if err != nil {
-		// If reads fail too, the API server is down. Its errors so far then say nothing about this pod.
+	if err != nil && !apierrors.IsConflict(err) {
+		// If reads fail too, the API server is down. Its errors then say nothing about this pod.
 		guard.failingSince = time.Time{}
-		guard.whyNotEvicted = ""
+		guard.hasMetOutage = true
 	}
 	return progress, err
 }
@@ -125,7 +125,7 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 		return Progress{}, nil
 	case objection != "":
 		return c.release(ctx, pod, Progress{Result: Undone, Why: objection})
-	case isClaimLapsing && guard.whyNotEvicted != "":
+	case isClaimLapsing && guard.whyNotEvicted != "" && !guard.hasMetOutage:
 		return c.release(ctx, pod, Progress{Result: Denied, Why: guard.whyNotEvicted})
 	case isClaimLapsing:
 		// Nothing speaks against the pod. An outage has used up the time, so the next plan may claim the pod again.
@@ -152,11 +152,12 @@ func (c Client) afterFailedEviction(ctx context.Context, pod *v1.Pod, err error,
 	if access.IsDenied(err) || guard.hasFailedFor(undoAfter) {
 		return c.release(ctx, pod, Progress{Result: Denied, Why: err.Error()})
 	}
-	guard.whyNotEvicted = err.Error()
 	if access.IsStale(err) {
-		// Most likely the pod has just changed, and the next look shows how.
+		// Most likely the pod has just changed, and the next look shows how. An earlier cause would say more.
+		guard.whyNotEvicted = cmp.Or(guard.whyNotEvicted, err.Error())
 		return Progress{}, nil
 	}
+	guard.whyNotEvicted = err.Error()
 	// A spent disruption budget is no failure, and is waited for until the claim lapses.
 	if !apierrors.IsTooManyRequests(err) {
 		guard.failingSince = cmp.Or(guard.failingSince, time.Now())

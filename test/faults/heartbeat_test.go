@@ -76,3 +76,20 @@ func TestADrainGoesOnOnceASilentNodeIsBack(t *testing.T) {
 		})
 	}
 }
+
+// Kubelets cannot renew their leases during an outage, and take a while to do so after it.
+func TestAnOutageDoesNotMakeARestartBlameASilentNode(t *testing.T) {
+	t.Parallel()
+	play(t, func(s *scene) {
+		s.must(s.AddNodes(s.ctx, sandbox.Node("a-2", "a", "", 4)))
+		s.database("db", 2)
+		s.addZones("b")
+		lease := s.giveLease("a-2")
+		drainer := s.drain(outage(30*time.Second, writeOf(eviction, "db")), "a-1", "--allow=restart")
+
+		pass(45 * time.Second)
+		go s.renew(lease, longestRun)
+
+		drainer.expectExit(0, "its claim lapsed", "restarted 1")
+	})
+}

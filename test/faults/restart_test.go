@@ -98,3 +98,29 @@ func TestTheCountOfMovesIncludesARestartThatIsOpen(t *testing.T) {
 		s.drain(noFault, "a-1", "--allow=restart").expectExit(0, "[1/3] default/db-0", "[2/3] default/db-1 a-1 → b-1 restarted")
 	})
 }
+
+func TestAConflictDoesNotHideWhyARestartWasGivenUp(t *testing.T) {
+	t.Parallel()
+	play(t, func(s *scene) {
+		s.restartsDue()
+		patches := 0
+		drainer := s.drain(func(c call, send func() (*http.Response, error)) (*http.Response, error) {
+			if c.what == eviction {
+				return status(http.StatusTooManyRequests)
+			}
+			if writeOf(patchOfPod, "db")(c) {
+				patches++
+				// The first patch claims the pod, and the second takes the claim off.
+				if patches == 2 {
+					return status(http.StatusConflict)
+				}
+			}
+			return send()
+		}, "a-1", "--allow=restart")
+
+		drainer.expectExit(1, "has denied its move")
+		if drainer.says("its claim lapsed") {
+			t.Errorf("it has claimed the pod again:\n%s", drainer.log())
+		}
+	})
+}
