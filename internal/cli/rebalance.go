@@ -133,9 +133,11 @@ func (o *rebalanceOptions) applyArgs(cmd *cobra.Command) []string {
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		list, isList := flag.Value.(pflag.SliceValue)
 		switch {
-		case !flag.Changed || flag.Name == "all-namespaces" || flag.Value.String() == "false":
+		case !flag.Changed || flag.Name == "all-namespaces":
 		case flag.Value.Type() == "bool":
-			args = append(args, "--"+flag.Name)
+			if flag.Value.String() == "true" {
+				args = append(args, "--"+flag.Name)
+			}
 		case isList:
 			args = append(args, "--"+flag.Name, strings.Join(list.GetSlice(), ","))
 		default:

@@ -14,6 +14,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
+	"github.com/spreadpack/spreadpack/test/internal/sandbox"
 )
 
 // oneMoveDue puts both replicas of web on a-1, and one of them belongs on b-1.
@@ -229,8 +230,13 @@ func TestALeasesHolderIsRestartedIfNoOtherPodTurnsReady(t *testing.T) {
 func TestTheSuggestedCommandRepeatsEveryFlagOfThePlan(t *testing.T) {
 	t.Parallel()
 	play(t, func(s *scene) {
-		s.oneMoveDue()
-		flags := []string{"--namespace default", "--goals spread,nodes", "--remote-storage x.example.com,y.example.com", "--delete-emptydir-data", "--max-moves 3", "--min-age 1m0s"}
+		// The tenant's name looks like the value of a flag that is off.
+		web := sandbox.Template("web", ours, 100)
+		web.Labels[sandbox.TenantLabel] = "false"
+		s.must(s.Deploy(s.ctx, sandbox.Deployment(namespace, 2, web)))
+		s.awaitReady("web", 2)
+		s.addZones("b")
+		flags := []string{"--namespace default", "--tenant false", "--goals spread,nodes", "--remote-storage x.example.com,y.example.com", "--delete-emptydir-data", "--max-moves 3", "--min-age 1m0s"}
 
 		s.plugin(noFault, strings.Fields("rebalance "+strings.Join(flags, " "))...).expectExit(0, flags...)
 	})
