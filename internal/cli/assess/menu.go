@@ -120,8 +120,12 @@ func (c *chooser) chooseWithLeastConsent(ctx context.Context, sc scenario) (*cho
 	if err != nil {
 		return nil, err
 	}
-	endsShortage := withConsent.trial.isShort() && !withoutConsent.trial.isShort()
-	if byCost(withoutConsent, withConsent) < 0 || endsShortage {
+	// Room for every pod comes first, and the cost decides only between choices that are alike in that.
+	isBetter := byCost(withoutConsent, withConsent) < 0
+	if withConsent.trial.isShort() != withoutConsent.trial.isShort() {
+		isBetter = withConsent.trial.isShort()
+	}
+	if isBetter {
 		return withoutConsent, nil
 	}
 	return withConsent, nil
