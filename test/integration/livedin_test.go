@@ -55,6 +55,11 @@ type livedIn struct {
 
 func newLivedIn(t *testing.T, seed uint64) *livedIn {
 	t.Helper()
+	return newLivedInOf(t, scenery.LivedIn(seed))
+}
+
+func newLivedInOf(t *testing.T, declared scenery.Cluster) *livedIn {
+	t.Helper()
 	s := &livedIn{scene: ownScene(t, sandbox.Options{})}
 	proxy, socket := scenery.Sidecar()
 	asked := proxy.Resources.Requests
@@ -69,7 +74,7 @@ func newLivedIn(t *testing.T, seed uint64) *livedIn {
 
 	var objects []*unstructured.Unstructured
 	var nodes, pods int
-	for _, object := range scenery.LivedIn(seed) {
+	for _, object := range declared {
 		switch object := object.(type) {
 		case *v1.Node:
 			s.must(s.AddNodes(s.ctx, object))
