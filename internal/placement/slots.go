@@ -14,6 +14,8 @@ import (
 // A Slot numbers a ReplicaSet's pods within one zone, from 0. The pod in slot 2 gets
 // the deletion cost -2. A scale-down removes the lowest costs first, so it removes
 // each zone's last replica last.
+//
+// A zone has a gap if one of its slots is free while a higher slot is in use, as after the pod in slot 0 was deleted.
 type Slot int32
 
 // DeletionCost returns the value of the pod-deletion-cost annotation.
@@ -121,27 +123,29 @@ const noGap Slot = math.MaxInt32
 // be called before any node is ranked.
 func (v *View) IgnoreGaps() { v.lowestGap = noGap }
 
-// pastGap returns the node's Rank.PastGap, which steers the pod to the zone with the lowest gap in its slots.
-// Lower is better, and noGap is the worst. Slots cannot be changed once pods are bound, so without this a zone
-// that is left with the slots 1 and 2 would empty in a scale-down while others still have two pods.
+// pastGap returns the node's Rank.PastGap, which steers the pod to the zone whose gap is in the lowest slot. Lower is
+// better. For example, zone a has the slots 1 and 2, and zone b has 0 and 1. A scale-down would empty a before b, so
+// the new pod should go to a and take slot 0. The scheduler cannot renumber the pods that are already bound.
 func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
+	const best, worst = 0, noGap
 	zone := v.slotZone(id)
 	switch {
-	// There is no gap to fill, or the node brings a new zone, which is at least as good.
 	case v.lowestGap == noGap || !terms.Zone:
-		return 0
+		// There is no gap to fill, or the node brings a new zone, which is at least as good.
+		return best
 	case zone.unknown:
-		return noGap
+		// Nodes with no zone label are meant to be emptied first, so their gaps do not matter.
+		return worst
 	case v.standIn && grade != Willing:
 		// A node that stands in for a zone is that zone's only node, so its gap would overrule its reluctance.
-		return noGap
+		return worst
 	case zone.hasGap:
 		return zone.freeSlot - v.lowestGap
 	case 0 < zone.freeSlot && zone.freeSlot < v.lowestGap:
-		// This zone would empty sooner than the one with the gap, so it needs the pod as much.
-		return 0
+		// This zone has, say, only slot 0, while the gap elsewhere is in slot 2. So this zone needs the pod as much.
+		return best
 	}
-	return noGap
+	return worst
 }
 
 // lowestFree returns the lowest slot, from first upwards, that is not in used. It needs no sorting, because n pods

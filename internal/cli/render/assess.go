@@ -36,7 +36,7 @@ const (
 )
 
 // briefAssessment returns the default text of assess. The answer and the first step are always printed.
-// Further steps and the notes follow as far as briefLines allows, and closing lines say what was left out.
+// The next step or two and the notes follow as far as briefLines allows, and closing lines say what was left out.
 func (o Output) briefAssessment(a *assessment) []byte {
 	p := &printer{Output: o}
 	p.answer(a.Report, briefRows)
@@ -45,11 +45,11 @@ func (o Output) briefAssessment(a *assessment) []byte {
 	if len(a.Next) > 0 {
 		p.heading(bold, "Next")
 		p.step(1, a.Next[0], briefRows)
-		// The second step completes the first, as deleting the nodes completes the drain. A step that adds
-		// machines comes before both, and so allows one more.
+		// Two steps are shown, because the second completes the first, as deleting the nodes completes the drain.
+		// A step that adds machines comes before those two, and is shown as well.
 		further := a.Next[1:]
-		wanted := min(len(further), 1+len(addSteps(a.Report)))
-		printed := p.asManyAsFit(wanted, briefLines-2*closingLines, func(i int) { p.step(i+2, further[i], briefRows) })
+		maxFurther := min(len(further), 1+len(addSteps(a.Report)))
+		printed := p.asManyAsFit(maxFurther, briefLines-2*closingLines, func(i int) { p.step(i+2, further[i], briefRows) })
 		if printed < len(further) {
 			p.paragraph("  ", "Then run assess again, or pass --all-rows for "+phrase.Count(len(further)-printed, "more step")+".")
 		}

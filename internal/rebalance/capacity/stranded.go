@@ -22,6 +22,7 @@ type stranding struct {
 
 // Stranded returns, by zone, the pods for which the other zones would have no room if it were lost. It goes by
 // requests, and asks the real scheduler only about the workloads whose rules may change the answer.
+// It leaves out the pods that no further machine would help.
 func (m *Machines) Stranded(ctx context.Context) (map[string][]*v1.Pod, error) {
 	l := m.layout()
 	byRequests := map[string][]Displaced{}

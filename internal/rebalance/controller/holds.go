@@ -59,7 +59,7 @@ func (h holds) findStrain(ctx context.Context, w *world.World, measured *measure
 	return nil
 }
 
-// wouldRoomHelp reports whether some node rejects the pod only for the other pods that are there. A pod
+// wouldRoomHelp reports whether some node fits the pod, or rejects it only for the other pods that are there. A pod
 // that is too large for every node, or that no node's labels suit, has nothing to lose by packing.
 func wouldRoomHelp(ctx context.Context, w *world.World, pod *v1.Pod) (bool, error) {
 	if placement.IsNodeAgent(pod) {

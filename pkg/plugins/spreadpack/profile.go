@@ -35,14 +35,15 @@ type profile struct {
 	// are known, ours is the last, and no stateful filter lacks its PreFilter.
 	hasKnownPreFilters bool
 
-	weighsTaints, weighsAffinity bool
+	// These say whether the profile scores with TaintToleration, NodeAffinity and VolumeBinding.
+	weighsTaints, weighsAffinity, weighsVolumes bool
 	// hidesAutoscalerTaints is whether our PreScore has the last word on an autoscaler's taints.
 	hidesAutoscalerTaints bool
-	// notExplicit is the scorers that are not explicit, this one included.
+	// notExplicit is the profile's scorers that are not in explicitScorers, SpreadPack included.
 	notExplicit sets.Set[string]
-	// sampleScorers is the stock scorers that should get a choice of nodes
+	// tieBreakers is the stock scorers that should get a choice of nodes
 	// whenever they have something to say about a pod.
-	sampleScorers []string
+	tieBreakers []string
 }
 
 // readProfile works out what the plugin needs to know of the profile that it runs in. It logs one warning with all
@@ -87,11 +88,12 @@ func (p *profile) readScorers(plugins *config.Plugins) {
 	scorers := namesOf(plugins.Score)
 	p.weighsTaints = scorers.Has(names.TaintToleration)
 	p.weighsAffinity = scorers.Has(names.NodeAffinity)
+	p.weighsVolumes = scorers.Has(names.VolumeBinding)
 	p.hidesAutoscalerTaints = position(plugins.PreScore, Name) > position(plugins.PreScore, names.TaintToleration)
 	p.notExplicit = scorers.Difference(explicitScorers)
 	// NodeResourcesFit and ImageLocality score every pod, so the nodes' order takes their place. For
 	// VolumeBinding, leavesTies looks at the pod's claims instead.
-	p.sampleScorers = sets.List(p.notExplicit.Clone().Delete(Name, names.NodeResourcesFit, names.VolumeBinding, names.ImageLocality))
+	p.tieBreakers = sets.List(p.notExplicit.Clone().Delete(Name, names.NodeResourcesFit, names.VolumeBinding, names.ImageLocality))
 }
 
 func namesOf(point config.PluginSet) sets.Set[string] {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 )
 
@@ -21,7 +20,7 @@ const sampleSize = 100
 // the nodes' order. That is so if a stock scorer weighs something for this pod that the ranks do not, such as the
 // size of a volume.
 func (pl *plugin) leavesTies(ctx context.Context, pod *v1.Pod, volumes *volumeNeeds, nodes []fwk.NodeInfo) bool {
-	if volumes.isScored && pl.profile().notExplicit.Has(names.VolumeBinding) {
+	if volumes.isScored && pl.profile().weighsVolumes {
 		return true
 	}
 	plain, hadSoftRules := withoutSoftPodRules(pod)
@@ -32,7 +31,7 @@ func (pl *plugin) leavesTies(ctx context.Context, pod *v1.Pod, volumes *volumeNe
 	// A scorer whose PreScore returns Skip has nothing to weigh for the pod. One node is enough to find that out.
 	state := framework.NewCycleState()
 	profile := pl.profile()
-	return slices.ContainsFunc(profile.sampleScorers, func(name string) bool {
+	return slices.ContainsFunc(profile.tieBreakers, func(name string) bool {
 		scorer, canBeAsked := profile.plugins[name].(fwk.PreScorePlugin)
 		return !canBeAsked || !scorer.PreScore(ctx, state, plain, nodes[:min(1, len(nodes))]).IsSkip()
 	})
