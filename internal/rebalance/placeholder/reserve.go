@@ -36,12 +36,15 @@ func (r *Round) tendReserve(ctx context.Context, staying map[Purpose][]*v1.Pod) 
 	}
 	remaining := slices.DeleteFunc(slices.Concat(res.others, res.own), sets.New(toEvict...).Has)
 	fit, err := r.fit(ctx, remaining, newRooms)
+	if err != nil {
+		return nil, nil, err
+	}
 	// A placeholder that fits an existing node costs nothing, and is created at once. One that fits
 	// nowhere makes an autoscaler add a node, and so waits until it is due.
 	for _, room := range append(fit.schedulable, res.due(fit.unschedulable)...) {
 		toCreate = append(toCreate, room.pod(r.template))
 	}
-	return toCreate, toEvict, err
+	return toCreate, toEvict, nil
 }
 
 // due takes the new placeholders that fit no node, and returns those that may be created now. It returns

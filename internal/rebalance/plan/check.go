@@ -154,28 +154,31 @@ func checkDrain(ctx context.Context, judge *candidate.Judge, c *candidate.Candid
 }
 
 // Recheck judges a move once more, just before its old pod is evicted. The world must be up to date, and old is that pod
-// as it was before the move. The zero Obstacle means that the eviction may go ahead.
+// as it was before the move. The zero Obstacle means that the eviction may go ahead. The Obstacle's Hold is a rule that
+// now keeps the pod. Its Why is a change in the cluster: the target has left service, or the move would lose a zone.
 func Recheck(ctx context.Context, w *world.World, old, replacement *v1.Pod, limits candidate.Limits) (obstacle Obstacle, _ error) {
 	// A drained pod must leave even if that costs a zone or takes it to a less suitable machine. Any other pod could stay.
 	mayStay := limits.Rules != candidate.MustLeave
 	err := w.Try(ctx, func() error {
 		from, to := world.Get[*v1.Node](w, "", old.Spec.NodeName), world.Get[*v1.Node](w, "", replacement.Spec.NodeName)
-		if mayStay && from != nil && measure.LosesZone(w, replacement, world.All[*v1.Pod](w), from, to) {
-			obstacle.Why = "it has become the last replica in its zone"
-		}
+		losesZone := mayStay && from != nil && measure.LosesZone(w, replacement, world.All[*v1.Pod](w), from, to)
 		// The rules judge a move that has yet to begin, so the world is put back to that moment.
 		if err := errors.Join(w.Evict(ctx, replacement), w.Restore(ctx, old)); err != nil {
 			return err
 		}
 		judge := candidate.NewJudge(w, limits)
-		if hold := judge.TargetHold(to); hold.Reason == candidate.NodeOutOfService {
-			obstacle.Why = to.Name + " is " + hold.Detail
+		switch targetHold := judge.TargetHold(to); {
+		case targetHold.Reason == candidate.NodeOutOfService:
+			obstacle.Why = to.Name + " is " + targetHold.Detail
+		case losesZone:
+			obstacle.Why = "it has become the last replica in its zone"
 		}
 		c := judge.CandidateBy(ctx, workload.Of(old), candidate.NewPodFirst)
 		obstacle.Hold = c.HoldOnEviction(old)
-		// The route does not matter if the old pod's node is going out of service, since any target is better than that
-		// node.
-		if !obstacle.Holds() && mayStay && c.Next != nil && !judge.TargetHold(from).Holds() {
+		// The rules about the two machines need the pod that the workload would create next. They do not
+		// apply if the old pod's node has left service, since any target is better than that node.
+		knowsNextPod := c.Next != nil
+		if !obstacle.Holds() && mayStay && knowsNextPod && candidate.IsInService(from) {
 			obstacle.Hold = c.HoldOnRoute(old, from, to)
 		}
 		return nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/cluster/snapshot"
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
+	"github.com/spreadpack/spreadpack/internal/move"
 	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 	"github.com/spreadpack/spreadpack/internal/testing/generate"
@@ -321,8 +322,13 @@ func TestAGoalNeedsNothingButItsOwnType(t *testing.T) {
 func TestAnOnDemandPeerThatIsLostInMidMoveKeepsTheOldPod(t *testing.T) {
 	for peerOn, want := range map[string]candidate.Reason{"a2": "", "a3": candidate.LastOnDemand} {
 		c := label(scenery.Nodes("a1", "a2", "a3", "b1"), "karpenter.sh/capacity-type", "spot", "a3", "b1").Running(app("web", 2, 100), "a1", peerOn, "b1")
+		// New pods have failed on a1. That makes it a bad target, but no worse a place for the pod that runs there.
+		c = c.Running(app("api", 2, 100), "a3", "a3")
+		for _, name := range []string{"api-0", "api-1"} {
+			move.Failure{At: scenery.Noon, To: "a1", OnTarget: true}.NoteOn(scenery.Find[*v1.Pod](c, name))
+		}
 		ctx, w := c.World(t)
-		got, err := Recheck(ctx, w, scenery.Find[*v1.Pod](c, "web-0"), scenery.Find[*v1.Pod](c, "web-2"), candidate.Limits{})
+		got, err := Recheck(ctx, w, scenery.Find[*v1.Pod](c, "web-0"), scenery.Find[*v1.Pod](c, "web-2"), candidate.Limits{Now: scenery.Noon})
 		if err != nil || got != (Obstacle{Hold: candidate.Hold{Reason: want, Detail: got.Detail}}) {
 			t.Errorf("with the peer on %s: got %+v, %v", peerOn, got, err)
 		}
