@@ -50,8 +50,9 @@ func (c classes) takeBest() *class {
 
 // Classes yields the nodes that keep accepts, best first, in sets whose ranks differ only in their Order.
 //
-// Only the nodes that are related to the pod are ranked one by one. The others are
-// ranked in batches, and are not looked at until their class is the best one left.
+// Only the nodes that are related to the pod, by running a peer for example, are ranked one by one. The others are
+// ranked in batches, by their cell (zone, pool and operating system). A batch is taken to have no reluctant node
+// until its class is the best one left, and only then are its nodes looked at.
 func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 	return func(yield func([]NodeID) bool) {
 		pending := classes{}
@@ -76,8 +77,8 @@ func (v *View) Classes(keep func(NodeID) bool) iter.Seq[[]NodeID] {
 			}
 		}
 
-		// Take the classes best first. Grade a class's batches only now, and then yield its members by rising
-		// friction.
+		// Take the classes best first. Move the reluctant nodes of a class's batches to worse classes, and yield the
+		// rest by rising friction, which is how much the pod's soft rules object to a node.
 		for len(pending) > 0 {
 			c := pending.takeBest()
 			for _, b := range c.batches {
@@ -112,8 +113,8 @@ func (v *View) sortOut(b batch, keep func(NodeID) bool, members []NodeID, pendin
 	return byGrade[Willing]
 }
 
-// takeSmoothest removes the members with the least friction from a class, and returns them. Without soft rules no
-// node has any friction, so it takes all members.
+// takeSmoothest removes from a class the members with the least friction, to which the pod's soft rules object
+// least, and returns them. If the pod has no soft rules, it takes all members.
 func (v *View) takeSmoothest(c *class) []NodeID {
 	members := c.members
 	count := len(members)

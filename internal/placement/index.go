@@ -41,6 +41,7 @@ type Index struct {
 	view View
 }
 
+// node is what the index keeps of one node.
 type node struct {
 	// api is nil while the node's ID is free.
 	api *v1.Node
@@ -95,8 +96,9 @@ func (x *Index) Lookup(name string) (NodeID, bool) {
 	return id, known
 }
 
-// SetNode replaces what the index knows of a node, of the pods on it, and of
-// what they use together. A node that has changed must be a new object.
+// SetNode replaces what the index knows of a node, of the pods on it, and of what they use together. It adds a node
+// that is new, and returns the node's ID. A node that has changed must be a new object, since only the pointers are
+// compared.
 func (x *Index) SetNode(apiNode *v1.Node, pods Pods, used Usage) NodeID {
 	id, known := x.ids[apiNode.Name]
 	if !known {
@@ -122,8 +124,8 @@ func (x *Index) SetNode(apiNode *v1.Node, pods Pods, used Usage) NodeID {
 	return id
 }
 
-// describe updates what the index knows from the Node object itself, apart from the node's pods: its cell, its
-// place by age, its traits and its groupings.
+// describe updates what the index knows from the Node object itself, apart from the node's pods: its cell (zone,
+// pool and operating system), its place in the list by age, its traits and its groupings.
 func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	n := &x.nodes[id]
 	zone := x.policy.zoneValue(apiNode)
@@ -146,7 +148,7 @@ func (x *Index) describe(id NodeID, apiNode *v1.Node) {
 	wasDedicated := n.isDedicated
 	n.traits = x.policy.traitsOf(apiNode)
 	if n.isDedicated != wasDedicated {
-		// The node has changed its lane, so the turns must be counted again.
+		// Dedicated nodes are numbered apart from the others, so the order of the nodes must be worked out again.
 		x.isNumbered = false
 	}
 	x.traits.add(n.traits, +1)

@@ -86,8 +86,9 @@ type lane struct {
 	isDedicated  bool
 }
 
-// number works out each node's turn and seniority, if nodes have come, gone or changed their lane. For example,
-// nodes in the zones a, a and b, oldest first, get the seniorities 0, 1 and 2, and the turns 0, 1 and 0.
+// number works out each node's seniority, which is how many nodes are older, and its turn, which is how many nodes
+// of its lane are older. It does nothing if the numbers are still current. For example, nodes in the zones a, a and
+// b, oldest first, get the seniorities 0, 1 and 2, and the turns 0, 1 and 0.
 func (x *Index) number() {
 	if x.isNumbered {
 		return

@@ -39,21 +39,23 @@ func (r Reach) os(reachesLinux func() bool) v1.OSName {
 	return anyOS
 }
 
-// osWithin returns the operating system that the pod is kept to, given what its other rules admit.
+// osWithin returns the operating system that the pod is kept to, or anyOS. A pod that neither names nor selects one
+// is kept to Linux, if the cluster has several and the pod can use a Linux node. admits tells which nodes the pod's
+// selector, affinity and tolerations allow.
 func (v *View) osWithin(admits *Answers[bool]) v1.OSName {
 	if v.index.systems.labelled() < 2 {
 		// With one operating system there is nothing to guess, so no node is looked at.
 		return v.reach.declaredOS
 	}
-	// The function reports whether the pod can use any Linux node.
-	return v.reach.os(func() bool {
+	reachesLinux := func() bool {
 		for id := range NodeID(len(v.index.nodes)) {
 			if v.canUse(scope{admits, v1.Linux}, id) {
 				return true
 			}
 		}
 		return false
-	})
+	}
+	return v.reach.os(reachesLinux)
 }
 
 // runs reports whether the node runs the operating system. Every node runs anyOS.

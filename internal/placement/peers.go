@@ -31,8 +31,8 @@ func (p *Policy) PeersOf(pod *v1.Pod, among []*v1.Pod) []*v1.Pod {
 	})
 }
 
-// countPeers counts the pod's peers by node, zone and pool, by the same rule as isPeer. It also notes where the
-// pods of the Deployment's other revisions run.
+// countPeers counts the pod's peers by node, zone and pool. It also counts the old pods, which are those of the
+// Deployment's other revisions, and notes their nodes and zones.
 func (v *View) countPeers() {
 	// If the pod has a workload label, its peers are counted under that label.
 	for _, t := range v.index.census.tallies[v.pod.labelled] {
@@ -51,6 +51,7 @@ func (v *View) countPeers() {
 			v.addPeers(t)
 		}
 	}
+	// With two old pods left and no new pod ready, the workload is served by those two alone.
 	v.restsOnTwo = v.oldPods == 2 && !slices.ContainsFunc(v.related, v.hasReadyPeer)
 }
 
@@ -123,7 +124,10 @@ func (v *View) TieTo(other *v1.Pod) Tie {
 	return v.tieTo(other, v.index.policy.member(other))
 }
 
-// tieTo is TieTo for a pod that is known to count. m is the groups of other.
+// tieTo returns how other counts in the placement of the view's pod. A peer counts for both the Zone and the Pool
+// term. Any pod also counts for the topology key of each soft rule that keeps the view's pod away from it.
+//
+// m is the groups of other, which must be neither a placeholder nor a pod that is being replaced.
 func (v *View) tieTo(other *v1.Pod, m member) Tie {
 	policy := &v.index.policy
 	peer := policy.isPeer(v.pod, m)
@@ -133,8 +137,8 @@ func (v *View) tieTo(other *v1.Pod, m member) Tie {
 		if !rule.repels() || !rule.counts(other, outgoing) {
 			continue
 		}
-		// A rule about zones or pools makes other count like a peer for that term, unless such
-		// rules have lapsed; see countForZone.
+		// A rule about zones or pools makes other count like a peer for that term, unless such rules have lapsed.
+		// They lapse, and are ignored for the term, if they would leave no zone (or pool) within reach free.
 		switch {
 		case slices.Contains(policy.ZoneLabels, rule.key):
 			tie.Zone = tie.Zone || !v.zoneRulesLapse
@@ -170,8 +174,11 @@ func (v *View) countForZone(nodes []NodeID) {
 	}
 }
 
-// countForPool makes the Pool term count the pods that soft rules select; nodes has the node of each. As in
-// countForZone, the rules lapse if the pod has peers and no pool within reach would be left free.
+// countForPool makes the Pool term count the pods that soft rules select, as if they were peers. nodes has one entry
+// for each such pod, which is its node.
+//
+// If the pod has peers, and counting these pods would leave no pool within reach free, the rules lapse and nothing
+// is counted. Otherwise Pool would be 1 on every node, and would no longer spread the replicas.
 func (v *View) countForPool(nodes []NodeID) {
 	taken := sets.New[domainID]()
 	for _, id := range nodes {

@@ -87,8 +87,10 @@ func (v *View) Rank(id NodeID) Rank {
 	return r
 }
 
-// rank returns the node's Rank without its Friction and Order. For a node that is not related to the pod, the
-// result depends only on the node's cell, isHost and grade. Classes relies on that to rank many nodes at once.
+// rank returns the node's Rank without its Friction and Order. isHost is whether the node runs the pod's tenant.
+//
+// Unless the node is related to the pod, by running a peer for example, the result depends only on isHost, grade,
+// and the node's zone, pool and operating system. Classes relies on that to rank many nodes at once.
 func (v *View) rank(id NodeID, isHost bool, grade Grade) Rank {
 	policy := &v.index.policy
 	node := &v.nodes[id]
@@ -117,8 +119,9 @@ func (v *View) rank(id NodeID, isHost bool, grade Grade) Rank {
 	if policy.EvenZones && !v.standIn {
 		r.Unevenness = r.ZonePeers
 	}
-	// The tie-break by ZonePeers would do the same. So once Zone is 1, a node with fewer peers is preferred only
-	// if it has some, and less than its share. All other nodes tie.
+	// Where nodes stand in for zones, the tie-break by ZonePeers would also give every replica its own node. So once
+	// Zone is 1, it prefers only the nodes that have some peers, but fewer than one node's share. With a share of 3,
+	// a node with 1 peer beats one with 2, and those with 0, 3 or more tie for last.
 	if v.standIn && terms.Zone && (zone.peers == 0 || zone.peers > v.share()) {
 		r.ZonePeers = v.share()
 	}

@@ -123,8 +123,9 @@ func (v *View) avoidTraits(pod *v1.Pod) {
 	}
 }
 
-// avoidAccelerators makes the nodes reluctant that have an accelerator which the pod does not ask for. It adds one
-// aversion for all accelerators, and not one for each, since every node may have a resource name of its own.
+// avoidAccelerators makes the nodes reluctant that have an accelerator which the pod does not ask for. An
+// accelerator that all nodes within reach have is exempt, since the pod cannot avoid it. One aversion covers all
+// accelerators, since every node may have a resource name of its own.
 func (v *View) avoidAccelerators() {
 	nodes := v.index.nodes
 	var exempt []v1.ResourceName
@@ -141,10 +142,10 @@ func (v *View) avoidAccelerators() {
 	if !isFound {
 		return
 	}
-	// An accelerator that all nodes within reach have is no reason to avoid any of them. Such an accelerator must
-	// be on the first node too, so only that node's need checking.
+	// An exempt accelerator is on every node within reach, so only those of the first node need checking.
 	for _, name := range nodes[first].extended {
-		if isAvoided(name) && !v.reachesAny(func(id NodeID) bool { return !slices.Contains(nodes[id].extended, name) }) {
+		lacksIt := func(id NodeID) bool { return !slices.Contains(nodes[id].extended, name) }
+		if isAvoided(name) && !v.reachesAny(lacksIt) {
 			exempt = append(exempt, name)
 		}
 	}

@@ -59,8 +59,11 @@ type role uint8
 const (
 	// bystander is a node's agent, a placeholder, or no pod at all.
 	bystander role = iota
+	// outgoing is a pod that is terminating, finished or being moved.
 	outgoing
+	// movable is a pod that will end, or that rebalancing may move.
 	movable
+	// anchor is a pod that keeps its node in use indefinitely.
 	anchor
 	roleCount
 )
@@ -89,12 +92,13 @@ func (x *Index) setPods(id NodeID, pods Pods) {
 		pod := pods.At(position)
 		before := n.residents[position]
 		after := before
-		// Most updates add or remove one pod and leave the others in their places.
-		// Passing over those spares the slow part, which is fetching their labels.
+		// Most updates add or remove one pod and leave the others as they were. Read a pod only if it has a new
+		// version, or none, since fetching its labels is the slow part.
 		if before.version == 0 || before.version != versionOf(pod) {
 			after = x.read(id, position, pod)
 		}
-		// A pod counts with its reserved slot until it carries a deletion cost.
+		// A ReplicaSet's pod counts with the slot that was reserved for it, until its deletion cost records that
+		// slot. Till then, put back the reservation that forgetChanged has dropped.
 		held, isReserved := reserved[pod.UID]
 		if isReserved && after.revision != notReplicaSet && !metav1.HasAnnotation(pod.ObjectMeta, v1.PodDeletionCost) {
 			after.slot = held.slot
@@ -108,9 +112,9 @@ func (x *Index) setPods(id NodeID, pods Pods) {
 	}
 }
 
-// forgetChanged drops the node's placeholders, marks and slot reservations at the positions that have changed, for
-// setPods to note again. It returns all the reservations that the node had before, since a pod with a reservation
-// may only have changed its position.
+// forgetChanged drops what the index has noted about the node's pods at the positions that have changed:
+// placeholders, the marks of moves, and slot reservations. setPods notes again those that still apply. It returns
+// all the reservations that the node had before, since a pod with a reservation may only have changed its position.
 func (x *Index) forgetChanged(id NodeID, pods Pods) map[types.UID]reservation {
 	n := &x.nodes[id]
 	n.placeholders = slices.DeleteFunc(n.placeholders, func(p placeholder) bool { return !pods.isAsBefore(p.position) })
@@ -155,6 +159,7 @@ func (x *Index) read(id NodeID, position int, pod *v1.Pod) resident {
 		return resident{role: outgoing}
 	}
 	r := resident{member: x.policy.member(pod), role: movable, isReady: isReady(pod), version: versionOf(pod)}
+	// A node's agent, such as a DaemonSet pod, must not make every node a host of its tenant.
 	if IsNodeAgent(pod) {
 		r.tenant = noGroup
 		r.role = bystander

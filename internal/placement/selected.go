@@ -38,8 +38,8 @@ func (s *selections) spoil(id NodeID) {
 	}
 }
 
-// begin prepares the cache for a view. It keeps the cached selections if the view has the same rules and groups as
-// the last one, and otherwise invalidates them all by starting a new round.
+// begin prepares the cache for a view. It keeps the cached selections if the view's pod has the same soft rules,
+// workload, revision and tenant as the last one. Otherwise it invalidates them all by starting a new round.
 func (s *selections) begin(v *View) {
 	// The rules are compared by this description of them.
 	var rules strings.Builder
@@ -77,6 +77,7 @@ func (v *View) selectionOn(id NodeID, podsOn func(NodeID) iter.Seq[*v1.Pod]) *se
 		for i := range v.rules {
 			s.byRule[i] += bit(v.rules[i].counts(other, outgoing))
 		}
+		// Peers are counted for the Zone and Pool terms already, so add only the pods that soft rules bring in.
 		tie := v.tieTo(other, m)
 		s.forZone += bit(tie.Zone && !tie.Peer)
 		s.forPool += bit(tie.Pool && !tie.Peer)
@@ -84,11 +85,13 @@ func (v *View) selectionOn(id NodeID, podsOn func(NodeID) iter.Seq[*v1.Pod]) *se
 	return s
 }
 
-// countSelected applies the pod's soft rules to the view. A rule about zones or pools adds the pods that it
-// selects to that term. A repelling rule about any other key makes their domains reluctant. Every rule adds to the
-// friction.
+// countSelected applies the pod's soft rules to the view. A repelling rule about zones or pools makes the pods that
+// it selects count like peers for that term. A repelling rule about any other key makes the nodes in those pods'
+// domains reluctant. Every rule, attracting ones too, gets the counts by domain from which the friction tie-break is
+// worked out.
 func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	v.index.selections.begin(v)
+	// Only these nodes can hold a selected pod.
 	ids := v.index.sift(v.rules, podsOn)
 	// These name a node once for each pod on it that counts for the term.
 	var forZone, forPool []NodeID
@@ -136,6 +139,8 @@ func (v *View) countByDomain(ruleIndex int, ids []NodeID) (isAnyCounted bool) {
 			isAnyCounted = true
 		}
 	}
+	// A node without the key is in no domain. It gets a fixed count, which is huge for a spread constraint and 0 for
+	// an affinity term.
 	rule.counted[unlabelled] = rule.keyless
 	return isAnyCounted
 }

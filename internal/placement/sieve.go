@@ -126,7 +126,8 @@ func (s *sieve) hasAll(id NodeID, clues [][]clue) bool {
 	return true
 }
 
-// refreshSieve extends the sieve to any new nodes, and rebuilds the filters that are stale.
+// refreshSieve makes each node's Bloom filter match the labels of its pods. It adds filters for new nodes, and
+// rebuilds those that are stale. An ID that no node has gets an empty filter.
 func (x *Index) refreshSieve(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	s := &x.sieve
 	for len(s.isFresh) < len(x.nodes) {

@@ -88,8 +88,8 @@ func slotOf(pod *v1.Pod) (Slot, bool) {
 }
 
 // readSlots finds each zone's lowest free slot among the pods of the pod's ReplicaSet, and whether that slot is a
-// gap: a free slot below one that is in use, as a deleted pod leaves it. For example, a zone with the slots 0 and
-// 2 has a gap at 1. A zone with 0 and 1 has the free slot 2, and no gap.
+// gap: a free slot below one that is in use, as a deleted pod leaves it. For example, a zone with the slots 0 and 2
+// has a gap at 1. A zone with 0 and 1 has the free slot 2, and no gap. It also notes the lowest gap of all zones.
 func (v *View) readSlots() {
 	tallies := v.index.census.tallies[v.pod.owner]
 	byZone := map[*zoneView][]Slot{}
@@ -123,9 +123,11 @@ const noGap Slot = math.MaxInt32
 // be called before any node is ranked.
 func (v *View) IgnoreGaps() { v.lowestGap = noGap }
 
-// pastGap returns the node's Rank.PastGap, which steers the pod to the zone whose gap is in the lowest slot. Lower is
-// better. For example, zone a has the slots 1 and 2, and zone b has 0 and 1. A scale-down would empty a before b, so
-// the new pod should go to a and take slot 0. The scheduler cannot renumber the pods that are already bound.
+// pastGap returns the node's Rank.PastGap, which steers the pod to the zone with the lowest gap: a free slot below
+// one that is in use. Lower is better, and the first case that applies decides.
+//
+// For example, zone a has the slots 1 and 2, and zone b has 0 and 1. A scale-down would empty a before b, so the new
+// pod should go to a and take slot 0. The scheduler cannot renumber the pods that are already bound.
 func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
 	const best, worst = 0, noGap
 	zone := v.slotZone(id)
@@ -140,6 +142,7 @@ func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
 		// A node that stands in for a zone is that zone's only node, so its gap would overrule its reluctance.
 		return worst
 	case zone.hasGap:
+		// The zone with the lowest gap gets 0, and one whose gap is two slots higher gets 2.
 		return zone.freeSlot - v.lowestGap
 	case 0 < zone.freeSlot && zone.freeSlot < v.lowestGap:
 		// This zone has, say, only slot 0, while the gap elsewhere is in slot 2. So this zone needs the pod as much.

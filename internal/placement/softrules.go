@@ -61,6 +61,8 @@ func (r *softRule) repels() bool { return r.weight > 0 }
 // matchLabelKeys into its selector.
 func softRulesOf(pod *v1.Pod, namespaceLabels func(name string) labels.Set) []softRule {
 	var rules []softRule
+	// add appends one rule. Its weight is positive if it repels, and keyless is how many pods count against a node
+	// that lacks its topology key.
 	add := func(weight int64, term v1.PodAffinityTerm, keyless int32) {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 		if err != nil || term.LabelSelector == nil {

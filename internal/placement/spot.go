@@ -7,10 +7,12 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// avoidSpot makes spot nodes reluctant until the workload has a replica on demand.
+// avoidSpot makes spot nodes reluctant until the workload has a replica on an on-demand node. It does nothing for a
+// pod that prefers spot nodes, or that has no room on any on-demand node.
 func (v *View) avoidSpot(pod *v1.Pod) {
 	x := v.index
-	// Work that ends can be run again, which is what spot nodes are for.
+	// Work that ends can be run again, which is what spot nodes are for. A placeholder or a node's agent has no
+	// replicas to protect.
 	if !x.policy.KeepOnDemand || x.traits.spot == 0 || RunsToAnEnd(pod) || IsPlaceholder(pod) || IsNodeAgent(pod) {
 		return
 	}
@@ -18,6 +20,7 @@ func (v *View) avoidSpot(pod *v1.Pod) {
 	// If the pod has no room on demand, reluctance would only take the Pool and Host terms from the spot nodes.
 	hasRoomOnDemand := func(id NodeID) bool {
 		n := &x.nodes[id]
+		// spare leaves out the headroom, which the pod may use too.
 		return !n.isSpot && n.spare.Requested.Plus(n.headroom).Covers(v.need.Requested)
 	}
 	if hasPeerOnDemand || !v.reachesAny(hasRoomOnDemand) || v.prefersSpot(pod) {

@@ -68,7 +68,9 @@ func (s *Spread) Width() int {
 	return s.zones.covered()
 }
 
-// IsShort reports whether the replicas could be spread wider than they are, in a way that the policy asks for.
+// IsShort reports whether the replicas could be spread wider than they are, in a way that the policy asks for: over
+// more zones, over more nodes where those stand in for zones, over more pools, or onto a second node. With
+// EvenZones, they are also short if two zones differ by more than one replica.
 func (s *Spread) IsShort() bool {
 	p := s.policy
 	zones, pools, nodes := s.Coverage()
@@ -92,7 +94,8 @@ func (s *Spread) IsShort() bool {
 
 // A Change is what moving one replica would add to a Spread. Each part may be negative.
 type Change struct {
-	// evenness is 0 unless the policy asks for even zones.
+	// evenness is positive if the zones become more even, and 0 unless the policy asks for even zones. zones and
+	// pools are by how many the covered zones and pools grow.
 	evenness     int32
 	zones, pools int32
 	// secondNode is 1 for a move off the one node that has all replicas, and -1 for one onto it.
@@ -114,6 +117,7 @@ func (s *Spread) Change(from, to Site) Change {
 	case !s.policy.EvenZones || from.Zone == to.Zone || from.Zone == "":
 	// Evenness is not asked for, or the replica leaves no zone.
 	case to.Zone == "":
+		// A node with no zone label may be in any zone, so the move counts as a loss.
 		c.evenness = -1
 	default:
 		// Zones with 3 and 1 replicas become 2 and 2, which gives +1. Zones with 2 and 1 only swap, which gives 0.
@@ -132,7 +136,8 @@ func (c Change) OntoReluctant() Change {
 	return c
 }
 
-// Compare is positive if a is the better change, in the scheduler's order of precedence.
+// Compare is positive if a is the better change: by evenness first, then by the formula's weights for zones and
+// pools, and last by the second node.
 func (s *Spread) Compare(a, b Change) int {
 	value := func(c Change) int32 { return s.policy.ZoneWeight*c.zones + s.policy.PoolWeight*c.pools }
 	return cmp.Or(cmp.Compare(a.evenness, b.evenness), cmp.Compare(value(a), value(b)), cmp.Compare(a.secondNode, b.secondNode))

@@ -25,8 +25,8 @@ func (x *Index) readMark(id NodeID, position int, pod *v1.Pod) {
 }
 
 // findTarget looks for a move of the pod's ReplicaSet that has no new pod yet. If there is one, the pod is that
-// move's replacement. If the move is also within its deadline and its target exists, the pod is steered to that
-// node.
+// move's replacement, and isReplacement is set. If the move is also within its deadline and its target node exists,
+// the pod is steered there: target is set to that node, and replaces to the old pod's name.
 func (v *View) findTarget(pod *v1.Pod, now time.Time) {
 	if len(v.index.steers) == 0 || v.pod.revision == notReplicaSet {
 		return

@@ -35,6 +35,7 @@ func (p *Policy) traitsOf(node *v1.Node) traits {
 	}
 	t.headroom = AllocatableOf(node).Minus(t.usable)
 	for _, taint := range node.Spec.Taints {
+		// A hard taint dedicates the node to certain pods, unless it only reports a condition such as a cordon.
 		if taint.Effect != v1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, conditionTaintPrefix) {
 			t.isDedicated = true
 		}

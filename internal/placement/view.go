@@ -56,6 +56,7 @@ type View struct {
 	isReplacement bool
 }
 
+// nodeView is what one node holds for the pod of a View.
 type nodeView struct {
 	peers int32
 	// asZone is the node as a stand-in for a zone.
@@ -79,9 +80,8 @@ type Surroundings struct {
 	Now time.Time
 }
 
-// View works out, once, all that ranking a node for pod needs. Its cost follows
-// the nodes of the pod's own workload and tenant, and of the pods that its soft
-// rules select.
+// View works out, once, all that ranking a node for pod needs. It overwrites the index's previous View. Its cost
+// follows the nodes of the pod's own workload and tenant, and of the pods that its soft rules select.
 func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	x.number()
 	// Reuse the last view's memory. Only its related nodes have anything to clear.
@@ -102,8 +102,8 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 	v.need = usageOf(pod, ofOnePod(v.reach.requests))
 	v.wanted = v.reach.wants(func(name v1.ResourceName) bool { return x.traits.extended[name].nodes > 0 })
 	v.scope = v.scopeOf(v.reach)
-	// The order matters from here on: soft rules and spot nodes depend on the peers, and spot nodes also on the
-	// target of a move.
+	// The order matters from here on. Soft rules and slots depend on what counts as a zone. Soft rules and spot
+	// nodes depend on the peers, and spot nodes also on the target of a move.
 	v.chooseZones()
 	v.avoidTraits(pod)
 	v.countPeers()

@@ -66,6 +66,7 @@ func ownerOf(pod *v1.Pod) (group, revision) {
 	}
 	// The revision is the low half of the ReplicaSet's hash, kept from 0, which means no ReplicaSet.
 	replicaSet := max(revision(owner), notReplicaSet+1)
+	// The kinds differ if the ReplicaSet belongs to a Deployment or a Rollout. All its revisions share one group.
 	if kind, name := NameOfOwner(pod); kind != controller.Kind {
 		return groupOf(kind, pod.Namespace, name), replicaSet
 	}

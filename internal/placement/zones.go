@@ -93,19 +93,19 @@ func (v *View) reachesTwoZones(s scope) bool {
 	if v.index.zoneCount() < 2 {
 		return false
 	}
-	found := unlabelled
+	firstZone := unlabelled
 	for id := range NodeID(len(v.index.nodes)) {
 		if !v.canUse(s, id) {
 			continue
 		}
 		zone := v.index.zoneOf(id)
-		if zone == unlabelled || zone == found {
+		if zone == unlabelled || zone == firstZone {
 			continue
 		}
-		if found != unlabelled {
+		if firstZone != unlabelled {
 			return true
 		}
-		found = zone
+		firstZone = zone
 	}
 	return false
 }
@@ -135,12 +135,13 @@ func (v *View) NodesStandIn() bool { return v.standIn }
 // SameZone reports whether two nodes are in one zone, real or stand-in.
 func (v *View) SameZone(a, b NodeID) bool { return v.zone(a) == v.zone(b) && !v.zone(a).unknown }
 
-// LeavesAZone reports whether placing the pod on this node would leave a real zone without a peer, while the pod
-// itself shares its zone with a peer or is in an unknown zone.
+// LeavesAZone reports whether placing the pod on this node would bring its workload no new real zone, although some
+// zone of the cluster has no peer yet. A node with no zone label never brings a new zone.
 func (v *View) LeavesAZone(id NodeID) bool {
 	own := v.realZone(id)
 	gainsAZone := own.peers == 0 && !own.unknown
-	// With slotsByNode, the pod could not reach a second zone even if all nodes were in service.
+	// slotsByNode means that the pod could not reach a second zone even if all nodes were in service, so it misses
+	// none.
 	if gainsAZone || v.slotsByNode {
 		return false
 	}

@@ -14,7 +14,8 @@ import (
 // Bind binds as DefaultBinder does, with annotations on the Binding. The API
 // server copies those to the pod, so they cost no request.
 func (pl *plugin) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
-	// For a pod with an unbound volume, Permit has put off the wait for its supports until now.
+	// The supports are the pods on which this pod's required rules depend, so they must be bound first. Permit
+	// leaves that wait to Bind if the pod has an unbound volume.
 	supports, _ := read[supports](state, supportsKey)
 	if err := supports.await(ctx); err != nil {
 		return fwk.NewStatus(fwk.Unschedulable, err.Error())

@@ -16,7 +16,8 @@ import (
 
 // domainLimits returns, for each kind of required pod rule (affinity, anti-affinity and DoNotSchedule spread),
 // whether that rule allows a node. The stock filter is asked once for each topology domain, and not for each node.
-// Without these limits, a rule that closes the best zone would have the walk try every node in that zone.
+// Without these limits, a rule that closes the best zone would have narrowing run the filters on every node in that
+// zone.
 func (p *probe) domainLimits(ctx context.Context, view *placement.View) (limits []*placement.Answers[bool]) {
 	// ask adds the limit for one kind of rule. Only the given reasons count as a rejection, because the filter
 	// would give them for every node with the same values for keys.

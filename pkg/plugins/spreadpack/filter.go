@@ -17,8 +17,9 @@ const (
 	reasonRefused = "node(s) had just refused a pod of this workload, and the pod that this one replaces still serves"
 )
 
-// Filter rejects a node whose kubelet would refuse the pod, or whose room is needed by a pod that another
-// scheduler has nominated for it.
+// Filter rejects a node whose kubelet would refuse the pod, or whose room is needed by a pod that another scheduler
+// has nominated for it. For the new pod of a move, it also rejects a node whose kubelet has just refused a pod of
+// the same workload.
 func (pl *plugin) Filter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) *fwk.Status {
 	// No stock filter reads spec.os, but the kubelet does.
 	if os := pod.Spec.OS; os != nil && os.Name != placement.OSOf(node.Node()) {

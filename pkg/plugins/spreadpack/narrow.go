@@ -108,7 +108,8 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	}
 }
 
-// obstacle returns a reason not to narrow that needs no probe to find, or "".
+// obstacle returns a reason not to narrow the cycle that can be found without running any filter, or "". Of several
+// reasons, it returns the first.
 func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) outcome {
 	switch {
 	case !pl.args.Narrowing:
@@ -139,6 +140,8 @@ func (pl *plugin) obstacle(state fwk.CycleState, n narrowing) outcome {
 // It returns nil, which leaves all nodes in the cycle, if the pod fits none of the other nodes or if the cycle
 // cannot safely be limited.
 func (pl *plugin) withoutRefusers(ctx context.Context, state fwk.CycleState, n narrowing) sets.Set[string] {
+	// A limited cycle that fails must be run again on all nodes. So limit none if PostFilter cannot arrange that, or
+	// if this cycle is that second run.
 	if !pl.profile().catchesMisses || n.missed || state.IsPodGroupSchedulingCycle() || len(n.nodes) == 0 {
 		return nil
 	}

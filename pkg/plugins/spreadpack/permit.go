@@ -29,6 +29,7 @@ func (pl *plugin) Permit(ctx context.Context, state fwk.CycleState, pod *v1.Pod,
 		return nil, 0
 	}
 	booked := pl.ledger.Book(pod, nodeName)
+	// givesWay is whether the pod must let another scheduler go first on this node.
 	givesWay := pl.ledger.WaitLeft(pod, nodeName) > 0
 	supports := pl.supportsOf(ctx, state, nodeName)
 	c, found := read[*cycle](state, cycleKey)
@@ -54,9 +55,9 @@ func (pl *plugin) Permit(ctx context.Context, state fwk.CycleState, pod *v1.Pod,
 	return fwk.NewStatus(fwk.Wait), permitTimeout
 }
 
-// endWait polls until it can allow or reject a pod that waits in Permit. It allows the pod once its supports are
-// bound and the other schedulers have had their turn. It rejects the pod if a support has lost its node, or if the
-// pod's own room has been taken.
+// endWait polls until it can allow or reject a pod that waits in Permit. It allows the pod once its supports (the
+// pods on which its required rules depend) are bound, and the other schedulers have had their turn. It rejects the
+// pod if a support has lost its node, or if the pod's own room has been taken.
 func (pl *plugin) endWait(ctx context.Context, booked *booking.Booking, supports supports) {
 	pod, nodeName := booked.Pod, booked.Node
 	// It times out only if the framework does.
@@ -68,6 +69,7 @@ func (pl *plugin) endWait(ctx context.Context, booked *booking.Booking, supports
 			return booked.Phase() != booking.Open, nil
 		}
 		areBound, err := supports.areBound()
+		// Keep waiting while a support is unbound or another scheduler has its turn. A lost support ends the wait.
 		if err == nil && (!areBound || pl.ledger.WaitLeft(pod, nodeName) > 0) {
 			return false, nil
 		}

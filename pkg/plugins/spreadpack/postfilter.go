@@ -15,17 +15,20 @@ const maxMissed = 1024
 // when the refusal is forgotten or the marked pod starts to terminate, and neither wakes it.
 const barredRetry = 15 * time.Second
 
-// PostFilter runs before the stock preemption, and keeps it from running in two cases:
+// PostFilter runs before the stock preemption, and keeps it from running, by returning UnschedulableAndUnresolvable,
+// in two cases:
 //
-// The pod is postponed, because room for it is about to come free.
+// The cycle tried all nodes, and the pod is postponed, because room for it is about to come free.
 //
 // The cycle was narrowed, and its node stopped fitting before Filter ran, as when a volume is claimed in between.
 // The other nodes were never tried, so the pod goes straight back for a full cycle.
 func (pl *plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	// Filter has kept the pod from nodes whose kubelets refused its workload. No event says when that ends.
 	if len(pl.barred) > 0 {
 		pl.wakeAfter(ctx, pod, barredRetry)
 	}
-	// PreFilter does this too, but another plugin may have ended the cycle before our PreFilter ran.
+	// Clear the last cycle's reason to wait. PreFilter does this too, but another plugin may have ended the cycle
+	// before our PreFilter ran.
 	pl.postponed.lift(pod)
 	c, found := read[*cycle](state, cycleKey)
 	if found && !c.narrowed {

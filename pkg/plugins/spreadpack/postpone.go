@@ -20,8 +20,9 @@ const (
 )
 
 // postpone decides whether the pod should wait for better room than the cycle has found: room that placeholders
-// hold, or room that is coming free in a zone that its workload lacks. If so, it records the wait and returns the
-// reason; otherwise it returns "". chosen is the node that the cycle has picked, or nil if the pod fits none.
+// hold, or room that is coming free in a zone that its workload lacks. If so, it records the wait, evicts the
+// placeholders if it waits for their room, and returns the reason. Otherwise it returns "". chosen is the node that
+// the cycle has picked, or nil if the pod fits none.
 //
 // A postponed pod goes back to the queue. It keeps no room, counts for no other pod, and preempts nothing.
 func (pl *plugin) postpone(ctx context.Context, state fwk.CycleState, c *cycle, chosen *placement.NodeID) string {
@@ -38,19 +39,20 @@ func (pl *plugin) postpone(ctx context.Context, state fwk.CycleState, c *cycle, 
 	}
 	// Room that placeholders hold counts as free, so first look there for a node that beats the chosen one.
 	best := chosen
-	yielded := search.amongPlaceholders(ctx, chosen)
-	if yielded != nil && pl.postponed.of(c.pod).dismissal.hasFailed(yielded) {
-		yielded = nil
+	held := search.amongPlaceholders(ctx, chosen)
+	// Give up on that room if evicting placeholders has already failed for this pod.
+	if held != nil && pl.postponed.of(c.pod).dismissal.hasFailed(held) {
+		held = nil
 	}
-	if yielded != nil {
-		best = &yielded.id
+	if held != nil {
+		best = &held.id
 	}
 	// Evict the placeholders only if waiting for another zone would not do better still.
 	why := pl.waitForZone(ctx, search, best)
-	if why != "" || yielded == nil {
+	if why != "" || held == nil {
 		return why
 	}
-	return pl.dismiss(ctx, c.pod, yielded)
+	return pl.dismiss(ctx, c.pod, held)
 }
 
 // couldGainAZone reports whether waiting could bring the pod's workload a further zone. best is the best node so
@@ -73,8 +75,8 @@ func (pl *plugin) waitForZone(ctx context.Context, s *scout, best *placement.Nod
 	now := time.Now()
 	p := pl.postponed.of(s.pod)
 	hasWaited := !p.waitingSince.IsZero()
-	// These conditions apply only to the start of a wait. A wait that has begun goes on when the old pods have
-	// gone, since enough new pods are then ready.
+	// A wait may begin only if other replicas serve meanwhile, and no pod of the ReplicaSet has lately waited in
+	// vain. A wait that has begun goes on when the old pods have gone, since enough new pods are then ready.
 	if !hasWaited {
 		if _, wasInVain := pl.postponed.inVain.Get(controllerOf(s.pod)); wasInVain || !pl.rollouts.CanWait(s.pod) {
 			return ""

@@ -29,8 +29,11 @@ type steered struct {
 // PodEligibleToPreemptOthers forbids preemption to the new pod of a move, and otherwise gives the stock answer.
 //
 // It also lets the ledger notice a preemption that was in vain. The stock answer is false while the pod's victims
-// terminate, so a pod that has preempted and is eligible again did not get the room that they left.
+// terminate, so a pod that has preempted and is eligible again did not get the room that they left. If another
+// scheduler has refilled that room, the ledger starts a truce, during which the pod's workload preempts no pods of
+// other schedulers. The pod is woken when the truce ends.
 func (p steered) PodEligibleToPreemptOthers(ctx context.Context, pod *v1.Pod, nominatedNode *fwk.Status) (bool, string) {
+	// Only the new pod of a move is steered to a node, or barred from one.
 	if p.plugin.isSteered || len(p.plugin.barred) > 0 {
 		return false, "not eligible, since the pod that it replaces still serves."
 	}
@@ -75,21 +78,22 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, present []fwk.NodeI
 	// future is the nodes as they would be after the preemption.
 	future := slices.Clone(present)
 	for i, node := range present {
-		// On a node that is no candidate, only the nominees that the pod counts can change a rank.
 		switch name := node.Node().Name; {
 		case victims[name] != nil:
 			future[i] = pl.afterPreemption(ctx, node, victims[name].Pods, pl.handle.NominatedPodsForNode(name))
 		case view.CountsOthers():
+			// This node is no candidate. Its nominees matter only if they affect the ranks of other nodes, as peers do.
 			nominees := slices.DeleteFunc(pl.handle.NominatedPodsForNode(name), func(n fwk.PodInfo) bool { return !view.Counts(n.GetPod()) })
 			if len(nominees) > 0 {
 				future[i] = withNominees{node, slices.Concat(node.GetPods(), pl.placedOn(name, nominees))}
 			}
 		}
 	}
-	// Showing the future to the index would drop the slot of a victim that is not yet bound. That victim must keep
-	// its slot, since another candidate may be chosen.
+	// Reading future into the index drops the reserved slot (the deletion cost to come) of a victim that is not yet
+	// bound. Restore it afterwards, since another candidate may be chosen and that victim spared.
 	restoreSlots := pl.cluster.index.SaveSlots(maps.Keys(victims))
 	defer restoreSlots()
+	// restoreSlots needs the next cycle to read all pods of these nodes again, and not only the changed ones.
 	defer pl.cluster.forgetLast()
 	// Each changed copy has a new generation, so the next cycle reads the real node again.
 	view = pl.view(pl.pod, future, refusedBy)

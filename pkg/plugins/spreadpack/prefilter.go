@@ -7,10 +7,11 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// PreFilter brings the index up to date and works out the pod's view of it. In
-// a large cluster it also finds the best node, and narrows the cycle to that.
+// PreFilter brings the index up to date, works out the pod's view of it, and stores what the later extension points
+// need. In a large cluster it also finds the best node, and narrows the cycle to that. Failing that, it tries to
+// leave out the nodes whose kubelets have just refused the pod's workload.
 func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	// A probe runs all PreFilter plugins from within this function; see newProbe.
+	// Narrowing may run all PreFilter plugins again from within this function. Do nothing in that inner call.
 	if _, probing := read[probeFlag](state, probeKey); probing {
 		return nil, nil
 	}
@@ -31,6 +32,7 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 
 	pl.pod = pod
 	pl.postponed.lift(pod)
+	// Filter must leave room for the pods that other schedulers have nominated.
 	promised := promises(pl.ledger.Promises(pod))
 	state.Write(promisesKey, promised)
 	pl.isSteered = view.Replaces() != ""

@@ -75,6 +75,7 @@ func (p *probe) fits(ctx context.Context, node fwk.NodeInfo) bool {
 	if status.IsSuccess() {
 		return true
 	}
+	// Too many slow rejections of one kind make the probe give up. slow is that kind, or "" for a quick one.
 	slow := slowFilters[status.Plugin()]
 	if p.suspect != nil && p.suspect.Name() == status.Plugin() {
 		// This filter has just passed the node without its nominated pods, so those are the cause. Such a

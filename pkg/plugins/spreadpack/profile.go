@@ -58,6 +58,7 @@ func readProfile(ctx context.Context, handle fwk.Handle) *profile {
 	p.readFilters(plugins)
 	p.readScorers(plugins)
 
+	// So far, fixes has only the faults in the scorers' weights. canNarrow depends on that.
 	fixes := ladderFixes(plugins.Score.Enabled)
 	p.catchesMisses = leads(plugins.PostFilter)
 	// Narrowing predicts the winner without scoring. It cannot if the weights break the order of precedence, or if
@@ -104,13 +105,13 @@ func namesOf(point config.PluginSet) sets.Set[string] {
 	return all
 }
 
-// ladderFixes returns what to change in the scorers' weights, or nothing if they keep the order of precedence:
-// first the explicit scorers, then SpreadPack, then all others. One point of each step must outweigh all the
-// points of the steps below it.
+// ladderFixes returns what to change in the scorers' weights, or nothing if they keep the order of precedence: first
+// the explicit scorers (TaintToleration, NodeAffinity and DynamicResources), then SpreadPack, then all others. One
+// point of each step must outweigh all the points of the steps below it.
 //
 // For example, other scorers with weights that add up to 7 can give 700 points, so SpreadPack needs a weight above
-// 700. With a weight of 1000 it can give 100,000 points, so one point of an explicit scorer must be worth more
-// than 100,700.
+// 700. With a weight of 1000 it can give 100,000 points, so one point of an explicit scorer must be worth more than
+// 100,700.
 func ladderFixes(scorers []config.Plugin) (fixes []string) {
 	var ownWeight, othersTotal, smallestStep int64
 	for _, scorer := range scorers {

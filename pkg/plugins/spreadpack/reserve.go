@@ -10,8 +10,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Reserve postpones the pod if better room is about to come free. Otherwise it records why the pod got
-// its node, and reserves its slot. Score is no place for that: it does not run when only one node fits or one is nominated.
+// Reserve postpones the pod if better room is about to come free. Otherwise it records why the pod got its node, and
+// reserves its slot, the number in its zone that sets its deletion cost. Score is no place for that: it does not run
+// when only one node fits or one is nominated.
 func (pl *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	c, found := read[*cycle](state, cycleKey)
 	id, known := pl.cluster.index.Lookup(nodeName)

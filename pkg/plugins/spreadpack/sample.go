@@ -28,7 +28,8 @@ func (pl *plugin) leavesTies(ctx context.Context, pod *v1.Pod, volumes *volumeNe
 	if hadSoftRules && !pl.args.SoftRules {
 		return true
 	}
-	// A scorer whose PreScore returns Skip has nothing to weigh for the pod. One node is enough to find that out.
+	// Ask the other stock scorers. One whose PreScore returns Skip has nothing to weigh for the pod, and one node is
+	// enough to find that out. One with no PreScore is taken to have something.
 	state := framework.NewCycleState()
 	profile := pl.profile()
 	return slices.ContainsFunc(profile.tieBreakers, func(name string) bool {

@@ -41,12 +41,10 @@ func (pl *plugin) NormalizeScore(ctx context.Context, state fwk.CycleState, pod 
 		}
 	}
 	levels := distinct(ranks)
-	// There are more ranks than scores, so the worst ranks would all get 0. Stated preferences may rule out every
-	// better node, and leave the winner among those ties. So spend the scores on the nodes that stated preferences
-	// like best.
+	// With more ranks than scores, the worst ranks all get 0. The pod's stated preferences, such as node affinity,
+	// outweigh this score, and may leave the winner among those ties. So spend the scores on the nodes that those
+	// preferences like best.
 	if int64(len(levels)) > fwk.MaxScore+1 {
-		// Stated preferences may rule out all of the hundred best ranks, and leave
-		// the winner tied at 0. So spend the levels on the nodes that they leave.
 		preferred := pl.preferredRanks(ctx, state, pod, scores, ranks)
 		if len(preferred) > 0 {
 			levels = distinct(preferred)
@@ -65,9 +63,12 @@ func distinct(ranks []placement.Rank) []placement.Rank {
 	return slices.SortedFunc(maps.Keys(sets.Set[placement.Rank]{}.Insert(ranks...)), placement.Rank.Compare)
 }
 
-// preferredRanks runs the explicit scorers alone, and returns the ranks of the nodes with the highest total. ranks
-// is in the order of scores. It returns nil if a scorer fails; the cycle's own run of that scorer reports the
-// error.
+// preferredRanks returns the ranks of the nodes that get the highest total from the explicit scorers:
+// TaintToleration, NodeAffinity and DynamicResources. It has to run those scorers again, because the framework does
+// not show one plugin the scores of another.
+//
+// ranks is in the order of scores. It returns nil if a node cannot be found or a scorer fails; the cycle's own run
+// of that scorer reports the error.
 func (pl *plugin) preferredRanks(ctx context.Context, state fwk.CycleState, pod *v1.Pod, scores fwk.NodeScoreList, ranks []placement.Rank) (preferred []placement.Rank) {
 	nodes := make([]fwk.NodeInfo, len(scores))
 	for i := range scores {

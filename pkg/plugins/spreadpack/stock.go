@@ -49,14 +49,15 @@ func (s stockPlugins) steerPreemption(pl *plugin) {
 	}
 	stock.Evaluator.Interface = steered{stock.Evaluator.Interface, pl}
 
-	// Tell the ledger of each eviction before it happens.
+	// Tell the ledger of each eviction before it happens, and wake the preemptor if its victim has gone already.
 	evict := stock.Executor.PreemptPod
 	stock.Executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *v1.Pod, by string) (bool, error) {
 		pl.ledger.NoteEviction(preemptor.UID(), victim)
 		pl.wakeIfGone(ctx, victim, preemptor)
 		return evict(ctx, c, preemptor, victim, by)
 	}
-	// Spare the pods that a truce protects.
+	// Spare other schedulers' pods during a truce, which starts when such a scheduler has refilled the room that the
+	// preemptor's workload had freed.
 	isEligible := stock.IsEligiblePod
 	stock.IsEligiblePod = func(node fwk.NodeInfo, victim preemption.Victim, preemptor *v1.Pod) bool {
 		isSpared := func(pod fwk.PodInfo) bool { return !pl.ledger.MayEvict(preemptor, pod.GetPod()) }
@@ -65,8 +66,9 @@ func (s stockPlugins) steerPreemption(pl *plugin) {
 }
 
 // stockOrderWith returns the score functions by which preemption chooses among candidate nodes. The highest score
-// wins, and each function breaks the ties of the one before. They repeat the stock order, which is private, with
-// one step added: the lowest level wins before the victims' start times are compared.
+// wins, and each function breaks the ties of the one before. They repeat the stock order, which is private, with one
+// step added before the victims' start times: the lowest level wins. level gives a node's place by SpreadPack's
+// ranks, where 0 is the best.
 func stockOrderWith(level func(node string) int, victims candidates) []func(node string) int64 {
 	// Placeholders do not count as victims, or their number would choose the zone.
 	counted := func(node string) []*v1.Pod {

@@ -26,9 +26,10 @@ func (s supports) Clone() fwk.StateData { return s }
 // supportsOf returns the pods that must be bound before the cycle's pod may be bound to the node, or nil if there
 // are none.
 //
-// The scheduler counts a booked pod as placed, although that pod may still lose its node. So supportsOf takes the
-// doubtful pods that help the pod's required affinity or spread constraints out of a copy of the cycle's state,
-// and runs the filters again. If the node then fails, those pods are the supports.
+// The scheduler counts a pod as placed once it has been given a node. A doubtful pod is one that still waits to be
+// bound, and so may lose that node. supportsOf takes the doubtful pods that help the pod's required affinity or
+// spread constraints out of a copy of the cycle's state, and runs those two filters again. If the node then fails,
+// those pods are the supports.
 func (pl *plugin) supportsOf(ctx context.Context, state fwk.CycleState, nodeName string) supports {
 	c, found := read[*cycle](state, cycleKey)
 	if !found {

@@ -17,8 +17,9 @@ import (
 const reasonTruce = "node(s) had pods of another scheduler that are not preempted again until %s, " +
 	"because that scheduler refilled the room last time (give those pods schedulerName: %s, or add a node)"
 
-// SelectVictimsOnNode gives the stock answer, but rewords a rejection if a truce has spared pods on the node. The
-// stock message is that there are no victims, which would have the user look at the pods' priorities.
+// SelectVictimsOnNode gives the stock answer, but rewords a rejection if a truce has spared pods on the node. A
+// truce is a time during which the pod's workload may not preempt other schedulers' pods. The stock message is that
+// there are no victims, which would have the user look at the pods' priorities.
 func (p steered) SelectVictimsOnNode(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo,
 	possible []*preemption.DomainVictim, budgets []*policyv1.PodDisruptionBudget,
 ) ([]*v1.Pod, int, *fwk.Status) {

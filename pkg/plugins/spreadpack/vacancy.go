@@ -83,6 +83,7 @@ func (s *scout) amongPlaceholders(ctx context.Context, toBeat *placement.NodeID)
 	}
 	slices.SortFunc(candidates, s.compare)
 	for _, id := range candidates[:min(maxTrials, len(candidates))] {
+		// Start with all the placeholders whose priority is below the pod's.
 		victims := s.podsOn(id, s.yields)
 		if !s.fitsWithout(ctx, id, victims) {
 			continue
@@ -101,9 +102,10 @@ func (s *scout) amongPlaceholders(ctx context.Context, toBeat *placement.NodeID)
 	return nil
 }
 
-// inALackingZone returns a vacancy that beats toBeat, in a zone that the pod's workload lacks, or nil if it finds
-// none. leaves reports whether a pod is about to leave its node. taken is the nodes that the pod's siblings wait
-// for, whose zones are skipped.
+// inALackingZone returns a node that beats toBeat, is in a zone that the pod's workload lacks, and will fit the pod
+// once some pods have left. It returns the first that it finds, or nil, and runs the filters on at most maxTrials
+// nodes. leaves reports whether a pod is about to leave its node. taken is the nodes that other pods of the
+// ReplicaSet wait for, whose zones are skipped.
 func (s *scout) inALackingZone(ctx context.Context, toBeat *placement.NodeID, leaves func(*v1.Pod) bool, taken []string) *vacancy {
 	trials := 0
 	for id := range s.view.InFlux() {

@@ -124,6 +124,7 @@ func (s *storage) addClass(needs *volumeNeeds, name string) {
 		needs.isScored = true
 		return
 	}
+	// VolumeBinding also scores nodes by their free storage, if the driver publishes that.
 	if driver, err := s.drivers.Get(class.Provisioner); err == nil && ptr.Deref(driver.Spec.StorageCapacity, false) {
 		needs.isScored = true
 	}

@@ -59,8 +59,8 @@ func (w *walk) search(ctx context.Context) (winner, outcome) {
 	return winner{}, fitsNowhere
 }
 
-// firstWith returns the best ranked node that fits the pod, of those whose preference is wanted. It returns false
-// if none of them fits.
+// firstWith returns the best ranked node that fits the pod, of those whose preference (affinity score and number of
+// soft taints) equals wanted. It returns false if none of them fits.
 func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) {
 	// mayFit makes the quick checks, which spare the probe most of the nodes that it would reject.
 	mayFit := func(id placement.NodeID) bool {
@@ -84,6 +84,7 @@ func (w *walk) firstWith(ctx context.Context, wanted preference) (winner, bool) 
 			return winner{first, class}, true
 		}
 		slices.SortFunc(class, byOrder)
+		// class[0] is now the node that has just failed.
 		for _, id := range class[1:] {
 			if w.probe.fits(ctx, w.info(id)) {
 				return winner{id, class}, true
