@@ -32,7 +32,8 @@ func (r Retrier) Do(ctx context.Context, request func() error) error {
 	return r.Repeat(ctx, func() (bool, bool, error) { return false, true, request() })
 }
 
-// Repeat calls step until it is done. The pause is shortest after a step that has changed something.
+// Repeat calls step until it is done without an error, ctx ends, or the Retrier gives up. The pause between two calls
+// grows by half each time, and is shortest again after a step that has changed something.
 func (r Retrier) Repeat(ctx context.Context, step func() (changed, done bool, _ error)) error {
 	pause := shortestPause
 	lastSuccess := time.Now()

@@ -65,8 +65,8 @@ func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Gua
 	return c.afterFailedStep(ctx, s, err, guard.Memory), nil
 }
 
-// afterFailedStep decides what becomes of a move whose step has failed. At first the move stays open, so that the step
-// is tried again. After undoAfter the move is undone. If that fails too, the move is left open after leaveOpenAfter.
+// afterFailedStep decides what becomes of a move whose step has failed. At first the step is only tried again. Once it
+// has failed for undoAfter, the move is undone. If that fails too until leaveOpenAfter, the move is given up as LeftOpen.
 func (c Client) afterFailedStep(ctx context.Context, s *status, err error, memory *Memory) Progress {
 	memory.failingSince = cmp.Or(memory.failingSince, time.Now())
 	// The text follows the word "because".
@@ -92,31 +92,34 @@ func (m *Memory) hasFailedFor(limit time.Duration) bool {
 	return !m.failingSince.IsZero() && time.Since(m.failingSince) > limit
 }
 
-// step takes the step that the cluster's state calls for, unless the guard or the watch of the new pod speaks
-// against it. With an error, the Progress is what the step would have achieved.
+// step waits, finishes the move or undoes it. It starts from next, which goes only by the cluster's present state, and
+// adds what this process has seen of the new pod over time. With an error, the Progress is what the step would have achieved.
 func (c Client) step(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	now := time.Now()
 	next, why := s.next(now)
 	isSteady := guard.watch(s.replacement(), now)
 	wasSeenReady := !guard.seenReady.IsZero()
-	// After a rollout has begun, or if the old pod serves nobody, the new pod has nothing to prove.
+	// The new pod need not stay ready for MinReady if a rollout has begun, or if the old pod serves nobody.
 	needsProof := !s.isOvertaken() && !s.wasAiling()
-	isOnTrial := needsProof && wasSeenReady && now.Sub(guard.seenReady) < guard.MinReady
+	// This goes by our own clock, since the kubelet's may be behind.
+	isReadyTooBriefly := needsProof && wasSeenReady && now.Sub(guard.seenReady) < guard.MinReady
+	// The first case that applies wins: every reason to undo comes before the wait for MinReady, and that before finishing.
 	switch {
 	case guard.CallOff != "" && s.canBeUndone():
 		return c.undo(ctx, s, guard.CallOff, nil)
 	case next == undo || next == undoForTarget:
-		// A pod that runs well but never turns ready probably waits for a lease. Its node is not to blame.
+		// A pod that runs well but never turns ready has probably lost its app's leader election to the old pod.
+		// Its node is not to blame.
 		neverReady := next == undoForTarget && !wasSeenReady && s.isStandingBy()
 		return c.undo(ctx, s, why, &Failure{OnTarget: next == undoForTarget && !neverReady, NeverReady: neverReady})
 	case !isSteady && s.canBeUndone() && !s.wasAiling():
 		return c.undo(ctx, s, "the new pod did not stay ready", &Failure{OnTarget: true})
-	case isOnTrial:
-		// This goes by our own clock, since the kubelet's may be behind.
+	case isReadyTooBriefly:
 		return Progress{IsPlaced: true, Why: fmt.Sprintf("the new pod is ready, and must stay so for %s", guard.MinReady)}, nil
 	case next == finish:
 		return c.finish(ctx, s, guard)
 	case next == awaitOthers && now.After(s.Deadline):
+		// The move can be neither finished nor undone, and its time is up. A later run, or the scheduler, ends it.
 		return Progress{Result: LeftOpen}, nil
 	}
 	return Progress{IsPlaced: next != awaitNode, Why: why}, nil
@@ -131,7 +134,8 @@ func (c Client) Abort(ctx context.Context, pod types.NamespacedName, why string)
 	return c.undo(ctx, s, why, nil)
 }
 
-// finish makes the last checks of a move whose new pod is available, and then evicts the old pod.
+// finish evicts the old pod of a move whose new pod is available. Before that, the new pod's node must show life and the
+// guard must have no objection, or else the move waits or is undone. It also updates the annotations of the pods that stay.
 func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	// A pod still looks ready for a while after its node has died, so the node must show life before a serving pod goes.
 	if replacement := s.replacement(); replacement != nil && podutil.IsPodReady(s.pod) {
@@ -145,7 +149,7 @@ func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, e
 		case heard == silent:
 			return Progress{IsPlaced: true, Why: wordSilence(node)}, nil
 		case heard == recent && s.isReadyOnlyOn(node):
-			// It may have died since its last renewal, so the eviction follows the next.
+			// The node may have died since it last renewed its lease, so the eviction waits for the next renewal.
 			return Progress{IsPlaced: true, Why: "no other node has a ready pod, so " + node + " must renew its lease first"}, nil
 		}
 	}
@@ -159,7 +163,7 @@ func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, e
 			return c.undo(ctx, s, objection, nil)
 		}
 	}
-	// A missing note on another pod is no reason to give up a move that has come this far.
+	// A failed write is retried until skipSlotsAfter, and a denied one not at all. The move then goes on without the annotations.
 	err := c.annotate(ctx, s, guard.SlotsOf)
 	if err != nil && !access.IsDenied(err) && !guard.hasFailedFor(skipSlotsAfter) {
 		return Progress{}, err
@@ -167,7 +171,8 @@ func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, e
 	return c.evictOrUndo(ctx, s)
 }
 
-// evictOrUndo evicts the old pod. It waits for a disruption budget until the deadline, and undoes the move if the eviction is denied.
+// evictOrUndo evicts the old pod. It waits for a disruption budget until the deadline. After that, or if the eviction
+// is denied, it undoes the move. A blocked pod that a rollout or a scale-down would remove anyway is handed back at once.
 func (c Client) evictOrUndo(ctx context.Context, s *status) (Progress, error) {
 	err := c.evictReplaced(ctx, s)
 	isOverBudget := apierrors.IsTooManyRequests(err)

@@ -122,6 +122,7 @@ func Read(pod *v1.Pod) (placement.Mark, error) {
 // before the eviction: once the marked pod is gone, nothing would tell a restarted process that this is still to do.
 func (c Client) annotate(ctx context.Context, s *status, slotsOf func([]*v1.Pod) map[*v1.Pod]placement.Slot) error {
 	if s.isOvertaken() {
+		// The ReplicaSet is gone, or a rollout is removing its pods.
 		return nil
 	}
 	// A cost in the template is the user's own choice, and stays.
@@ -154,10 +155,10 @@ func (c Client) evictReplaced(ctx context.Context, s *status) error {
 	return nil
 }
 
-// handBack returns the pod to its owner, and its ReplicaSet drops the spare one. If the move has
-// failed, that is noted on the pod, which keeps it from being tried again soon.
+// handBack returns the old pod to its ReplicaSet, which then has one pod too many and deletes the new one. Unless failure
+// is nil, it is noted on the old pod, which keeps the move from being tried again soon. An Event says why.
 func (c Client) handBack(ctx context.Context, s *status, why string, failure *Failure) error {
-	// Give the new pod the lowest cost, or the ReplicaSet might delete another ready pod and lose a zone.
+	// Give the new pod the lowest deletion cost, or the ReplicaSet might delete another ready pod and lose a zone.
 	// While another pod is not ready, the ReplicaSet deletes that one whatever the costs are.
 	spare := s.replacement()
 	isAnotherUnready := slices.ContainsFunc(s.siblings(), func(pod *v1.Pod) bool { return pod != spare && !podutil.IsPodReady(pod) })

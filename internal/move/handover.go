@@ -1,7 +1,6 @@
 package move
 
 import (
-	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -35,9 +34,9 @@ type Spec struct {
 	AnyNodeWillDo bool
 }
 
-// HandOver returns a copy of a ReplicaSet's pod that is marked, and that belongs to
-// the Deployment instead. siblings is the Deployment's pods. A pod with no owner
-// would block a drain, outlive its Deployment, and be pruned by GitOps tools.
+// HandOver returns the copy of a pod that begins its move. The copy has the mark, which records the move, and belongs to
+// the Deployment instead of the ReplicaSet. It needs some owner, or it would block a drain, outlive its Deployment, and be
+// pruned by GitOps tools. siblings is the Deployment's pods.
 func HandOver(pod *v1.Pod, d *appsv1.Deployment, siblings []*v1.Pod, spec Spec, now time.Time) *v1.Pod {
 	set := metav1.GetControllerOfNoCopy(pod)
 	m := placement.Mark{
@@ -54,9 +53,11 @@ func HandOver(pod *v1.Pod, d *appsv1.Deployment, siblings []*v1.Pod, spec Spec, 
 	if deploymentutil.HasProgressDeadline(d) {
 		toStart = time.Duration(*d.Spec.ProgressDeadlineSeconds) * time.Second
 	}
-	toStart = min(toStart, cmp.Or(spec.StartLimit, toStart))
-	toProve := time.Duration(max(m.MinReadySeconds, d.Spec.MinReadySeconds)) * time.Second
-	m.Deadline = now.Add(toStart + toProve).UTC().Truncate(time.Second)
+	if spec.StartLimit != 0 {
+		toStart = min(toStart, spec.StartLimit)
+	}
+	toStayReady := time.Duration(max(m.MinReadySeconds, d.Spec.MinReadySeconds)) * time.Second
+	m.Deadline = now.Add(toStart + toStayReady).UTC().Truncate(time.Second)
 	m.Count = countOnTarget(m, siblings)
 
 	marked := withController(pod, "Deployment", d.Name, d.UID)

@@ -33,7 +33,7 @@ type heartbeat struct {
 	read, changed time.Time
 }
 
-// pulseOf reads a node's lease, and compares it with the last reading.
+// pulseOf tells from a node's lease whether its kubelet is alive. It keeps the reading in memory, to compare the next with.
 func (c Client) pulseOf(ctx context.Context, node string, memory *Memory) (pulse, error) {
 	// Whoever plans moves may list leases, but perhaps not get them.
 	leases, err := c.CoordinationV1().Leases(v1.NamespaceNodeLease).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", node).String()})
@@ -44,13 +44,14 @@ func (c Client) pulseOf(ctx context.Context, node string, memory *Memory) (pulse
 		return justRenewed, nil
 	}
 	lease := leases.Items[0].Spec
-	// A kubelet renews after a quarter of the duration. The rest allows for its jitter and the request.
+	// A kubelet renews after 25% of the duration, and 30% allows for its jitter and the request: 12 s of the usual 40 s.
 	limit := time.Duration(ptr.Deref(lease.LeaseDurationSeconds, 40)) * time.Second * 3 / 10
 	return memory.hear(node, heartbeat{at: lease.RenewTime.Time, read: time.Now()}, limit), nil
 }
 
-// hear records a reading of a node's lease, and judges the node. limit is the longest time between two renewals.
-// A renewal that we have seen happen always counts, so a node whose clock is off only takes longer to be heard.
+// hear records a reading of a node's lease, and judges whether the node is alive. limit is the longest time between two
+// renewals. The node is recent if either the lease's timestamp or the last change that we saw is within limit. The second
+// test uses only our clock, so it also works for a node whose clock is off.
 func (m *Memory) hear(node string, beat heartbeat, limit time.Duration) pulse {
 	last, isKnown := m.heartbeats[node]
 	if m.heartbeats == nil {
@@ -63,7 +64,7 @@ func (m *Memory) hear(node string, beat heartbeat, limit time.Duration) pulse {
 		beat.changed = beat.read
 	}
 	m.heartbeats[node] = beat
-	// A renewal that lies in the future shows only that the node's clock is ahead.
+	// A renewal that lies over a second in the future shows only that the node's clock is ahead.
 	age := beat.read.Sub(beat.at)
 	isStampedLately := -time.Second < age && age < limit
 	wasSeenLately := beat.read.Sub(beat.changed) < limit

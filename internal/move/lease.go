@@ -46,6 +46,7 @@ func KeepLease(ctx context.Context, client kubernetes.Interface, name types.Name
 		case err == nil:
 			_, err = leases.Update(ctx, renewed(lease, profiles), metav1.UpdateOptions{})
 		}
+		// These two errors mean that another replica has just written the lease.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
 			klog.FromContext(ctx).Error(err, "Could not renew the lease that lets pods be moved", "lease", name)
 		}
@@ -59,8 +60,11 @@ func renewed(lease *coordinationv1.Lease, profiles []string) *coordinationv1.Lea
 	return lease
 }
 
-// AwaitLease returns once it has seen the steering lease of each of the profiles renewed.
+// AwaitLease waits until it has seen the steering lease of each profile renewed, which shows that its scheduler runs and
+// sends a move's new pod to the target. It fails if that takes longer than the constant silence, or if our clock
+// is far off the scheduler's.
 func AwaitLease(ctx context.Context, client kubernetes.Interface, profiles sets.Set[string]) error {
+	// silent has the profiles with no renewal seen yet. announced has those that any lease names, renewed or not.
 	silent := profiles.Clone()
 	announced := sets.New[string]()
 	// A lease outlives its scheduler, and clocks may differ. So only a change of its time shows that the scheduler is alive.

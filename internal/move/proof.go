@@ -17,7 +17,8 @@ import (
 type Memory struct {
 	// readySince is when the new pod turned ready by its kubelet's clock, and seenReady by ours.
 	readySince, seenReady time.Time
-	// onTrial is the pod that those two times belong to. It stays the move's new pod, whatever other pods its workload gets.
+	// onTrial is the pod that is being watched, to which those two times belong. It stays the move's new pod, whatever
+	// other pods its workload gets.
 	onTrial types.UID
 	// heartbeats is by node.
 	heartbeats map[string]heartbeat
@@ -33,15 +34,15 @@ type Memory struct {
 	hasMetOutage bool
 }
 
-// watch notes the state of the new pod, which may be nil. It returns false if that pod has
-// lost its readiness since the last look, even if it has it back.
+// watch records when the new pod, which may be nil, is first seen ready. It returns false if the pod has lost its
+// readiness since then, even if it has it back. A pod that has never been ready counts as steady.
 func (m *Memory) watch(pod *v1.Pod, now time.Time) (isSteady bool) {
 	var since time.Time
 	isReady := pod != nil && podutil.IsPodReady(pod)
 	if isReady {
 		since = podutil.GetPodReadyCondition(pod.Status).LastTransitionTime.Time
 	}
-	// Another pod starts its proof from the beginning.
+	// If this is not the pod that was watched so far, the watch starts afresh.
 	if pod == nil || pod.UID != m.onTrial {
 		m.seenReady = time.Time{}
 	}

@@ -24,7 +24,7 @@ type restart struct {
 	old *v1.Pod
 	// known has the pods of the old pod's controller, at the time of the eviction.
 	known sets.Set[types.UID]
-	// standbys has the known pods that ran but were not ready, as a pod does that waits for a lease.
+	// standbys has the known pods that ran but were not ready, as a pod does that waits to be its app's leader.
 	// Such a pod may take the old pod's place.
 	standbys sets.Set[types.UID]
 	// deadline is when a successor must have turned ready.
@@ -54,6 +54,8 @@ func (c Client) AdvanceRestart(ctx context.Context, name types.NamespacedName, g
 	return progress, err
 }
 
+// stepRestart tries to evict the claimed pod until that has taken effect, and from then on watches its successor. An eviction
+// has taken effect once the pod is leaving or gone, or once its operator has started the successor beside it (isMigrating).
 func (c Client) stepRestart(ctx context.Context, name types.NamespacedName, guard Guard) (Progress, error) {
 	pod, err := c.getClaimed(ctx, name)
 	if err != nil {
@@ -107,7 +109,9 @@ func (c Client) release(ctx context.Context, pod *v1.Pod, progress Progress) (Pr
 	return progress, nil
 }
 
-// evictClaimed makes the last checks before a restart. It then evicts the pod, waits, or calls the restart off.
+// evictClaimed makes the last checks before a restart, and then evicts the pod. It calls the restart off if the guard
+// objects, or if the pod's claim, which keeps other processes from restarting at the same time, is about to expire.
+// It waits while another ready replica is on a node that has stopped renewing its lease.
 func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Progress, error) {
 	objection, err := guard.Objection(pod, nil, false)
 	if err != nil {
@@ -121,11 +125,12 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 	isClaimLapsing := !IsClaimed(pod, time.Now().Add(claimMargin))
 	switch {
 	case guard.restart != nil && guard.restart.isMigrating(siblings):
-		// The last try has taken effect during these checks. The next look follows the migration.
+		// An earlier eviction has just taken effect: the pod's operator has started a successor, which the next look watches.
 		return Progress{}, nil
 	case objection != "":
 		return c.release(ctx, pod, Progress{Result: Undone, Why: objection})
 	case isClaimLapsing && guard.whyNotEvicted != "" && !guard.hasMetOutage:
+		// Something, such as a disruption budget, has held the eviction up until the claim ran out.
 		return c.release(ctx, pod, Progress{Result: Denied, Why: guard.whyNotEvicted})
 	case isClaimLapsing:
 		// Nothing speaks against the pod. An outage has used up the time, so the next plan may claim the pod again.
@@ -147,13 +152,14 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 	return Progress{Why: "the pod was evicted, and has no successor yet"}, nil
 }
 
-// afterFailedEviction gives the restart up, or leaves it open for another try.
+// afterFailedEviction gives the restart up if the eviction was denied, or has kept failing for undoAfter. Otherwise it
+// leaves the restart open for another try, and remembers the cause, which is reported if the claim runs out.
 func (c Client) afterFailedEviction(ctx context.Context, pod *v1.Pod, err error, guard Guard) (Progress, error) {
 	if access.IsDenied(err) || guard.hasFailedFor(undoAfter) {
 		return c.release(ctx, pod, Progress{Result: Denied, Why: err.Error()})
 	}
 	if access.IsStale(err) {
-		// Most likely the pod has just changed, and the next look shows how. An earlier cause would say more.
+		// Most likely the pod has just changed, and the next look shows how. An earlier cause says more, and is kept.
 		guard.whyNotEvicted = cmp.Or(guard.whyNotEvicted, err.Error())
 		return Progress{}, nil
 	}

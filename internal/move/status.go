@@ -46,8 +46,8 @@ const (
 	undoForTarget
 )
 
-// next returns the step to take. For an undo, or a wait whose cause is known, it also says why.
-// It counts pods, because just after a hand-over the Deployment's status still looks complete.
+// next returns the step that the cluster's present state calls for. For an undo, or a wait whose cause is known, it also
+// says why. It counts pods, because just after a move has begun the Deployment's status still looks complete.
 func (s *status) next(now time.Time) (_ step, why string) {
 	// Once a rollout has begun, the pod has no current ReplicaSet to go back to, so the move can only finish.
 	if s.isOvertaken() {
@@ -59,12 +59,13 @@ func (s *status) next(now time.Time) (_ step, why string) {
 	siblings := s.siblings()
 	replacement := s.replacement()
 	wanted := int(*s.replicaSet.Spec.Replicas)
+	// isPlaced is whether scheduling is over, wherever the new pod went. hasArrived is whether it went where the move wants it.
 	isPlaced := len(siblings) >= wanted && !slices.ContainsFunc(s.awaited(), func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" })
 	hasArrived := s.hasArrived(isPlaced)
 	crash := s.crash()
 	// If the old pod serves nobody, a new pod that crashes is no worse.
 	isGoodEnough := crash == "" || s.wasAiling()
-	trouble := s.trouble(len(siblings) < wanted)
+	whyNotPlaced := s.trouble(len(siblings) < wanted)
 	switch {
 	// Success comes first, so that a move which is complete is not undone merely for being late.
 	case isGoodEnough && hasArrived && s.isAvailableWithout(now):
@@ -74,8 +75,8 @@ func (s *status) next(now time.Time) (_ step, why string) {
 		return awaitOthers, "another pod of its Deployment is not ready"
 	case crash != "":
 		return undoForTarget, "the new pod " + crash
-	case trouble != "":
-		return undo, trouble
+	case whyNotPlaced != "":
+		return undo, whyNotPlaced
 	// With all pods placed, no other will come to the target, so there is no use in waiting for the deadline.
 	case isPlaced && !hasArrived && replacement != nil:
 		return undo, "the new pod went to " + replacement.Spec.NodeName
@@ -182,7 +183,8 @@ func (s *status) wanted() (replicas int, minReadySeconds int32) {
 	return 0, 0
 }
 
-// isAvailableWithout reports whether the Deployment can do without the marked pod.
+// isAvailableWithout reports whether the Deployment can do without the marked pod. As a rule, all the replicas that it
+// wants must be available. A drain asks for less, once its new pod is available or the old pod serves nobody.
 func (s *status) isAvailableWithout(now time.Time) bool {
 	wanted, minReadySeconds := s.wanted()
 	missing := wanted
@@ -200,7 +202,8 @@ func (s *status) isAvailableWithout(now time.Time) bool {
 		return missing <= 0
 	}
 	// A drain need not leave the Deployment better off than it found it. So it does not wait
-	// for pods that were unready at the start, or for replicas that were added since.
+	// for pods that were unready at the start, or for replicas that were added since: if 1 was unready, and 3 replicas
+	// have become 5, then 3 may be missing.
 	missing -= s.Drain.Unready + max(0, wanted-int(s.Replicas))
 	// An old pod that is not ready, as when its node has died, can go in any case.
 	return missing <= 0 || !podutil.IsPodReady(s.pod)

@@ -16,7 +16,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// watchSuccessor reports on a restart whose pod has been evicted. wanted is how many pods the controller wants.
+// watchSuccessor reports on a restart whose pod has been evicted, and records an Event if the restart has failed.
+// siblings is the pods of the old pod's controller, and wanted is how many pods that controller wants.
 func (c Client) watchSuccessor(ctx context.Context, siblings []*v1.Pod, wanted int, guard Guard) (Progress, error) {
 	r := guard.restart
 	progress := r.judge(siblings, wanted, guard, time.Now())
@@ -39,12 +40,15 @@ func (c Client) watchSuccessor(ctx context.Context, siblings []*v1.Pod, wanted i
 	return progress, nil
 }
 
-// judge says how far a restart has come, once its pod has been evicted.
+// judge says how far a restart has come, once its eviction has been sent. The restart is Finished when the successor has
+// stayed ready for MinReady. It has Failed if that pod crashes, returns to the old node, turns unready or is late.
+// siblings is the pods of the old pod's controller, and wanted is how many pods that controller wants.
 func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Time) Progress {
 	successor := likeliest(r.successorsAmong(siblings), guard.onTrial)
 	isSteady := guard.watch(successor, now)
 	isOld := func(pod *v1.Pod) bool { return pod.UID == r.old.UID }
 	staying := slices.DeleteFunc(slices.Clone(siblings), placement.IsLeaving)
+	// While the old pod terminates, it is neither staying nor gone.
 	isOldStaying := slices.ContainsFunc(staying, isOld)
 	isOldGone := !slices.ContainsFunc(siblings, isOld)
 	progress := Progress{Evicted: r.old, Replacement: successor, IsPlaced: successor != nil && successor.Spec.NodeName != ""}
@@ -53,7 +57,7 @@ func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Ti
 		progress.Why = why
 		return progress
 	}
-	// A case that only sets Why is a wait, which the deadline below may end.
+	// The first case that applies wins. One that only sets Why is a wait, which the deadline below may end.
 	switch {
 	case isOldStaying && r.isMigrating(siblings) && Crash(successor) == "":
 		progress.Why = "its operator is moving it to the new pod"
@@ -68,14 +72,16 @@ func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Ti
 	case Crash(successor) != "":
 		return end(Failed, "the new pod "+Crash(successor))
 	case successor.Spec.NodeName == r.old.Spec.NodeName && !r.standbys.Has(successor.UID):
+		// A standby is exempt, since it was on that node before the eviction.
 		return end(Failed, "the new pod came back to "+successor.Spec.NodeName)
 	case !isSteady:
 		return end(Failed, "the new pod did not stay ready")
 	case guard.seenReady.IsZero():
+		// The successor has not been ready yet.
 		progress.Why = cmp.Or(whyUnschedulable(successor), snag(successor))
 	case now.Sub(guard.seenReady) < guard.MinReady:
 		progress.Why = fmt.Sprintf("the new pod is ready, and must stay so for %s", guard.MinReady)
-		// The deadline is for turning ready, and must not cut the proof short.
+		// The deadline is for turning ready, and so does not end this wait.
 		return progress
 	default:
 		return end(Finished, "")
@@ -86,13 +92,13 @@ func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Ti
 	return progress
 }
 
-// successorsAmong returns the pods that may be taking the old one's place. A StatefulSet's new pod has the old one's name.
+// successorsAmong returns the pods that may be taking the old one's place: those created since the eviction, and the
+// standbys that have turned ready. A StatefulSet's new pod must have the old one's name.
 func (r *restart) successorsAmong(siblings []*v1.Pod) []*v1.Pod {
 	owner := metav1.GetControllerOfNoCopy(r.old)
 	keepsName := owner.APIVersion == "apps/v1" && owner.Kind == "StatefulSet"
 	return slices.DeleteFunc(slices.Clone(siblings), func(pod *v1.Pod) bool {
 		if r.standbys.Has(pod.UID) {
-			// A standby has taken over once it turns ready.
 			return !podutil.IsPodReady(pod)
 		}
 		isNew := !r.known.Has(pod.UID) && pod.DeletionTimestamp == nil

@@ -34,7 +34,8 @@ func (c Client) Sweep(ctx context.Context) {
 	}, sweepInterval)
 }
 
-// sweep evicts one marked pod, if its move is past the deadline and its Deployment can spare it.
+// sweep evicts one marked pod, if its move is past the deadline and its Deployment can spare it. If a disruption
+// budget blocks that, the pod is deleted, but only if a rollout or a scale-down would remove it anyway.
 func (c Client) sweep(ctx context.Context, pod *v1.Pod) error {
 	// A mark that cannot be read has no deadline. The audit reports it.
 	if m, err := placement.ReadMark(pod); err != nil || time.Now().Before(m.Deadline) {

@@ -48,7 +48,8 @@ func (c Client) setAnnotations(ctx context.Context, pod *v1.Pod, annotations map
 	return c.patch(ctx, pod, &changed)
 }
 
-// patch changes a pod's metadata. The error is a Conflict if before is out of date.
+// patch changes a pod's metadata from before to after. The error is a Conflict if before is out of date. It sends a
+// dry run first, and returns a BadRequest if that shows that the pod's spec would change too.
 func (c Client) patch(ctx context.Context, before, after *v1.Pod) error {
 	was := v1.Pod{ObjectMeta: before.ObjectMeta}
 	// Clearing the resourceVersion here puts it into the patch, where it acts as a precondition.

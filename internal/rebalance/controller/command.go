@@ -171,6 +171,8 @@ func (o *options) newController() (*controller, error) {
 	return c, errors.Join(err, windowsErr, pricesErr, configErr, o.permissions.Allow.Validate(candidate.AllowRestart), o.reserve.Validate())
 }
 
+// connect gives the controller its executor and its watcher. It adds the keeper of placeholders only in the mode apply,
+// and only if there is a template for them.
 func (c *controller) connect(ctx context.Context, restConfig *rest.Config) error {
 	client, err := execute.NewClient(restConfig, component)
 	if err != nil {
@@ -201,6 +203,7 @@ func loadRESTConfig(kubeconfig string) (*rest.Config, error) {
 	return inCluster, err
 }
 
+// run starts the rebalancer, and returns when ctx ends or the leader's lease is lost.
 func (o *options) run(ctx context.Context) error {
 	c, err := o.newController()
 	if err != nil {

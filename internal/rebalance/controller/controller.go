@@ -34,6 +34,7 @@ const (
 	shortRest = 2 * time.Second
 )
 
+// A controller is one running rebalancer: its parsed flags, its clients, and what it remembers between plans.
 type controller struct {
 	*options
 	goals      []plan.Goal
@@ -103,7 +104,8 @@ func nudge(to chan<- struct{}) {
 	}
 }
 
-// noteChange asks for an early reading if an object's change calls for one.
+// noteChange is called for each change that the watches see. It asks for an early reading of the cluster if a pause has
+// begun or ended, if a node was just cordoned and drains are a goal, or if a placeholder was evicted.
 func (c *controller) noteChange(object manifest.Object, isGone bool) {
 	var isUrgent bool
 	switch object := object.(type) {
@@ -117,7 +119,7 @@ func (c *controller) noteChange(object manifest.Object, isGone bool) {
 			c.closed.Delete(object.Name)
 			break
 		}
-		// A closed node goes on sending updates, of which only the first is news.
+		// A cordoned node goes on sending updates, of which only the first is news.
 		_, isKnown := c.closed.LoadOrStore(object.Name, true)
 		if !isKnown && slices.Contains(c.goals, plan.Drains) {
 			nudge(c.drained)

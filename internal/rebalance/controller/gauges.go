@@ -95,15 +95,16 @@ func (g *gauges) countMove(result move.Result) {
 	}
 }
 
-// observe replaces all gauges at once, so that a scrape never mixes two readings.
+// observe computes all gauges from a reading of the cluster, and from the causes that hold the controller back.
+// It replaces them at once, so that a scrape never mixes two readings.
 func (g *gauges) observe(r placeholder.Reading, held holds) {
 	w := r.World
 	measured := r.Measured
 	report := r.Plan
 	now := r.Options.Now
-	var reading []metrics.Metric
+	var samples []metrics.Metric
 	set := func(desc *metrics.Desc, value int, labels ...string) {
-		reading = append(reading, metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...))
+		samples = append(samples, metrics.NewLazyConstMetric(desc, metrics.GaugeValue, float64(value), labels...))
 	}
 	// The key is whether a workload has opted in.
 	shortfalls := map[bool]*plan.Shortfall{true: {}, false: {}}
@@ -131,9 +132,10 @@ func (g *gauges) observe(r placeholder.Reading, held holds) {
 	for _, goal := range plan.Names(plan.AllGoals()) {
 		set(plannedMoves, byGoal[goal], goal)
 	}
+	// There is no currency if no node has a price.
 	if r.Prices.Currency != "" {
 		for desc, nodes := range map[*metrics.Desc][]*v1.Node{priceInUse: measured.InUse(), priceToSave: removable(r)} {
-			reading = append(reading, metrics.NewLazyConstMetric(desc, metrics.GaugeValue, r.Prices.Sum(nodes).Float()))
+			samples = append(samples, metrics.NewLazyConstMetric(desc, metrics.GaugeValue, r.Prices.Sum(nodes).Float()))
 		}
 	}
 	for _, why := range causes {
@@ -156,7 +158,7 @@ func (g *gauges) observe(r placeholder.Reading, held holds) {
 	}
 	set(overdueMoves, countOverdue(w, now))
 	set(lastReading, int(now.Unix()))
-	g.reading.Store(&reading)
+	g.reading.Store(&samples)
 }
 
 // removable returns the plan's spare nodes, except those that a placeholder keeps.

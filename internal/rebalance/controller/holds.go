@@ -32,25 +32,26 @@ const (
 
 var causes = []cause{zoneDown, podPending, outsideWindow, movesSpent, placeholderLimit, backingOff, paused, staleWatch}
 
-// holds has the words for each cause that applies.
+// holds has the causes that hold the controller back at present, each with the message for its Event.
 type holds map[cause]string
 
 func (h holds) stopAll() bool { return h[paused]+h[staleWatch] != "" }
 
 func (h holds) stopPacking() bool { return h[zoneDown]+h[podPending]+h[outsideWindow] != "" }
 
-// findStrain adds a hold if the cluster needs its spare room: because a zone is down, or a pod waits for room.
+// findStrain notes in h that no node may be emptied, if the cluster needs its spare room: because a zone is down, or
+// because a Pending pod waits for room.
 func (h holds) findStrain(ctx context.Context, w *world.World, measured *measure.Cluster) error {
 	if down := measured.ZonesDown(); len(down) > 0 {
 		h[zoneDown] = "No node is emptied, because no node works in " + phrase.Named("zone", down)
 	}
-	asked := map[workload.ID]bool{}
+	answered := map[workload.ID]bool{}
 	for _, pod := range world.All[*v1.Pod](w) {
-		if !workload.IsUnschedulable(pod) || asked[workload.Of(pod)] {
+		if !workload.IsUnschedulable(pod) || answered[workload.Of(pod)] {
 			continue
 		}
 		// One pod answers for its whole workload, unless it has volumes, in which replicas may differ.
-		asked[workload.Of(pod)] = len(w.ClaimsOf(pod)) == 0
+		answered[workload.Of(pod)] = len(w.ClaimsOf(pod)) == 0
 		if lacksRoom, err := wouldRoomHelp(ctx, w, pod); lacksRoom || err != nil {
 			h[podPending] = fmt.Sprintf("No node is emptied, because the pod %s/%s waits for room", pod.Namespace, pod.Name)
 			return err

@@ -21,8 +21,8 @@ const (
 	retryPeriod   = 2 * time.Second
 )
 
-// lead runs work while it holds the lease. It gives the lease up only once work has
-// returned, so that the next leader finds no move that is still being undone.
+// lead waits to win the lease, and then runs work, whose context ends if the lease is lost. That loss is an error.
+// It gives the lease up only once work has returned, so that the next leader finds no move that is still being undone.
 func lead(ctx context.Context, config *rest.Config, lease types.NamespacedName, work func(context.Context)) error {
 	host, _ := os.Hostname() // It is only for people to read.
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, lease.Namespace, lease.Name,
@@ -38,6 +38,7 @@ func lead(ctx context.Context, config *rest.Config, lease types.NamespacedName, 
 	if err != nil {
 		return err
 	}
+	// The election outlives ctx, so that the lease is still renewed while work winds down.
 	electing, release := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	running.Go(func() { elector.Run(electing) })
@@ -48,6 +49,7 @@ func lead(ctx context.Context, config *rest.Config, lease types.NamespacedName, 
 	case <-ctx.Done():
 		return nil
 	case term := <-won:
+		// term ends when the lease is lost.
 		working, stop := context.WithCancel(ctx)
 		defer stop()
 		context.AfterFunc(term, stop)

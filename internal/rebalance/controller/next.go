@@ -34,6 +34,7 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 	if s := last.Surprise; s != nil {
 		klog.FromContext(ctx).Info("Ended the plan early", "deployment", klog.KRef(s.Owner.Namespace, s.Owner.Name), "why", cmp.Or(string(s.Reason), s.Why), "detail", s.Detail)
 	}
+	// This keeps /healthz passing.
 	c.pulse.beat(c.interval)
 	// A burst of changes must not cause one reading after another with no pause.
 	restFor(acting, min(shortRest, c.interval)-time.Since(c.lastRead), nil)
@@ -103,7 +104,8 @@ func (c *controller) readPlaceholders(ctx context.Context, r placeholder.Reading
 	return round
 }
 
-// noteGains starts the --settle wait for each gain that is new in this reading, and logs a plan that has changed.
+// noteGains starts the --settle wait for each gain, such as a node to empty, that is new in this reading. It logs a plan
+// that has changed. round, unless it is nil, adds the gains that new nodes would bring.
 func (c *controller) noteGains(ctx context.Context, r placeholder.Reading, round *placeholder.Round) {
 	gains := r.Plan.Gains
 	if round != nil {
@@ -120,7 +122,9 @@ func (c *controller) noteGains(ctx context.Context, r placeholder.Reading, round
 	}
 }
 
-// choose gives a plan the moves that are due, and tends the placeholders unless round is nil.
+// choose puts into next those moves of the reading's plan that are due: their gain has been seen for --settle, nothing
+// in held forbids them, and --max-moves-per-hour allows them. Unless round is nil, it also creates and evicts placeholders.
+// It adds to held whatever else it finds to hold the controller back.
 func (c *controller) choose(ctx context.Context, next *execute.Plan, r placeholder.Reading, round *placeholder.Round, held holds) (err error) {
 	quiet := klog.NewContext(ctx, klog.Logger{})
 	now := r.Options.Now
@@ -132,6 +136,7 @@ func (c *controller) choose(ctx context.Context, next *execute.Plan, r placehold
 			// Someone waits for that node, so a drain waits for nothing.
 			return true
 		}
+		// An urgent gain protects a workload, and so goes on while packing is held back.
 		isAllowed := g.IsUrgent || !held.stopPacking()
 		return isAllowed && !isInFlux && c.restraint.hasSeenFor(g, c.settle, now)
 	}
@@ -154,14 +159,18 @@ func (c *controller) choose(ctx context.Context, next *execute.Plan, r placehold
 		held[movesSpent] = fmt.Sprintf("Some moves wait, because at most %d may begin in an hour", c.maxMovesPerHour)
 	}
 	if round != nil && !isInFlux {
-		c.fail(ctx, tend(quiet, round, held, func(g plan.Gain) bool { return wanted.Wants(g) && len(due.Moves) < wanted.MaxMoves }))
+		// A new node is of use only if the hourly limit leaves a move for it.
+		isDue := func(g plan.Gain) bool { return wanted.Wants(g) && len(due.Moves) < wanted.MaxMoves }
+		c.fail(ctx, tend(quiet, round, held, isDue))
 	}
+	// A mark that cannot be read is only logged.
 	c.fail(ctx, execute.EditedMarks(r.World, due))
 	c.schedule(next, due, isInWindow)
 	return nil
 }
 
-// schedule gives a plan its moves, and says what ends it.
+// schedule gives next the due moves, and sets what ends it: replanInterval, the close of the present --window, or a
+// change in the cluster.
 func (c *controller) schedule(next *execute.Plan, due *plan.Report, isInWindow bool) {
 	now := next.Options.Now
 	next.Until = time.Now().Add(replanInterval)
@@ -179,13 +188,15 @@ func (c *controller) schedule(next *execute.Plan, due *plan.Report, isInWindow b
 	}
 }
 
-// read plans for all goals, due or not, so that a gain's wait goes on while the controller holds back.
+// read turns a snapshot into a Reading: a simulated cluster, its measurements and prices, and a plan. The plan has all
+// moves, due or not, so that their --settle wait goes on while the controller holds back.
 func (c *controller) read(ctx context.Context, snap *snapshot.Snapshot) (r placeholder.Reading, err error) {
 	r.Placeholders = snap.Placeholders
 	// The config comes from a file, so that the account need not read ConfigMaps.
 	if r.World, err = world.New(ctx, snap, c.config); err != nil {
 		return r, err
 	}
+	// Events need the UID of the controller's own Deployment.
 	if own := world.Get[*appsv1.Deployment](r.World, c.self.Namespace, c.self.Name); own != nil {
 		c.self.UID = own.UID
 	}

@@ -112,11 +112,12 @@ func (s stopper) endMoves(ctx context.Context) error {
 }
 
 // endMove undoes a move. One that cannot be undone is finished once its Deployment can spare the pod.
+// It takes one step, and returns an error if the move is still open, so that the caller tries again.
 func (s stopper) endMove(ctx context.Context, pod types.NamespacedName) error {
 	progress, err := s.Advance(ctx, pod, move.Guard{
 		Memory:  &move.Memory{},
 		CallOff: "the rebalancer was stopped",
-		// Slots take a reading of the whole cluster, and a gap in them does little harm.
+		// Deletion costs are not renumbered: that takes a reading of the whole cluster, and stale ones do little harm.
 		SlotsOf: func([]*v1.Pod) map[*v1.Pod]placement.Slot { return nil },
 	})
 	switch {

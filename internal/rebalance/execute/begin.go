@@ -21,7 +21,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
-// maxTries is how often in a row a move may fail to begin, before its workload is given a rest.
+// maxTries is how often in a row a move may fail to begin, before it counts as denied.
 const maxTries = 5
 
 // A try is an attempt to begin a move that has ended in an error. The pod may be marked all the same.
@@ -32,9 +32,11 @@ type try struct {
 }
 
 // beginNext resumes the moves that other processes have left open, or else checks and begins the next move of the plan.
-// changed is also true if a failed check has ended the plan.
+// A move that fails its check waits if the obstacle may pass, and otherwise ends the plan. changed is whether a move
+// was resumed, begun or given up, or the plan has ended.
 func (r *round) beginNext(ctx context.Context) (changed bool, _ error) {
 	next := r.nextInQueue()
+	// Even with no move to begin, a round looks once for moves to resume.
 	if next == nil && r.hasListedMarks {
 		return false, nil
 	}
@@ -60,8 +62,7 @@ func (r *round) beginNext(ctx context.Context) (changed bool, _ error) {
 	if checked != nil {
 		return r.begin(ctx, next, checked)
 	}
-	// The check has failed. The move waits if the obstacle may pass, and otherwise the plan ends.
-	// Our own moves may be the obstacle, with the room or the quota that they hold.
+	// The check has failed. Our own moves may be the obstacle, with the room or the quota that they hold.
 	areWeInTheWay := len(r.open)+len(r.leaving) > 0
 	// A plan with a time limit cannot get stuck, so it may wait for other obstacles too.
 	isWorthWaiting := !r.Until.IsZero() && obstacle.IsLikelyToEnd()
@@ -94,8 +95,8 @@ func turnsOf(planned plan.Move) []workload.ID {
 	return []workload.ID{planned.Workload}
 }
 
-// nextInQueue returns the first move that waits for no other, or nil. A move waits for
-// earlier ones that it takes turns with, and for those that make room on its target.
+// nextInQueue returns the first move that may begin now, or nil. A move waits for any open or earlier move that holds
+// one of its turns (its workload and, for a restart, its namespace), or that takes a pod off its target.
 func (r *round) nextInQueue() *queuedMove {
 	taken := sets.New[workload.ID]()
 	beingLeft := sets.New[string]()
@@ -127,7 +128,8 @@ func (r *round) openMarks(ctx context.Context) ([]*v1.Pod, error) {
 	}), err
 }
 
-// resume takes over the open moves that this round does not track yet, if their pods are in its scope.
+// resume takes over the open moves that this round does not track yet, if the plan's options include their pods.
+// found is whether there were any. A move that the plan has not counted on may end the plan.
 func (r *round) resume(marked []*v1.Pod) (found bool) {
 	for _, pod := range marked {
 		name := nameOf(pod)
@@ -141,12 +143,11 @@ func (r *round) resume(marked []*v1.Pod) (found bool) {
 		notice := Notice{Pod: name, Owner: owner, Controller: m.UID, From: pod.Spec.NodeName, To: m.To, Way: candidate.NewPodFirst.Way()}
 		i := slices.IndexFunc(r.queue, func(queued *queuedMove) bool { return queued.Owner == owner })
 		if i >= 0 && r.tries[owner].pod == name {
-			// It is our own move, of which only the answer was lost.
+			// Our own try to begin this move returned an error, but has marked the pod all the same.
 			r.opened(r.queue[i], notice, pod, r.Options.MinReady)
 			continue
 		}
-		// The plan has not counted on this move, and so ends. Overdue and abandoned moves are
-		// exceptions, since they may never go away and would then end every plan.
+		// Overdue and abandoned moves do not end the plan, since they may never go away and would then end every plan.
 		if time.Now().Before(m.Deadline) && !slices.Contains(r.givenUp, name) {
 			r.endPlan("the move of " + name.String() + " was already open")
 		}
@@ -157,8 +158,8 @@ func (r *round) resume(marked []*v1.Pod) (found bool) {
 	return found
 }
 
-// checkStuck is called when the marked pods use up the limit of open moves. It returns an error if all
-// of those moves are long past their deadline, and otherwise reports the wait.
+// checkStuck is called when the marked pods use up the limit of open moves. If this executor tends none of them, it
+// reports the wait, or returns a final error if all of them are long past their deadline.
 func (r *round) checkStuck(marked []*v1.Pod) error {
 	var names []string
 	isStuck := true
@@ -178,7 +179,9 @@ func (r *round) checkStuck(marked []*v1.Pod) error {
 	return nil
 }
 
-// begin makes the first write of a checked move. It gives the move up if that write has been denied, or keeps failing.
+// begin makes the first write of a checked move, and tracks the move as open. A write that fails is only noted in
+// r.tries. The next call gives the move up if that write was denied, or has failed maxTries times. changed is whether
+// the move has begun or was given up.
 func (r *round) begin(ctx context.Context, next *queuedMove, checked *plan.Checked) (changed bool, _ error) {
 	planned := next.Move
 	pod := checked.Pod
@@ -200,6 +203,7 @@ func (r *round) begin(ctx context.Context, next *queuedMove, checked *plan.Check
 	}
 
 	// Another process may have begun a move at the same moment. Only a look after our own write can show that.
+	// Ours is then flagged as extra, and its next step undoes it.
 	marked, err := r.openMarks(ctx)
 	isOfSameOwner := func(other *v1.Pod) bool { return other.UID != pod.UID && workload.Of(other) == planned.Owner }
 	o.isExtra = len(marked) > r.limitFor(planned) || slices.ContainsFunc(marked, isOfSameOwner)

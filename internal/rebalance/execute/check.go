@@ -22,24 +22,28 @@ type obstacle struct {
 	needsNewPlan bool
 }
 
+// maxTargets is how many targets one check tries for a move.
+const maxTargets = 5
+
 // check tests a move against the live cluster. It returns either the checked move, with its pod as the API server has
 // it, or an obstacle. A drain's move may switch to another target, which must then be read and checked in its turn.
 func (r *round) check(ctx context.Context, planned plan.Move) (*plan.Checked, obstacle, error) {
-	for range maxTries {
+	for range maxTargets {
 		checked, why, err := r.checkTarget(ctx, planned)
 		if checked == nil || checked.To == planned.To {
 			return checked, why, err
 		}
 		planned.To = checked.To
 	}
-	return nil, obstacle{plan.Obstacle{Why: "the other nodes have changed"}, true}, nil
+	return nil, obstacle{Obstacle: plan.Obstacle{Why: "the other nodes have changed"}, needsNewPlan: true}, nil
 }
 
-// checkTarget brings the world up to date around a move, and plays the move there.
+// checkTarget reads again all that bears on a move to its planned target, and simulates the move in the updated world.
+// It returns either the checked move, which for a drain may have another target, or an obstacle.
 func (r *round) checkTarget(ctx context.Context, planned plan.Move) (*plan.Checked, obstacle, error) {
 	scopes, err := r.refreshObjects(ctx, planned.Owner, planned.From, planned.To)
 	if apierrors.IsNotFound(err) {
-		return nil, obstacle{plan.Obstacle{Why: err.Error()}, true}, nil
+		return nil, obstacle{Obstacle: plan.Obstacle{Why: err.Error()}, needsNewPlan: true}, nil
 	}
 	if err != nil {
 		return nil, obstacle{}, err
@@ -53,13 +57,13 @@ func (r *round) checkTarget(ctx context.Context, planned plan.Move) (*plan.Check
 		if err != nil {
 			return nil, obstacle{}, err
 		}
-		// A pod that the plan does not know may spoil the gain: it changes its workload's spread, or keeps a node in use.
-		// On other nodes, and in a drain, such a pod matters only if the move no longer fits.
+		// A stranger, which is a pod that the plan does not know, may spoil the gain: it changes its workload's spread, or
+		// keeps a node in use. On other nodes, and in a drain, it matters only if the move no longer fits.
 		isBeingEmptied := planned.Gain.EmptiesNode && s.node == planned.Gain.Node
 		isOfWorkload := s.node == ""
 		wouldStrangerMatter := !planned.Gain.IsDrain && (isOfWorkload || isBeingEmptied)
 		if len(strangers) > 0 && wouldStrangerMatter {
-			return nil, obstacle{plan.Obstacle{Why: "the pod " + nameOf(strangers[0]).String() + " is new"}, true}, nil
+			return nil, obstacle{Obstacle: plan.Obstacle{Why: "the pod " + nameOf(strangers[0]).String() + " is new"}, needsNewPlan: true}, nil
 		}
 		// The first scope is the owner's own pods.
 		if i == 0 {
@@ -92,7 +96,8 @@ func (r *round) refreshClaims(ctx context.Context, planned plan.Move) error {
 
 // roomsAgainst returns the room that a move must not take, although no pod occupies it yet.
 func (r *round) roomsAgainst(planned plan.Move) (rooms []plan.Room) {
-	// A restart that is still to come keeps its room if its pod fits fewer nodes than this move's pod does.
+	// A restart that is still to come keeps its room if its pod can use fewer nodes (Choices) than this move's pod.
+	// It is still to come while its old pod is there and not terminating.
 	for _, room := range r.Report.Rooms {
 		pod := world.Get[*v1.Pod](r.World, room.Of.Namespace, room.Of.Name)
 		if room.Choices < planned.Choices && pod != nil && pod.UID == room.Of.UID && pod.DeletionTimestamp == nil {

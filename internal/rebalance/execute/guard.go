@@ -37,7 +37,8 @@ func (r *round) objectionToRestart(ctx context.Context, o *openMove) (string, er
 	return wordObjection(obstacle.Obstacle), err
 }
 
-// objection reads the cluster around a move again, and returns why the old pod must stay after all, or "".
+// objection is the last check before a move's old pod is evicted. It reads the cluster around the move again, and returns
+// why that pod must stay after all, or "". mustLeave is whether the pod's mark says that its node is being drained.
 func (r *round) objection(ctx context.Context, old, replacement *v1.Pod, mustLeave bool) (string, error) {
 	// If the old pod's node is gone, the replacement is all the more needed.
 	if err := r.refreshNode(ctx, old.Spec.NodeName); err != nil && !apierrors.IsNotFound(err) {
@@ -58,7 +59,7 @@ func (r *round) objection(ctx context.Context, old, replacement *v1.Pod, mustLea
 	// The rules are those of the mark, since a drain and the controller may each take up the other's move.
 	limits := r.limits()
 	limits.Rules = candidate.RulesOf(mustLeave)
-	// Whoever began the move had the consent for that.
+	// Whoever began the move was already allowed to delete the pod's emptyDir data.
 	limits.DeletesEmptyDirs = true
 	obstacle, err := plan.Recheck(ctx, r.World, old.DeepCopy(), replacement, limits)
 	return wordObjection(obstacle), err

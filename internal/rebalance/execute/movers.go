@@ -37,6 +37,7 @@ var rightsOfAll = []access.Right{
 	{Group: appsv1.GroupName, Resource: "replicasets", Verbs: []string{"get"}},
 }
 
+// A surger starts the new pod first, and evicts the old pod once the new one has stayed ready.
 type surger struct{}
 
 func (surger) rights() []access.Right {
@@ -61,6 +62,7 @@ func (surger) abort(ctx context.Context, client move.Client, o *openMove, why st
 	return client.Abort(ctx, o.Pod, why)
 }
 
+// A restarter evicts the old pod first, and then watches its successor.
 type restarter struct{}
 
 func (restarter) rights() []access.Right {

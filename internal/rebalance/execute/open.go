@@ -25,6 +25,7 @@ const (
 	shortestLook, longestLook = 20 * time.Millisecond, time.Second
 )
 
+// An openMove is a move that has begun and not yet ended. Its Notice has what was last reported of it.
 type openMove struct {
 	Notice
 	// planned has only a Method if the move was resumed, and old is then nil.
@@ -35,17 +36,20 @@ type openMove struct {
 	// isExtra is whether another executor began a move at the same moment, so that a limit was exceeded.
 	isExtra bool
 
+	// nextLook is when the move is due to be looked at again, and pause is the present interval between looks.
 	begun, nextLook time.Time
 	pause           time.Duration
 }
 
+// isBeingPlaced reports whether the next move must still wait for this move's new pod to get a node.
 func (o *openMove) isBeingPlaced() bool { return !o.IsPlaced && time.Since(o.begun) < placingTime }
 
 func (e *Executor) isOpen(pod types.NamespacedName) bool {
 	return slices.ContainsFunc(e.open, func(o *openMove) bool { return o.Pod == pod })
 }
 
-// tend takes the next step of an open move, if a look at it is due.
+// tend takes the next step of an open move, if a look at it is due. It reports the move's end, or a new reason to wait.
+// changed is whether the move has ended or its new pod has just got a node, either of which may let another move begin.
 func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 	if time.Now().Before(o.nextLook) {
 		return false, nil
@@ -63,12 +67,14 @@ func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 	}
 	hasGotItsNode := progress.IsPlaced && !o.IsPlaced
 	changed = progress.Result != "" || hasGotItsNode
-	// A look that fails may not report the node, but a pod that was placed stays so.
-	progress.IsPlaced = progress.IsPlaced || o.IsPlaced
-	o.IsPlaced = progress.IsPlaced
+	// A pod that was placed stays so, even if this look does not say it. progress needs the flag too,
+	// since it replaces o.Progress if it is reported below.
+	isPlaced := o.IsPlaced || progress.IsPlaced
+	o.IsPlaced, progress.IsPlaced = isPlaced, isPlaced
 	// The next move waits until this pod has its node. After that nothing is urgent, so the looks back off.
 	if !o.isBeingPlaced() {
 		o.pause = min(max(shortestLook, o.pause*2), longestLook)
+		// The caller's loop itself sleeps for at least shortestLook between two calls.
 		o.nextLook = time.Now().Add(o.pause - shortestLook)
 	}
 	if progress.Result != "" {
@@ -80,13 +86,14 @@ func (r *round) tend(ctx context.Context, o *openMove) (changed bool, _ error) {
 	return changed, nil
 }
 
-// noteLanding puts a finished move into the world, and notes whether it has cost its workload a zone.
-// The new pod need not be on the planned target, since only SpreadPack's scheduler steers pods.
+// noteLanding puts a finished move into the world, and notes in o where the new pod is, and any zone that its workload
+// has lost. The pod need not be on the planned target, since only SpreadPack's scheduler steers pods. If a restart has
+// missed the zone that it was for, the plan ends, and the restart is remembered as failed.
 func (r *round) noteLanding(ctx context.Context, o *openMove, progress move.Progress) {
 	w := r.World
 	pod := progress.Replacement
 	r.known.Insert(pod.UID)
-	target := world.Get[*v1.Node](w, "", o.To)
+	plannedTo := world.Get[*v1.Node](w, "", o.To)
 	o.To = pod.Spec.NodeName
 	from, to := world.Get[*v1.Node](w, "", o.From), world.Get[*v1.Node](w, "", o.To)
 	err := errors.Join(w.Evict(ctx, progress.Evicted), w.Restore(ctx, pod.DeepCopy()))
@@ -99,7 +106,7 @@ func (r *round) noteLanding(ctx context.Context, o *openMove, progress move.Prog
 		o.LostZone = profile.Zone(from)
 	}
 	// A restart that was to win a zone has missed it, and another try would most likely end the same way.
-	if o.planned.IsRestart && !o.planned.Gain.IsDrain && target != nil && profile.Zone(to) != profile.Zone(target) {
+	if o.planned.IsRestart && !o.planned.Gain.IsDrain && plannedTo != nil && profile.Zone(to) != profile.Zone(plannedTo) {
 		r.noteSetback(o.planned.Owner, candidate.RestartFailed, "the new pod went to "+to.Name)
 		r.endPlan("the new pod of " + o.Pod.String() + " went to " + to.Name)
 	}
@@ -118,7 +125,7 @@ func (e *Executor) abort(ctx context.Context, why string) (changed, done bool, e
 	return false, len(e.open) == 0, err
 }
 
-// close remembers what later plans must know of a move that has ended.
+// close stops tracking a move that has ended, and remembers what later plans must know of it.
 func (e *Executor) close(o *openMove, progress move.Progress) {
 	o.Progress = progress
 	e.open = slices.DeleteFunc(e.open, func(other *openMove) bool { return other == o })
@@ -142,6 +149,7 @@ func (r *round) end(o *openMove, progress move.Progress) {
 	if progress.Result == move.LeftOpen {
 		r.leftOpen = append(r.leftOpen, o.Pod)
 	}
+	// A move that was only resumed has no planned owner.
 	if progress.Result != move.Finished && o.planned.Owner != (workload.ID{}) {
 		r.endPlan("the move of " + o.Pod.String() + " did not go as planned")
 	}

@@ -29,7 +29,8 @@ var mustSee = []string{
 // mustSeeToRestart is what it takes besides to be sure that a successor has a place.
 var mustSeeToRestart = []string{"statefulsets", "csinodes"}
 
-// Preflight returns why a plan could not be carried out safely. It writes nothing.
+// Preflight returns why a plan could not be carried out safely. It checks, in this order, that the plan could read all
+// that matters, that the user has the rights, and that the schedulers run. It writes nothing.
 // more is the cluster-wide rights that the caller needs besides.
 func (e *Executor) Preflight(ctx context.Context, w *world.World, report *plan.Report, more ...access.Right) error {
 	var blind error
@@ -89,7 +90,8 @@ func (n needs) add(method candidate.Method, namespace string) {
 	}
 }
 
-// checkRights returns one error that lists every permission that the user lacks.
+// checkRights returns one error that lists every permission that the user lacks, of those that each method needs in its
+// namespaces, and of the cluster-wide ones in more.
 func (e *Executor) checkRights(ctx context.Context, needs needs, more ...access.Right) error {
 	var missing []string
 	ask := func(rights []access.Right, namespaces []string) error {
@@ -121,6 +123,7 @@ func (e *Executor) lacks(ctx context.Context, right access.Right, namespaces []s
 	if err != nil || len(right.Verbs) == 0 {
 		return "", err
 	}
+	// Nodes are in no namespace.
 	if right.Resource == "nodes" {
 		return right.String() + " cluster-wide", nil
 	}

@@ -28,8 +28,9 @@ func (r *round) refreshNode(ctx context.Context, name string) error {
 	return r.World.Restore(ctx, node)
 }
 
-// refreshObjects reads again every object, except pods, that could prevent a move between the nodes.
-// It returns the scopes of the pods that the caller must read again. The first is the owner's own pods.
+// refreshObjects reads into the world every object, except pods, that could prevent a move of the owner's pod between the
+// nodes. It returns the scopes of the pods that the caller must read again: first the owner's own, then those of each
+// node, and then any that share the owner's workload label.
 func (r *round) refreshObjects(ctx context.Context, owner workload.ID, nodes ...string) ([]scope, error) {
 	fresh, selector, err := readOwner(ctx, r.Client, owner)
 	if err != nil {
@@ -103,7 +104,8 @@ func (s scope) options() metav1.ListOptions {
 }
 
 // refreshPods replaces the world's pods in a scope with those that the API server has now, and returns them.
-// strangers is those of them that the plan did not know, except the new pods of moves, and DaemonSet pods.
+// Placeholders are left out. strangers is the returned pods that the plan did not know, except the old and new pods
+// of moves, pods that are leaving, and DaemonSet pods.
 func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1.Pod, _ error) {
 	pods, err := r.ListPods(ctx, s.namespace, s.options())
 	if err != nil {

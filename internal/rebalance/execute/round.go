@@ -39,9 +39,10 @@ type round struct {
 	isOver bool
 }
 
+// A queuedMove is a planned move that has not begun.
 type queuedMove struct {
 	plan.Move
-	// notBefore is set while our own moves are in its way.
+	// notBefore is when to check the move again, after a check has met an obstacle that may pass.
 	notBefore time.Time
 }
 
@@ -86,7 +87,8 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 		r.isOver = true
 	default:
 	}
-	// Even a plan that is late has its first look, or a slow machine would never begin a move.
+	// A plan expires at Until if moves are still queued. But it always gets one call of beginNext, which sets
+	// hasListedMarks, or a slow machine would never begin a move.
 	isLate := !r.Until.IsZero() && time.Now().After(r.Until) && len(r.queue) > 0
 	isExpired := isLate && r.hasListedMarks
 	if r.isOver || isExpired {
@@ -104,7 +106,9 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	return changed, r.windDown(), nil
 }
 
-// windDown starts the plan's rest once its last move has begun, and reports whether the open moves need this round no longer.
+// windDown reports whether the round can stop stepping, which it never can while moves are queued. With no Rest, it can
+// once all moves have ended and the evicted pods are gone. With a Rest, the first call with an empty queue starts that
+// timer, and the round can stop once no move is open or the timer has run out.
 func (r *round) windDown() (isDone bool) {
 	switch {
 	case len(r.queue) > 0:

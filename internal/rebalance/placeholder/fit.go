@@ -23,7 +23,8 @@ type fitResult struct {
 	nodes sets.Set[string]
 }
 
-// fit simulates the scheduling of new placeholders, beside the existing ones that stay. It leaves the world as it was.
+// fit simulates where the scheduler would put the new placeholders in newRooms, beside the existing ones that stay.
+// It leaves the world as it was.
 func (r *Round) fit(ctx context.Context, staying []*v1.Pod, newRooms []*room) (fitResult, error) {
 	result := fitResult{nodes: sets.New[string]()}
 	if len(newRooms) == 0 {

@@ -57,12 +57,14 @@ func (r *Round) isWaitedFor(placeholder *v1.Pod) bool {
 	})
 }
 
-// grow returns the new placeholders to create for the wishes that are due. staying has the existing
-// placeholders for Grow. Wishes that MaxCount or MaxMilliCPU rules out are counted in Limited.
+// grow returns the new placeholders to create for the wishes that are due. A wish is a move into a missing zone that lacks
+// only a node there. staying has the existing placeholders for Grow. Wishes that MaxCount or MaxMilliCPU rules out are
+// counted in Limited. A workload that keeps losing the zone it has won is given up for a week.
 func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gain) bool) (rooms []*room) {
 	// The limits are on all of these placeholders together, so those that stay count too.
 	count := len(staying)
 	milliCPU := int64(0)
+	// zonesAwaited counts, by workload, the zones in which a placeholder already waits for it.
 	zonesAwaited := map[string]int{}
 	for _, pod := range staying {
 		milliCPU += placement.RequestOf(pod).MilliCPU
@@ -85,10 +87,10 @@ func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gai
 		}
 		request := placement.RequestOf(w.pod)
 		// The autoscaler is known to have nodes as large as the one that the pod is on.
-		largest := r.Measured.Room(w.node)
-		largest.Pods = min(largest.Pods, w.rules.maxPods())
+		nodeSize := r.Measured.Room(w.node)
+		nodeSize.Pods = min(nodeSize.Pods, w.rules.maxPods())
 		// Wishes for the same zone and kind of node share a placeholder while one node could hold it.
-		i := slices.IndexFunc(rooms, func(other *room) bool { return other.place() == target && largest.Covers(other.size.Plus(request)) })
+		i := slices.IndexFunc(rooms, func(other *room) bool { return other.place() == target && nodeSize.Covers(other.size.Plus(request)) })
 		needsNew := i < 0
 		exceedsCount := needsNew && count >= r.MaxCount
 		exceedsCPU := milliCPU+request.MilliCPU > r.MaxMilliCPU
@@ -104,7 +106,7 @@ func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gai
 		milliCPU += request.MilliCPU
 		rooms[i].size = rooms[i].size.Plus(request)
 		// No pod is moved to a node that is smaller than its memory limit, so the new node must be that large.
-		rooms[i].size.Memory = max(rooms[i].size.Memory, min(memoryLimitOf(w.pod), largest.Memory))
+		rooms[i].size.Memory = max(rooms[i].size.Memory, min(memoryLimitOf(w.pod), nodeSize.Memory))
 		rooms[i].waiters = append(rooms[i].waiters, w.name)
 	}
 	return rooms

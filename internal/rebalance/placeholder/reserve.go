@@ -75,10 +75,12 @@ func (r *reserve) due(unschedulable []*room) []*room {
 func (r *reserve) vacate(ctx context.Context) (newRooms []*room, toEvict []*v1.Pod, _ error) {
 	reserveOnly := r.byOtherwiseEmptyNode(r.own)
 	measured := r.round.Measured
+	// An empty node has neither an ordinary pod nor one of the reserve's placeholders.
 	isEmpty := func(name string) bool {
 		return reserveOnly[name] == nil && measured.Free(name) == measured.Room(world.Get[*v1.Node](r.round.World, "", name))
 	}
 	names := slices.Sorted(maps.Keys(reserveOnly))
+	// The search starts at the node that was last tried, and wraps around.
 	first, _ := slices.BinarySearch(names, r.round.lastVacated)
 	for i := range min(nodesTried, len(names)) {
 		node := names[(first+i)%len(names)]

@@ -77,6 +77,7 @@ func findDisplaced(r *Reading) (pods []*displaced) {
 		if zone == "" || !pod.CanLeave(zone) || !pod.Workload.IsLasting() {
 			continue
 		}
+		// The rules are worked out once for each workload, from the first of its pods.
 		if byWorkload[pod.Workload] == nil {
 			zones := pod.Workload.Reach.Domains(measure.ZonesOf(profile)).Intersection(pod.Zones).Delete("")
 			// In a rollout, the pods that replace the lost ones will soon be of the newest revision.
@@ -154,8 +155,8 @@ func (r *reserve) existingShare(placeholder *v1.Pod) *share {
 	return s
 }
 
-// shareFor returns a placeholder that has room for the pod. If none has, it enlarges or adds a new
-// placeholder. It returns nil if the pod can use no zone but its own.
+// shareFor returns the placeholder that is to hold room for the pod. It prefers one that has the room already, then
+// enlarges one that is yet to be created, and only then adds another. It returns nil if the pod can use no zone but its own.
 func (sh *sharing) shareFor(pod *displaced) *share {
 	// Covers is a quick first test, which spares most calls of admits.
 	hasRoom := func(s *share) bool { return s.size.Covers(pod.request) && s.admits(pod, s.size) }

@@ -35,7 +35,8 @@ func (r *Round) Tend(ctx context.Context, isDue func(plan.Gain) bool) error {
 	if err != nil {
 		return err
 	}
-	// While nodes are being cleared, the reserve would only take back the room that Pending pods wait for.
+	// The reserve is left alone while a zone is down or pods move. It also waits while nodes are cleared of placeholders,
+	// since it would only take back the room that Pending pods wait for.
 	if r.Reserves && !r.isRoomInUse() && len(toClear) == 0 {
 		missing, unused, err := r.tendReserve(ctx, staying)
 		if err != nil {
@@ -86,8 +87,9 @@ func (r *Round) write(ctx context.Context, toEvict []*v1.Pod, toClear []*v1.Node
 // that room. While pods move, the room that was freed for them is theirs.
 func (r *Round) isRoomInUse() bool { return len(r.Measured.ZonesDown())+r.Plan.UnderWay() > 0 }
 
-// splitPlaceholders returns the existing placeholders that stay, by purpose, and those to evict: the unwanted,
-// the timed out, and those on a node that is out of service. It records a miss where a wanted placeholder has timed out.
+// splitPlaceholders returns the existing placeholders that stay, by purpose, and those to evict: the unwanted, the timed
+// out, the ended, and those on a node that is out of service. It also starts back-offs: for the place of a wanted
+// placeholder that has timed out, and for an instance type whose trade has brought no cheaper node.
 func (r *Round) splitPlaceholders(ctx context.Context) (staying map[Purpose][]*v1.Pod, toEvict []*v1.Pod) {
 	staying = map[Purpose][]*v1.Pod{}
 	missed := sets.New[place]()
@@ -108,7 +110,7 @@ func (r *Round) splitPlaceholders(ctx context.Context) (staying map[Purpose][]*v
 			continue
 		}
 		toEvict = append(toEvict, pod)
-		// Several placeholders that have waited for the same place in vain are one miss, not several.
+		// Several placeholders that have waited for the same place in vain count as one failed request.
 		if isWanted && hasTimedOut && !missed.Has(placeOf(pod)) {
 			missed.Insert(placeOf(pod))
 			r.noteMiss(ctx, pod)
@@ -130,8 +132,8 @@ func (r *Round) isWanted(placeholder *v1.Pod) bool {
 	return false
 }
 
-// noteMiss pauses the place of a placeholder that has timed out. It sends an Event that says whether no
-// node came or no pod moved to the node, and when the next try is.
+// noteMiss stops requests for a while in the place (zone and kind of node) of a placeholder that has timed out. It sends
+// an Event that says whether no node came or no pod moved to the node, and when the next try is.
 func (r *Round) noteMiss(ctx context.Context, pod *v1.Pod) {
 	at := placeOf(pod)
 	r.memory.noteMiss(at)
@@ -141,7 +143,8 @@ func (r *Round) noteMiss(ctx context.Context, pod *v1.Pod) {
 	if pod.Spec.NodeName != "" {
 		reason = "NoMoveFollowed"
 		message = fmt.Sprintf("No pod moved to %s within %v, although it has %s. kubectl spreadpack rebalance -A says why", pod.Spec.NodeName, r.Timeout, describe(pod))
-		// Each such try may cost a node, so after a few of them the workloads rest for a week.
+		// Each such try may cost a node, so it has the same limit as lost zones. After that, no node is
+		// requested for these workloads for a week.
 		if r.memory.Misses[at.String()].Count >= mostLosses {
 			for _, name := range waitersOf(pod) {
 				r.memory.rest(name, mostLosses)
@@ -150,7 +153,7 @@ func (r *Round) noteMiss(ctx context.Context, pod *v1.Pod) {
 		}
 	}
 	if PurposeOf(pod) == Trade {
-		// The node to replace has been resting since its placeholder was created.
+		// A node is offered for a trade only once a week, which began when this placeholder was created.
 		nextTry = rest
 	}
 	r.Tell(ctx, v1.EventTypeWarning, reason, fmt.Sprintf("%s. The next try is in %v", message, nextTry))
@@ -170,7 +173,7 @@ func describe(pod *v1.Pod) string {
 // create creates a placeholder, and records the request in the memory. If the API server denies it, create
 // backs off and returns no error, since a quota or a webhook would only deny an immediate retry too.
 func (r *Round) create(ctx context.Context, pod *v1.Pod) error {
-	// Denials have a pause of their own, apart from that for nodes which do not come.
+	// Denials have a back-off of their own, apart from that for nodes which do not come. A made-up kind gives it its key.
 	denials := place{placeOf(pod).zone, placeOf(pod).kind + "/denied"}
 	if r.memory.isPaused(denials) {
 		r.Paused++

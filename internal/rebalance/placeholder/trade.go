@@ -94,8 +94,8 @@ func (r *Round) noteFutileTrade(placeholder *v1.Pod) {
 // mayTrade reports whether trades are on, which takes both the goal of growing and the goal of emptying nodes.
 func (r *Round) mayTrade() bool { return r.Grows && slices.Contains(r.Options.Goals, plan.Nodes) }
 
-// findTrade sets r.trade if it finds a node that a smaller node could replace. It looks only when no move or
-// wish is left, and tries at most nodesTried nodes.
+// findTrade sets r.trade if it finds a node that a smaller node could replace. It looks only when no move is
+// planned and no workload wants a node in another zone, and tries at most nodesTried nodes.
 func (r *Round) findTrade(ctx context.Context) error {
 	if !r.mayTrade() || len(r.Plan.Moves)+len(r.wishes) > 0 || r.memory.isFull() {
 		return nil
@@ -116,15 +116,17 @@ func (r *Round) findTrade(ctx context.Context) error {
 	return nil
 }
 
-// tradeCandidates returns the nodes that pass the quick tests for a trade, sorted by name.
+// tradeCandidates returns the nodes in use that a smaller node might replace, sorted by name. Its tests need no simulation.
 func (r *Round) tradeCandidates(profile *world.Profile) []*v1.Node {
 	judge := candidate.NewJudge(r.World, r.Options.Limits)
+	// spare is the free room on all nodes in use.
 	var spare placement.Resources
 	for _, node := range r.Measured.InUse() {
 		spare = spare.Plus(r.Measured.Free(node.Name))
 	}
-	aside := capacity.SetAside(r.World, r.Measured, r.Options.RemoteStorage)
+	mustKeep := capacity.SetAside(r.World, r.Measured, r.Options.RemoteStorage)
 	nodes := slices.DeleteFunc(r.Measured.InUse(), func(node *v1.Node) bool {
+		// Rests has the nodes that were offered within the last week, and the types for which no cheaper node came.
 		_, wasTried := r.memory.Rests[nodeKey(node)]
 		_, hasNoCheaperType := r.memory.Rests[typeKey(node)]
 		if wasTried || hasNoCheaperType {
@@ -137,7 +139,7 @@ func (r *Round) tradeCandidates(profile *world.Profile) []*v1.Node {
 		}
 		// The cluster must be able to do without the difference in size, and the node must be ours to empty.
 		lost := placement.AllocatableOf(node).Minus(nextSmallerSize(node))
-		return !spare.Covers(lost) || !candidate.IsInService(node) || judge.IsLeftToKarpenter(node) || aside.Hold(node).Holds()
+		return !spare.Covers(lost) || !candidate.IsInService(node) || judge.IsLeftToKarpenter(node) || mustKeep.Hold(node).Holds()
 	})
 	slices.SortFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes
@@ -153,6 +155,7 @@ func nextSmallerSize(node *v1.Node) placement.Resources {
 // the trade if the node ends up empty and the smaller node is needed for that, and nil otherwise.
 func (r *Round) tryTrade(ctx context.Context, node *v1.Node, profile *world.Profile) (*trade, error) {
 	smaller := r.smallerNodeLike(node)
+	// The plan may move only this node's pods, and may pack them onto the smaller node although that is empty.
 	options := r.Options
 	options.Goals = []plan.Goal{plan.Nodes}
 	options.Opened = sets.New(smaller.Name)
@@ -200,7 +203,7 @@ func (r *Round) smallerNodeLike(node *v1.Node) *v1.Node {
 // same zone and pool as the node to replace, but of another instance type.
 func roomInPlaceOf(node *v1.Node, pods []*v1.Pod, profile *world.Profile) *room {
 	rules := rulesOf(podForNodesLike(node, pods), node, profile)
-	// All trades in a zone count as one place, and so share one pause.
+	// With this kind, all trades in a zone share one back-off after a failure.
 	rules.kind = string(Trade)
 	rules.terms = []v1.NodeSelectorTerm{{MatchExpressions: []v1.NodeSelectorRequirement{
 		{Key: v1.LabelInstanceTypeStable, Operator: v1.NodeSelectorOpNotIn, Values: []string{price.InstanceType(node)}},

@@ -47,9 +47,10 @@ type wish struct {
 	gain plan.Gain
 }
 
-// noteWins tells the memory how many zones each workload covers now. A planned move into a missing zone counts
-// as made already, because the zone could be won and lost again before the next reading.
+// noteWins tells the back-off memory how many zones each workload covers now, so that it can tell when one is lost again.
+// A planned move into a missing zone counts as made already, because the zone could be won and lost before the next reading.
 func (r *Round) noteWins() {
+	// gained is 1 for a workload that has such a move, however many it has.
 	gained := map[workload.ID]int{}
 	for _, planned := range r.Plan.Moves {
 		s := r.shortfalls[nameOf(planned.Workload)]
@@ -68,12 +69,13 @@ func (r *Round) noteWins() {
 	}
 }
 
-// findShortfalls finds the workloads that could gain a zone, even one that has no node yet.
+// findShortfalls sets r.shortfalls to the workloads that could gain a zone, even one that has no node yet.
 func (r *Round) findShortfalls() {
 	r.shortfalls = map[string]*shortfall{}
 	for _, w := range r.Measured.Workloads {
 		profile, isKnown := r.World.Profile(w.Scheduler)
-		// A new node is of use only to a workload that SpreadPack spreads, and that has two replicas in one zone.
+		// A new node is of use only to a workload that SpreadPack spreads, that runs indefinitely, and
+		// that has more working replicas than zones.
 		if !isKnown || !profile.Spreads || !w.IsLasting() || w.Zones.Covered >= w.Up() {
 			continue
 		}
@@ -105,6 +107,7 @@ func (r *Round) findShortfalls() {
 // findWishes sets r.wishes. It adds imaginary nodes to the zones that workloads lack, and sees which pods
 // the planner would move there. So a node is requested only if every rule of a move would let a pod use it.
 func (r *Round) findWishes(ctx context.Context) error {
+	// short has the workloads that lack a zone, except those that are backing off after earlier requests.
 	short := map[workload.ID]*shortfall{}
 	for _, s := range r.shortfalls {
 		if !r.isResting(s) {
@@ -133,8 +136,8 @@ func (r *Round) findWishes(ctx context.Context) error {
 	})
 }
 
-// wishIn adds imaginary nodes to the chosen zones, plays the moves that would spread the short workloads,
-// and appends a wish for each zone that a workload gains. The nodes and the moves stay in the world.
+// wishIn adds imaginary nodes to the chosen zones, and simulates the moves that would spread the workloads in short, which
+// lack a zone. It appends a wish to r.wishes for each zone that a workload gains. The nodes and the moves stay in the world.
 func (r *Round) wishIn(ctx context.Context, short map[workload.ID]*shortfall, isChosen func(zone string) bool) error {
 	added, pods := r.imagineNodes(short, isChosen)
 	if len(added) == 0 {
@@ -171,8 +174,9 @@ func (r *Round) wishIn(ctx context.Context, short map[workload.ID]*shortfall, is
 	return nil
 }
 
-// imagineNodes returns, by name, one imaginary node for each place that a short workload lacks and could use,
-// among the chosen zones that are not paused. It also returns the pods of the workloads that could use those nodes.
+// imagineNodes returns, by name, one imaginary node for each zone and kind of node that a workload in short lacks and could
+// use. It skips the zones that are not chosen, or are backing off after a failed request. It also returns the pods of the
+// workloads that could use those nodes.
 func (r *Round) imagineNodes(short map[workload.ID]*shortfall, isChosen func(zone string) bool) (map[string]*v1.Node, sets.Set[*v1.Pod]) {
 	nodes := map[string]*v1.Node{}
 	pods := sets.New[*v1.Pod]()
