@@ -26,7 +26,8 @@ func (n neighbours) budgetOf(pod *v1.Pod) (found *budget, _ Hold) {
 	return found, Hold{}
 }
 
-// budgetHold returns a hold if the pod's disruption budget would forbid its eviction even once a surge pod is ready.
+// budgetHold returns a hold if the pod's disruption budget would forbid its eviction even once a surge pod is ready, or if
+// the pod has two budgets. A lasting reason comes before one that may pass.
 func (j *Judge) budgetHold(pod *v1.Pod) Hold {
 	b, hold := j.neighbours.budgetOf(pod)
 	if b == nil {
@@ -41,6 +42,7 @@ func (j *Judge) budgetHold(pod *v1.Pod) Hold {
 		return b.closedHold()
 	case sync != nil && sync.Reason == policyv1.SyncFailedReason:
 		return Hold{BudgetBroken, b.Name + ": " + sync.Message}
+	// A surge pod only makes up for the evicted one, so it does not help a budget that is short already.
 	case b.Status.CurrentHealthy < b.Status.DesiredHealthy:
 		return j.spentHold(b)
 	}
@@ -48,7 +50,8 @@ func (j *Judge) budgetHold(pod *v1.Pod) Hold {
 }
 
 // BlockingBudget returns a hold if the pod's disruption budget forbids its eviction as things stand, with no surge pod. It
-// counts the pods itself, since a budget's status lags behind a pod that has just turned ready.
+// counts the pods itself, since a budget's status lags behind a pod that has just turned ready. A pod with two budgets
+// gets no hold here.
 func (j *Judge) BlockingBudget(pod *v1.Pod) Hold {
 	b, _ := j.neighbours.budgetOf(pod)
 	if b == nil || b.ignores(pod) {
@@ -66,7 +69,8 @@ func (j *Judge) BlockingBudget(pod *v1.Pod) Hold {
 	switch needed := b.Status.DesiredHealthy; {
 	case readyOthers >= needed:
 		return Hold{}
-	// Even if all the other pods existed and were ready, they would be too few.
+	// Even if all the other pods existed and were ready, they would be too few. ExpectedPods includes this pod, hence the
+	// -1.
 	case max(others, b.Status.ExpectedPods-1) < needed:
 		return b.closedHold()
 	}

@@ -1,6 +1,9 @@
 // Package candidate says which pods may be moved, by which method, and why the others
 // must stay. The planner and the executor both ask it, and have no such rule of their own.
 //
+// A surge pod is the new pod of a move that starts it while the old one still runs. A move is steered if SpreadPack's
+// scheduler is told which node to give the new pod. A world is a copy of the cluster, in which moves can be tried out.
+//
 // For example, a drain meets a Deployment with two replicas and the strategy Recreate. By the method
 // NewPodFirst its pods have the Hold CannotSurge. By Restart they have NeedsRestart, until the user passes
 // --allow=restart. With only one replica nothing would serve in the meantime, so the Hold would be
@@ -92,7 +95,7 @@ func (j *Judge) Candidate(ctx context.Context, id workload.ID) *Candidate {
 		consent, _ := j.consentFor(pod)
 		return consent.Includes(AllowRestart)
 	}
-	// A hold that will pass is no reason for a restart.
+	// A restart is considered only if a lasting hold rules out NewPodFirst, and some pod has consent for it.
 	if !gentlest.Hold.Lasts() || !slices.ContainsFunc(gentlest.Pods, mayRestart) {
 		return gentlest
 	}

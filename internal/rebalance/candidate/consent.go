@@ -143,8 +143,10 @@ func (c *Candidate) permissionHold(pod *v1.Pod) Hold {
 	return hold
 }
 
-// permissionHold returns a hold for the first of the needs that has not been permitted for the pod.
+// permissionHold returns a hold if not all that the pod needs has been permitted. A label that withholds consent is
+// reported first, then the first flag that is missing, and last an interruption that the user has not been shown.
 func (j *Judge) permissionHold(pod *v1.Pod, needs Needs) Hold {
+	// lacks is the part of needs that has not been permitted.
 	lacks := j.lacks(pod, needs)
 	consent, label := j.consentFor(pod)
 	// A pod that is evicted by force never comes back, so its label must allow downtime.

@@ -49,15 +49,18 @@ func (c *Candidate) controllerHold() Hold {
 	if set := c.statefulSet(); set != nil {
 		return statefulRolloutHold(set, c.Pods)
 	}
+	// What is left is a controller that is missing from the world, a ReplicaSet without a Deployment, or a custom
+	// controller.
 	owner := metav1.GetControllerOfNoCopy(c.Pods[0])
 	switch {
 	// The pods belong to a Deployment that the world does not have.
 	case c.Kind == workload.Deployment:
 		return Hold{UnknownController, c.Kind}
-	// The world would have a controller from the group apps, so that is gone or of a kind that cannot be judged.
+	// The owner is of the group apps, but is no ReplicaSet that the world has. So it is gone, or of a kind that cannot be
+	// judged.
 	case owner.APIVersion == appsv1.SchemeGroupVersion.String() && c.judge.ReplicaSetOf(c.Pods[0]) == nil:
 		return Hold{UnknownController, owner.Kind}
-	// An Argo Rollout has a ReplicaSet for each revision.
+	// Pods of several revisions show that a custom controller, such as an Argo Rollout, is replacing them.
 	case slices.ContainsFunc(c.Pods, func(pod *v1.Pod) bool { return workload.IsOtherRevision(pod, c.Pods[0]) }):
 		return Hold{Reason: RollingOut}
 	}
@@ -112,11 +115,12 @@ func (c *Candidate) areAlike(pod, other *v1.Pod) bool {
 func (j *Judge) IsOfStatefulOperator(pod *v1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if set, is := j.ControllerOf(workload.Of(pod)).(*appsv1.StatefulSet); is {
-		// Zalando's operator gives its StatefulSets no owner, unless it is told to.
+		// A StatefulSet with an owner is an operator's. Zalando's Postgres operator sets no owner by default, so its pods
+		// are known by their label.
 		return len(set.OwnerReferences) > 0 || pod.Labels["application"] == "spilo"
 	}
-	// Other operators own their pods directly. They show as a controller from outside the group apps, whose lasting pod
-	// has a claim.
+	// Other operators own their pods directly. Such a pod has a PersistentVolumeClaim and a controller from outside the
+	// group apps, and does not run to an end as a Job's pod does.
 	hasClaim := slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.PersistentVolumeClaim != nil })
 	return hasClaim && owner != nil && owner.APIVersion != appsv1.SchemeGroupVersion.String() && !placement.RunsToAnEnd(pod)
 }

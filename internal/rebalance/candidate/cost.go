@@ -16,8 +16,9 @@ func (c *Candidate) OwnCost(pod *v1.Pod) int {
 		return 0
 	}
 	cost, _ := strconv.Atoi(text) // The API server denies a cost that is no number.
-	// SpreadPack's scheduler may write a pod's slot, from 0 down to minus the number of replicas, as its cost. That says
-	// nothing of how busy the pod is, so it is ignored.
+	// SpreadPack's scheduler may write a cost itself, to order scale-downs: the pod's slot, or number in its zone, from 0
+	// down to minus the number of replicas. That says nothing of how busy the pod is. So a cost in that range is ignored
+	// if the pod has the scheduler's annotation.
 	isInRangeOfSlots := -len(c.Pods) <= cost && cost <= 0
 	if isInRangeOfSlots && pod.Annotations[placement.Annotation] != "" {
 		return 0

@@ -44,8 +44,9 @@ func (j *Judge) DebtTo(id workload.ID) move.Debt {
 	return move.Debt{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, Pods: owed, IsBuiltIn: j.ControllerOf(id) != nil}
 }
 
-// DebtHold returns why a debt is not paid yet, or the zero Hold once the workload has as many healthy pods as it is owed.
-// next, which may be nil, is the pod that is to be taken away next. It counts whether it is healthy or not.
+// DebtHold returns why a debt is not paid yet, or the zero Hold if it is. A debt is the number of healthy pods that a
+// workload must have again after a drain has taken one away. next, which may be nil, is the pod that is to be taken away
+// next. It counts as healthy, so that it does not hold up its own move.
 func (j *Judge) DebtHold(debt move.Debt, next *v1.Pod) Hold {
 	id := OwnerOf(debt)
 	owed := debt.Pods
@@ -61,24 +62,24 @@ func (j *Judge) DebtHold(debt move.Debt, next *v1.Pod) Hold {
 			return Hold{}
 		}
 	}
-	var proved int
+	var healthy int
 	var doubt Hold
 	for _, pod := range slices.DeleteFunc(j.PodsOf(id), workload.IsFinished) {
 		isNext := next != nil && pod.UID == next.UID
 		if hold := j.doubtAboutHealth(pod); hold.Holds() && !isNext {
 			doubt = likeliestToEnd(doubt, hold)
 		} else {
-			proved++
+			healthy++
 		}
 	}
-	if proved >= owed {
+	if healthy >= owed {
 		return Hold{}
 	}
 	// The most telling reason is reported: a failed restart, else an unhealthy pod, else that pods are missing.
 	if setback := j.setbackOf(id); setback.Reason == RestartFailed {
 		return setback
 	}
-	return cmp.Or(doubt, countHold(proved, owed))
+	return cmp.Or(doubt, countHold(healthy, owed))
 }
 
 // likeliestToEnd returns the first hold, unless that is zero or only the second is likely to end. So a pod that is gone

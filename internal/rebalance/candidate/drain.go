@@ -51,7 +51,7 @@ type Target struct {
 	CostsZone bool
 	// MayLandOnSpot is whether it may then have no replica on demand.
 	MayLandOnSpot bool
-	// preempts is whether the successor fits only in the room of pause pods.
+	// preempts is whether the successor fits only by preempting pause pods, which do nothing but hold spare room.
 	preempts bool
 }
 
@@ -70,7 +70,8 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 		return Target{}, Hold{Reason: ToleratesCordon}, nil
 	}
 	r := c.routesFrom(old)
-	// The image may not run on another platform, and a restart would show that only after the old pod is gone.
+	// Of the holds on the route, only a change of platform stops a drain, and only for a restart: the image may not run
+	// there, which would show only after the old pod is gone.
 	hold := r.hold(places[0])
 	changesPlatform := hold.Reason == OtherOS || hold.Reason == OtherArchitecture
 	if changesPlatform && !c.Surges() {
@@ -84,6 +85,7 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 	if c.IsSteered() {
 		places = []*v1.Node{r.best(places)}
 	}
+	// From here on, places is the nodes that the successor may land on, and the first is the likeliest.
 	isLastOnDemand := r.onDemand <= 1 && !placement.IsSpot(r.from)
 	return Target{
 		Node:          places[0].Name,
@@ -119,6 +121,7 @@ func (c *Candidate) Settle(ctx context.Context, old *v1.Pod, to Target) error {
 	gone := []*v1.Pod{old}
 	next := world.Running(c.Successor(old), to.Node)
 	if to.preempts {
+		// Only the pause pods on the target node are preempted.
 		gone = append(gone, slices.DeleteFunc(j.pausePodsBelow(next), func(pod *v1.Pod) bool { return pod.Spec.NodeName != to.Node })...)
 	}
 	// The count of lone replicas is read from the world only once, so it is kept up to date here.
@@ -181,7 +184,7 @@ func (r routes) best(places []*v1.Node) *v1.Node {
 
 // Choices counts the nodes that a pod's successor should use, full or not. A drain moves the pods with the fewest choices
 // first. If SpreadPack places the pod, and its workload would otherwise lose the pod's zone, only the nodes of that zone
-// count.
+// count. A pod that could also use a closed node counts as having no choices.
 func (c *Candidate) Choices(ctx context.Context, pod *v1.Pod) (int, error) {
 	nodes, _, err := c.judge.Reach(ctx, pod, c.judge.ClaimsOf(pod)...)
 	if slices.ContainsFunc(nodes, IsClosed) {

@@ -48,7 +48,8 @@ func (evict) predict(_ context.Context, c *Candidate) (*v1.Pod, Hold) {
 
 func (evict) ownerHold(*Candidate) Hold { return Hold{} }
 
-// podHold returns why the pod should not simply be evicted.
+// podHold returns why the pod should not simply be evicted: it needs a successor after all, its controller would put it
+// back on the node, or else it has data on the node or a budget that forbids it.
 func (evict) podHold(c *Candidate, pod *v1.Pod) Hold {
 	j := c.judge
 	hasController := metav1.GetControllerOfNoCopy(pod) != nil

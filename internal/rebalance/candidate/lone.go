@@ -12,9 +12,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// apartFromLone returns the nodes that the evaluated pod fits, in the scheduler's order. For a steered pod that is its
-// workload's only replica, it moves to the front the suitable node with the fewest other such replicas. The loss of one
-// node then takes few workloads down.
+// apartFromLone returns the nodes that the evaluated pod fits, in the scheduler's order. If the pod is steered and is
+// lone, which means its workload's only replica, the suitable node with the fewest other lone pods moves to the front. The
+// loss of one node then takes few workloads down.
 func (c *Candidate) apartFromLone(e world.Evaluation) []fwk.NodeInfo {
 	if len(c.Pods) != 1 || !c.IsSteered() || e.View == nil {
 		return e.Fits
@@ -28,6 +28,7 @@ func (c *Candidate) apartFromLone(e world.Evaluation) []fwk.NodeInfo {
 		id, _ := e.View.Lookup(info.Node().Name)
 		// Keeping lone replicas apart is not worth putting an empty node to use.
 		isInUse := slices.ContainsFunc(info.GetPods(), func(p fwk.PodInfo) bool { return !placement.IsNodeAgent(p.GetPod()) })
+		// Nor is it worth a node that SpreadPack avoids, or whose kubelet has refused such a pod.
 		if !isInUse || e.View.Terms(id).Reluctance != 0 || e.View.WasRefusedBy(id) {
 			return false
 		}
@@ -35,6 +36,7 @@ func (c *Candidate) apartFromLone(e world.Evaluation) []fwk.NodeInfo {
 		return slices.Equal(info.Node().Spec.Taints, e.Fits[0].Node().Spec.Taints)
 	}
 	lone := c.judge.loneReplicas()
+	// The scheduler's first choice stays in front unless a suitable node has fewer lone pods.
 	best := 0
 	for i, info := range e.Fits {
 		if lone[info.Node().Name] < lone[e.Fits[best].Node().Name] && isSuitable(info) {

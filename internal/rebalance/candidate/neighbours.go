@@ -25,7 +25,9 @@ import (
 // on. Those that bear on all are under metav1.NamespaceAll.
 type neighbours map[string]*neighbourhood
 
+// A neighbourhood is the objects that bear on moving the pods of one namespace.
 type neighbourhood struct {
+	// labels is the namespace's own.
 	labels labels.Set
 	// pods is those that are neither terminating nor finished.
 	pods []*v1.Pod
@@ -34,9 +36,9 @@ type neighbourhood struct {
 	leases          []*coordinationv1.Lease
 	budgets         []budget
 	quotas          []*v1.ResourceQuota
-	// scaledOnMemory maps a Deployment to the autoscaler that does so.
+	// scaledOnMemory maps the name of a Deployment to that of the HorizontalPodAutoscaler that scales it on memory.
 	scaledOnMemory map[string]string
-	// byHash is the selectors that a pod could drop out of, or into, when it loses its hash.
+	// byHash is the selectors that go by the label pod-template-hash, which a move takes off the old pod.
 	byHash   []hashSelector
 	services []*v1.Service
 	// affinities is the required affinity of pods, and avoidances their soft rules that repel.
@@ -44,21 +46,25 @@ type neighbourhood struct {
 	avoidances []avoidance
 }
 
+// A budget is a PodDisruptionBudget with its selector parsed.
 type budget struct {
 	*policyv1.PodDisruptionBudget
 	selector labels.Selector
 }
 
+// A hashSelector is a selector that goes by the label pod-template-hash, with the name of the object that has it.
 type hashSelector struct {
 	labels.Selector
 	of string
 }
 
+// An affinity is a required pod affinity term, with the workload that has it.
 type affinity struct {
 	fwk.AffinityTerm
 	of workload.ID
 }
 
+// An avoidance is a soft rule to stay away from some pods, with the workload that has it.
 type avoidance struct {
 	placement.Avoidance
 	of workload.ID
@@ -126,7 +132,8 @@ func (n neighbours) noteSelector(namespace string, given *metav1.LabelSelector, 
 	}
 }
 
-// notePolicy passes each of a NetworkPolicy's pod selectors to noteSelector.
+// notePolicy records those of a NetworkPolicy's pod selectors that go by the label pod-template-hash. It looks at the
+// policy's own selector, and at those of its ingress and egress peers.
 func (n neighbours) notePolicy(policy *networkingv1.NetworkPolicy) {
 	name := "NetworkPolicy " + policy.Namespace + "/" + policy.Name
 	n.noteSelector(policy.Namespace, &policy.Spec.PodSelector, name)
@@ -154,6 +161,7 @@ func (n neighbours) notePods(pods []*v1.Pod) {
 		if pod.DeletionTimestamp != nil {
 			n.in(pod.Namespace).leaving = append(n.in(pod.Namespace).leaving, pod)
 		}
+		// A terminating pod is listed only in leaving, and a finished one is otherwise ignored.
 		if placement.IsLeaving(pod) {
 			continue
 		}

@@ -26,6 +26,7 @@ func (c *Candidate) predict(ctx context.Context) (*v1.Pod, Hold) {
 	// The prediction starts from a running pod, since only that shows what webhooks add.
 	next := c.Successor(newest)
 	template := c.nextTemplate(newest)
+	// Of a controller of an unknown kind, nothing more can be learnt.
 	if template == nil {
 		return next, Hold{}
 	}
@@ -39,12 +40,13 @@ func (c *Candidate) predict(ctx context.Context) (*v1.Pod, Hold) {
 	case len(fromTemplate.Spec.SchedulingGates) > 0:
 		return nil, Hold{CannotCreate, "its pods wait at the scheduling gate " + fromTemplate.Spec.SchedulingGates[0].Name}
 	}
-	// The namespace may have opted in or out since the running pod was made, so the scheduler is that of the new pod. The
-	// exception is a pod that its namespace's label still opts in, since a snapshot may lack the admission policy that
-	// acts on that label.
+	// The namespace may have opted in or out since the running pod was made, so the scheduler is taken from fromTemplate.
+	// But a snapshot may lack the admission policy that acts on the namespace's opt-in label. So the running pod's
+	// scheduler is kept if that label still names it, and the new pod may opt in.
 	namespace := world.Get[*v1.Namespace](w, "", c.Namespace)
-	isOptedIn := namespace != nil && namespace.Labels[workload.OptInLabel] == next.Spec.SchedulerName
-	if !isOptedIn || workload.ApplicantOf(fromTemplate.ObjectMeta, &fromTemplate.Spec).WhyNot() != "" {
+	labelNamesScheduler := namespace != nil && namespace.Labels[workload.OptInLabel] == next.Spec.SchedulerName
+	staysOptedIn := labelNamesScheduler && workload.ApplicantOf(fromTemplate.ObjectMeta, &fromTemplate.Spec).WhyNot() == ""
+	if !staysOptedIn {
 		next.Spec.SchedulerName = fromTemplate.Spec.SchedulerName
 	}
 	// What a webhook or a vertical autoscaler gave any of the pods, it may give the next one too.
@@ -81,12 +83,13 @@ func (c *Candidate) Successor(old *v1.Pod) *v1.Pod {
 	next.UID = ""
 	next.CreationTimestamp = metav1.Time{}
 	next.Status.ResourceClaimStatuses = nil
-	// predict has found the scheduler and the requests that a new pod would get today.
+	// c.Next has the scheduler and the requests that a new pod would get today. They apply only under a known controller,
+	// whose pods all come from one template.
 	if c.Next != nil && c.judge.ControllerOf(c.ID) != nil {
 		next.Spec.SchedulerName = c.Next.Spec.SchedulerName
 		world.PadRequests(next, c.Next)
 	}
-	// A surge pod runs beside the old one, and so needs a name of its own.
+	// A surge pod runs beside the old one, so it is renamed until no pod in the world has its name.
 	for n := 0; c.Surges() && c.judge.Stored(next) != nil; n++ {
 		next.Name = fmt.Sprint(c.Name, "-moved-", n)
 	}

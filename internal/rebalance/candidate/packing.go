@@ -18,6 +18,7 @@ func (c *Candidate) packingHold() Hold {
 	if hold := c.localTrafficHold(); hold.Holds() {
 		return hold
 	}
+	// A controller rests once its pods have been moved often enough for one day.
 	if j.IsResting != nil && j.IsResting(metav1.GetControllerOfNoCopy(c.Next).UID, len(c.Pods)) {
 		return Hold{Reason: MovedEnough}
 	}

@@ -33,8 +33,9 @@ var rulesAgainstNodes = map[string]string{
 	names.NodeVolumeLimits:  "the limit on attached volumes",
 }
 
-// places returns the nodes that old's successor fits. If there are none, it looks again without the pause pods that the
-// successor could preempt, as a scheduler would.
+// places returns the nodes that old's successor fits. If there are none, it looks again without the pause pods, which only
+// hold spare room, that a scheduler would preempt for it. wish, which may be empty, names a node that must be looked at.
+// It leaves the world as it was.
 func (c *Candidate) places(ctx context.Context, old *v1.Pod, wish string) (places, error) {
 	found, err := c.freePlaces(ctx, old, wish)
 	// SpreadPack lets no surge pod preempt.
@@ -66,20 +67,26 @@ func (j *Judge) pausePodsBelow(pod *v1.Pod) []*v1.Pod {
 	})
 }
 
-// freePlaces returns the nodes that old's successor fits without preempting any pod, best first. It leaves the world as it
-// was. The node named by wish is looked at even if only a sample of the nodes is.
+// freePlaces returns the nodes that old's successor fits without preempting any pod, best first, and a rule that has kept
+// it off other nodes, if any has. It leaves the world as it was. The node named by wish is looked at even if only a sample
+// of the nodes is.
 func (c *Candidate) freePlaces(ctx context.Context, old *v1.Pod, wish string) (found places, _ error) {
 	w := c.judge.World
 	next := c.Successor(old)
-	next.Spec.ResourceClaims, _ = w.BlankClaims(old) // The rules hold a pod whose claims are not known.
+	// The successor gets unallocated claims for the same kinds of devices. If those are not known, the pod has a hold
+	// anyway.
+	next.Spec.ResourceClaims, _ = w.BlankClaims(old)
 	profile, _ := w.Profile(next.Spec.SchedulerName)
 	err := w.Try(ctx, func() error {
+		// open begins the move, by marking or evicting the old pod, so that the scheduler sees what it would see in a
+		// cluster.
 		if err := errors.Join(c.Method.open(ctx, c, old, ""), w.Apply(ctx, next)); err != nil {
 			return err
 		}
 		var evaluation world.Evaluation
 		var err error
-		// Another scheduler looks at only a part of a large cluster, so a sample is enough for a surge pod.
+		// A scheduler other than SpreadPack looks at only a part of a large cluster, so a sample is enough for a surge
+		// pod.
 		if !profile.Spreads && c.Surges() {
 			evaluation, err = w.Sample(ctx, profile.Name, next, wish)
 		}
@@ -92,6 +99,7 @@ func (c *Candidate) freePlaces(ctx context.Context, old *v1.Pod, wish string) (f
 		if len(next.Spec.ResourceClaims) > 0 {
 			evaluation.Fits = slices.DeleteFunc(evaluation.Fits, func(node fwk.NodeInfo) bool { return !w.HasDevicesLeft(node, next) })
 		}
+		// For a workload's only replica, a node with fewer other such replicas may go first.
 		for _, info := range c.apartFromLone(evaluation) {
 			found.nodes = append(found.nodes, info.Node())
 		}
@@ -115,6 +123,7 @@ func (c *Candidate) FitsOn(ctx context.Context, old *v1.Pod, nodes []string) ([]
 	profile, _ := w.Profile(next.Spec.SchedulerName)
 	var fitting []string
 	err := w.Try(ctx, func() error {
+		// open begins the move, by marking or evicting the old pod.
 		if err := c.Method.open(ctx, c, old, ""); err != nil {
 			return err
 		}

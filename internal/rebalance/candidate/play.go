@@ -13,9 +13,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Play moves one of the candidate's pods to the node to, in the world, and returns the new pod. If the scheduler would put
-// that pod elsewhere, or a soft rule speaks against the target, it returns nil and the reason in words. The caller must
-// then roll the world back.
+// Play moves one of the candidate's pods to the node to, in the world, and returns the new pod. It returns nil and the
+// reason in words if another workload's soft rule or the pod's own rules speak against the target, or if the scheduler
+// would not put the new pod there. The caller must then roll the world back.
 func (c *Candidate) Play(ctx context.Context, old *v1.Pod, to string) (_ *v1.Pod, whyNot string, _ error) {
 	next := c.Successor(old)
 	if other := c.avoidedBy(old.Spec.NodeName, to); other != "" {
@@ -61,17 +61,17 @@ func (c *Candidate) Landing(ctx context.Context, old *v1.Pod) (node string, _ er
 	return node, err
 }
 
-// avoidedBy returns the name of another workload whose soft rule asks to stay away from the candidate's pods, if moving
-// one between the two nodes would bring it near more of that workload's pods. Otherwise it returns "". So a standby's wish
-// not to share the active pod's node counts whichever of the two is moved.
+// avoidedBy returns the name of another workload that objects to a move between the two nodes, or "". A workload objects
+// if it has a soft rule to stay away from the candidate's pods, and has more pods near the target than near the source. So
+// a standby's wish not to share the active pod's node counts whichever of the two is moved.
 func (c *Candidate) avoidedBy(from, to string) string {
 	w := c.judge.World
 	for _, rule := range c.judge.neighbours.avoiding(c.Next) {
-		nodes := measure.NodesOf(w, slices.DeleteFunc(w.PodsOf(rule.of), placement.IsReplaced))
+		nodesOfOther := measure.NodesOf(w, slices.DeleteFunc(w.PodsOf(rule.of), placement.IsReplaced))
 		// podsNear counts the other workload's pods in a node's domain, by the rule's topology key.
 		podsNear := func(name string) (pods int) {
 			domain, hasKey := world.Get[*v1.Node](w, "", name).Labels[rule.Key]
-			for _, node := range nodes {
+			for _, node := range nodesOfOther {
 				if hasKey && node.Labels[rule.Key] == domain {
 					pods++
 				}

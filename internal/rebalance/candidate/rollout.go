@@ -13,7 +13,8 @@ import (
 func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 	c := &Candidate{ID: id, Pods: slices.DeleteFunc(j.PodsOf(id), placement.IsReplaced), judge: j}
 	needs := Needs{Consent: AllowRestart, EmptyDir: j.scratchVolumeOf(c.Pods[0])}
-	// A controller of an unknown kind is taken to replace one pod at a time, with no surge.
+	// budget is how many pods the rollout may add, and may have unavailable. A controller of an unknown kind is taken to
+	// replace one pod at a time, with no surge.
 	budget := workload.Budget{Replicas: len(c.Pods), Unavailable: 1}
 	if d := c.Deployment(); d != nil {
 		budget = workload.BudgetOf(d)
@@ -21,9 +22,11 @@ func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 		budget.Unavailable = workload.BudgetOfSet(set).Unavailable
 	}
 	switch {
+	// The rollout may take all pods down at once.
 	case budget.MinAvailable() < 1:
 		needs.Consent = AllowDowntime
-	// A rollout that surges and keeps a pod available takes no consent, since its own strategy bounds the dip.
+	// A rollout that surges and keeps a pod available takes no consent, since its own strategy bounds how many are
+	// unavailable.
 	case budget.Surge > 0:
 		needs.Consent = ""
 	}
@@ -32,7 +35,7 @@ func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 		if budget.Surge > 0 {
 			holds = append(holds, j.surgeVolumeHold(pod))
 		}
-		// A label that withholds consent forbids even the dip that the strategy allows.
+		// But a label that withholds consent forbids any unavailable pod, even one that the strategy allows.
 		if consent, label := j.consentFor(pod); label != "" && !consent.Includes(AllowRestart) && budget.Unavailable > 0 {
 			holds = append(holds, Hold{ConsentWithheld, label})
 		}

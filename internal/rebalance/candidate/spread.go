@@ -42,8 +42,8 @@ func (c *Candidate) SpreadKeys() sets.Set[string] {
 	return keys
 }
 
-// IsSkewed reports whether a pod is one too many in its domain, by its own DoNotSchedule constraint. A surge pod
-// is placed while the old one still counts, so a move can end that way where an eviction would not.
+// IsSkewed reports whether a pod is one too many in its topology domain, by its own DoNotSchedule constraint. A move can
+// leave a workload that way, since the constraint still counts the old pod when the surge pod is placed.
 func (c *Candidate) IsSkewed(ctx context.Context, pod *v1.Pod) (isSkewed bool, _ error) {
 	isRequired := func(constraint v1.TopologySpreadConstraint) bool {
 		return constraint.WhenUnsatisfiable == v1.DoNotSchedule

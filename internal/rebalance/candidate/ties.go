@@ -53,8 +53,9 @@ func (n neighbours) quotaHold(next, gone *v1.Pod) Hold {
 		// Both calls fail only for an object that is no pod.
 		applies, _ := evaluator.Matches(q, next)
 		usage, _ := evaluator.Usage(next)
-		// Only the resources that the pod uses are compared, so a quota that is exceeded in any other does not hold it.
 		usage = quota.RemoveZeros(usage)
+		// wanted is what the quota would have in use with next. It has only the resources that next uses, so a quota that
+		// is exceeded in any other does not hold the pod.
 		wanted := quota.Mask(quota.Add(q.Status.Used, usage), quota.ResourceNames(usage))
 		if gone != nil {
 			freed, _ := evaluator.Usage(gone)

@@ -23,6 +23,7 @@ import (
 // othersHold returns a hold if the workload's other pods cannot be relied on to serve while this pod restarts: one of them
 // is unhealthy or about to go, or their number is wrong.
 func (c *Candidate) othersHold(pod *v1.Pod) Hold {
+	// A pod that is held for its lease is a leader whose other replicas do not turn ready while it runs.
 	hasStandbys := c.judge.leaseHold(pod).Holds()
 	var holds []Hold
 	for _, other := range c.judge.PodsOf(c.ID) {
@@ -41,9 +42,11 @@ func (c *Candidate) othersHold(pod *v1.Pod) Hold {
 func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 	j := c.judge
 	var holds []Hold
+	// A debt is unpaid while a workload has not got back the healthy pods that it had before a drain restarted one.
 	for _, debt := range j.debts[pod.Namespace] {
 		holds = append(holds, j.DebtHold(debt, pod))
 	}
+	// The unsettled pods are those that are being restarted, or that may be the successor of a restart.
 	for _, other := range j.neighbours.in(pod.Namespace).unsettled(j) {
 		switch {
 		case workload.Of(other) == c.ID:
@@ -80,6 +83,7 @@ func (n *neighbourhood) unsettled(j *Judge) []*v1.Pod {
 	}
 	n.recent = []*v1.Pod{}
 	for _, pod := range slices.Concat(n.leaving, n.pods) {
+		// A successor has StartLimit to turn ready, and must then stay so for MinReady.
 		isNew := pod.DeletionTimestamp == nil && j.Now.Sub(pod.CreationTimestamp.Time) < move.StartLimit+j.MinReady
 		mayBeSuccessor := isNew && j.canOnlyRestart(pod)
 		if mayBeSuccessor || move.IsRestarting(pod, j.Now) {
@@ -110,11 +114,12 @@ func (j *Judge) doubtAbout(pod *v1.Pod) Hold {
 }
 
 // doubtAboutHealth returns why a pod does not count as healthy, or the zero Hold if it does. A healthy pod is not
-// terminating, is on no node that is down, has not crashed recently, and has been ready for its proof time.
+// terminating, is on no node that is down, has not crashed recently, and has been ready for its proof time: MinReady, or
+// its minReadySeconds if that is longer. The reason is NotReady if there is no sign that waiting will help.
 func (j *Judge) doubtAboutHealth(pod *v1.Pod) Hold {
 	node := world.Get[*v1.Node](j.World, "", pod.Spec.NodeName)
-	// This must outlast the pauses of a crash loop, in which the kubelet waits up to 5 minutes before it restarts a
-	// container.
+	// StartLimit is how long a new pod may take to turn ready. It also serves for crashes, since it outlasts the pauses of
+	// a crash loop, which are up to 5 minutes long.
 	isRecent := func(at time.Time) bool { return j.Now.Sub(at) < move.StartLimit }
 	isReady := podutil.IsPodReady(pod)
 	proofTime := j.proofTimeOf(workload.Of(pod))
@@ -122,6 +127,8 @@ func (j *Judge) doubtAboutHealth(pod *v1.Pod) Hold {
 	// A pod that the plan itself has started has no history to doubt.
 	case world.IsSimulated(pod):
 		return Hold{}
+	// A pod that is stuck, or on a node that is down, will not end soon. So these two come before the case of a pod that
+	// is merely terminating.
 	case pod.DeletionTimestamp != nil && j.isStuck(pod):
 		return Hold{NotReady, pod.Name}
 	case node != nil && measure.IsDown(node):

@@ -87,6 +87,7 @@ func (j *Judge) restartVolumeHold(pod *v1.Pod) Hold {
 		return hold
 	}
 	for _, volume := range pod.Spec.Volumes {
+		// What is left to check is the claims that only one node at a time can use.
 		if volume.PersistentVolumeClaim == nil || j.isShareable(pod.Namespace, volume) {
 			continue
 		}
@@ -97,7 +98,8 @@ func (j *Judge) restartVolumeHold(pod *v1.Pod) Hold {
 		case isLocal(j.VolumeOf(claim)):
 			return Hold{LocalVolume, volume.Name}
 		}
-		// The scheduler does not know that a disk stays attached for as long as any pod on the old node uses it.
+		// A disk cannot follow the pod while another pod on the old node keeps it attached, which the scheduler does not
+		// know.
 		for _, other := range j.neighbours.in(pod.Namespace).pods {
 			if other.UID != pod.UID && other.Spec.NodeName == pod.Spec.NodeName && slices.Contains(j.ClaimsOf(other), claim) {
 				return Hold{SharedDisk, other.Name}

@@ -56,7 +56,7 @@ func ScaleFor(nodes []*v1.Node, pods []*v1.Pod) Scale {
 			}
 		}
 	}
-	maps.DeleteFunc(askers, func(_ v1.ResourceName, pods int) bool { return pods == 0 })
+	maps.DeleteFunc(askers, func(_ v1.ResourceName, containers int) bool { return containers == 0 })
 	names := slices.SortedFunc(maps.Keys(askers), func(a, b v1.ResourceName) int { return cmp.Or(askers[b]-askers[a], cmp.Compare(a, b)) })
 	return names[:min(len(names), len(Specials{}))]
 }
@@ -89,7 +89,7 @@ const (
 	memoryAt
 	podsAt
 	machinesAt
-	// These two are what a scheduler can be expected to fill. Only lessons ask for them.
+	// These two are the CPU and memory that a scheduler can be expected to fill. Only the need from a Lesson asks for them.
 	filledCPUAt
 	filledMemoryAt
 	specialsAt

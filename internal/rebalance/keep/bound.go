@@ -38,13 +38,14 @@ func (r ranking) costOf(m *Machine) float64 {
 // solves an easier problem, whose answer cannot be higher: each need is met by itself, in one resource at a time, and
 // fractions of machines may be kept.
 func (f *Fleet) bound(needs []Need, stays Set, byPrice bool) float64 {
-	var staying float64
+	var stayingCost float64
 	for machine, isStaying := range stays {
 		if isStaying {
-			staying += ranking{byPrice: byPrice}.costOf(&f.Machines[machine])
+			stayingCost += ranking{byPrice: byPrice}.costOf(&f.Machines[machine])
 		}
 	}
-	// further has, by group, the least that must be kept of it beside the machines that stay.
+	// further has, by group, the least cost that must be added to stayingCost: the highest that any one resource of any of
+	// its needs calls for. groups lists its keys in a fixed order.
 	further := map[*Group]float64{}
 	var groups []*Group
 	for _, need := range withoutImplied(needs) {
@@ -55,12 +56,12 @@ func (f *Fleet) bound(needs []Need, stays Set, byPrice bool) float64 {
 			further[need.Among] = max(further[need.Among], f.leastFor(need.Among, stays, ranking{resource, byPrice}, wanted))
 		}
 	}
-	return staying + leastForAll(groups, further)
+	return stayingCost + leastForAll(groups, further)
 }
 
-// leastForAll returns a lower bound for all the groups together, given the bound further for each. Groups that share no
-// machine add up, as zones do. Say that two zones need 2 machines each, and the group of all machines needs 3. The bound
-// is then 4. It sorts groups in place.
+// leastForAll returns a lower bound for all the groups together, given in further the bound for each. The bounds of groups
+// that share no machine add up, as those of zones do. Say that two zones need 2 machines each, and the group of all
+// machines needs 3. The bound is then 4. It sorts groups in place.
 func leastForAll(groups []*Group, further map[*Group]float64) float64 {
 	// Of groups that overlap, only one can be in the sum. Those that need most for their size are taken first.
 	density := func(g *Group) float64 { return further[g] / float64(max(1, len(g.Members))) }

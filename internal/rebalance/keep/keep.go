@@ -1,8 +1,8 @@
 // Package keep chooses the machines to keep: the cheapest set whose sums meet some needs. It reads no cluster.
 //
 // Say that three machines have 4 CPUs each and cost 1, 2 and 3, and that the pods ask for 7.5 CPUs. The search keeps the
-// first two. Sums know nothing of single pods, so that is only a proposal: if they are three of 2.5 CPUs,
-// one does not fit. The caller proves it, and reports what was short. The next proposal then has more.
+// first two. Sums know nothing of single pods, so that is only a proposal: of three pods of 2.5 CPUs each, one would not
+// fit. The caller tests the proposal, and reports what was short as a Lesson. The next proposal then has more.
 package keep
 
 import (

@@ -27,7 +27,8 @@ func (s *Shortage) Join(other Shortage) {
 	}
 }
 
-// A Lesson is a Shortage of one set. Any later set must have more, by at least the share Margin.
+// A Lesson records that the set Of has turned out to have a Shortage. Any later set must have more of what was short: by
+// the missing amount, or by the share Margin if that is more.
 type Lesson struct {
 	Shortage
 	Of     Set
@@ -42,14 +43,15 @@ type Lesson struct {
 func (p *Problem) Taught(lessons []Lesson) *Problem {
 	next := &Problem{Machines: p.withFillings(lessons), Needs: slices.Clip(p.Needs)}
 	for _, lesson := range lessons {
-		// has is what the set that failed had, among the machines that would have helped.
+		// has is the room of the failed set, on those of its machines that are in the group that was short.
 		var has Amount
 		for machine, isKept := range lesson.Of {
 			if isKept && p.Serves(machine, lesson.Among) {
 				has.Add(&next.Machines[machine].Room, 1)
 			}
 		}
-		// CPU and memory are asked for in terms of what machines can be expected to hold, and not of their nominal room.
+		// Missing CPU and memory move to the "filled" positions, where a machine counts with what it can be expected to
+		// hold, and not with its nominal room.
 		missing := lesson.Missing
 		missing[filledCPUAt] = missing[cpuAt]
 		missing[filledMemoryAt] = missing[memoryAt]
@@ -87,9 +89,9 @@ func (f filling) of(room Amount, at int) int64 {
 	return int64(math.Ceil(float64(room[at]) * float64(f.held[at]) / float64(f.room[at])))
 }
 
-// withFillings returns a copy of the machines, with the CPU and memory that each can be expected to hold. That goes by how
-// full the lessons have seen machines of its size get. For a size that no lesson has seen, it goes by all the sizes
-// together.
+// withFillings returns a copy of the machines in which Room also has the CPU and memory that each can be expected to hold.
+// That goes by how full the machines of its size got in the lessons. For a size that is in no lesson, it goes by all the
+// sizes together.
 func (p *Problem) withFillings(lessons []Lesson) []Machine {
 	var overall filling
 	bySize := map[Amount]filling{}

@@ -22,13 +22,14 @@ type Ledger struct {
 	keptIn []int
 }
 
-// Ledger starts a ledger with a copy of the given set.
+// Ledger starts a ledger in which the machines of the given set are kept. It does not change that set.
 func (p *Problem) Ledger(kept Set) *Ledger {
 	l := &Ledger{Kept: make(Set, len(kept)), machines: p.Machines, needs: withoutImplied(p.Needs)}
 	l.findNeeds()
 	l.classify()
 	l.spare = make([]Amount, len(l.needs))
 	l.keptIn = make([]int, len(l.classes))
+	// What a need has to spare is the room of its kept machines, which Keep adds up, less what it wants.
 	for machine, isKept := range kept {
 		l.Keep(machine, isKept)
 	}
@@ -57,6 +58,7 @@ func (l *Ledger) findNeeds() {
 			continue
 		}
 		if _, isKnown := byKind[m.Like]; !isKnown {
+			// A need that all machines of the kind serve must be among those of its first machine.
 			ofFirst := slices.Clone(l.needsOf[m.Like.Members[0]])
 			byKind[m.Like] = slices.DeleteFunc(ofFirst, func(n int) bool { return !l.needs[n].Among.hasAll(m.Like) })
 		}
@@ -143,9 +145,10 @@ func (l *Ledger) needFor(machine int) *Need {
 // outlastsAnother reports whether need number n would still be met if the machine were given up, and any one other kept
 // machine were then lost.
 func (l *Ledger) outlastsAnother(n, machine int) bool {
-	own := &l.machines[machine].Room
+	givenUp := &l.machines[machine].Room
 	// The machines of a class are alike, so the first stands for whichever of them is lost.
 	for class, members := range l.classes {
+		// others counts the class's kept machines, without the one that is given up.
 		others := l.keptIn[class]
 		if class == l.classOf[machine] {
 			others--
@@ -156,7 +159,7 @@ func (l *Ledger) outlastsAnother(n, machine int) bool {
 		for resource, lost := range &l.machines[members[0]].Room {
 			// Only the resources that the machine has, and the need asks for, count. A machine with no GPU is not kept
 			// because the GPUs could not outlast a loss.
-			if own[resource] > 0 && l.spare[n][resource] < own[resource]+lost && l.needs[n].Wanted[resource] > 0 {
+			if givenUp[resource] > 0 && l.spare[n][resource] < givenUp[resource]+lost && l.needs[n].Wanted[resource] > 0 {
 				return false
 			}
 		}

@@ -38,6 +38,8 @@ func (t Tally) Groups() []*Group {
 // the groups within it. If pods ask for 3 CPUs in zone a, and others for 5 CPUs anywhere, then zone a needs 3 and the
 // whole cluster 8.
 func (f *Fleet) NeedsOf(t Tally) (needs []Need) {
+	// Each of wholes gets a need, which adds up the parts that lie within it. The wholes are the tally's own groups, and
+	// their union if that is not one of them.
 	parts := t.Groups()
 	wholes := parts
 	if all := f.UnionOf(parts); len(parts) > 0 && t[all] == nil {

@@ -18,16 +18,17 @@ const (
 	maxTakenBack  = 4
 )
 
-// A search changes how many machines of each class are kept. Those of one class go in a fixed
-// order, the least disruptive first, so there are few sets to consider.
+// A search changes how many machines of each class are kept. A class is machines that can stand in for one another. Those
+// of one class are given up in a fixed order, the least disruptive first, so there are few sets to consider.
 type search struct {
 	ledger       *Ledger
 	removalCosts []RemovalCost
 	// queues has, by class, the machines that the search may keep or give up. They are given up from the back.
 	queues [][]int
 	// kept says, by class, how many machines at the front of the queue are kept.
-	kept   []int
-	score  score
+	kept  []int
+	score score
+	// steps counts the work done so far, up to about stepsAtMost. rounds is how many rounds the problem's size allows.
 	steps  int
 	rounds int
 	random *rand.Rand
@@ -76,18 +77,18 @@ func (p *Problem) Worth(removalCosts []RemovalCost) []price.Hourly {
 	s.cheapen(s.rounds)
 	worth := make([]price.Hourly, len(removalCosts))
 	// The machines of a class are alike, so one search answers for all that stay.
-	for c, class := range s.ledger.classes {
-		staying := slices.DeleteFunc(slices.Clone(class), func(i int) bool { return !removalCosts[i].Stays })
+	for class, members := range s.ledger.classes {
+		staying := slices.DeleteFunc(slices.Clone(members), func(i int) bool { return !removalCosts[i].Stays })
 		if len(staying) == 0 {
 			continue
 		}
 		// The search goes on from where it has ended, with one machine of the class free to go.
-		freed := s.withFreed(c, staying[0])
+		freed := s.withFreed(class, staying[0])
 		// All classes together get the steps of one search, so each starts with all but its share used up.
 		freed.steps = stepsAtMost - stepsAtMost/len(s.ledger.classes)
 		freed.cheapen(roundsAtLeast)
 		for _, i := range staying {
-			// The second search may also find a saving that the first has missed, which is not this machine's doing.
+			// The worth is capped at the machine's price. Any more is a saving that the first search has missed.
 			worth[i] = min(p.Machines[i].Price, s.score.cost-freed.score.cost)
 		}
 	}
@@ -105,14 +106,15 @@ func (s *search) withFreed(class, machine int) search {
 	return freed
 }
 
-// newSearch returns a search that starts with every machine kept, except those that count as gone.
+// newSearch returns a search that starts with every machine kept, except those that count as gone. It queues the machines
+// of each class that may be given up.
 func (p *Problem) newSearch(removalCosts []RemovalCost) *search {
-	all := make(Set, len(removalCosts))
+	present := make(Set, len(removalCosts))
 	for i, removalCost := range removalCosts {
-		all[i] = !removalCost.IsGone
+		present[i] = !removalCost.IsGone
 	}
-	s := &search{ledger: p.Ledger(all), removalCosts: removalCosts, random: rand.New(rand.NewPCG(0, 0))} //nolint:gosec // It must repeat itself.
-	s.score.cost = p.Cost(all)
+	s := &search{ledger: p.Ledger(present), removalCosts: removalCosts, random: rand.New(rand.NewPCG(0, 0))} //nolint:gosec // It must repeat itself.
+	s.score.cost = p.Cost(present)
 	s.rounds = roundsAtLeast
 	for _, class := range s.ledger.classes {
 		queue := slices.DeleteFunc(slices.Clone(class), func(i int) bool { return removalCosts[i].Stays || removalCosts[i].IsGone })
@@ -134,22 +136,23 @@ func (s *search) compareRemovalCosts(a, b int) int {
 	return cmp.Or(ofA.Interruptions-ofB.Interruptions, ofA.Moves-ofB.Moves, ofB.Order.Compare(ofA.Order), a-b)
 }
 
-// resize gives up or takes back machines of a class until the first kept of its queue are kept, and updates the ledger and
-// the score.
-func (s *search) resize(class, kept int) {
+// resize gives up or takes back machines of a class until as many are kept as newKept says, and updates the ledger and the
+// score.
+func (s *search) resize(class, newKept int) {
 	queue := s.queues[class]
 	// sign is +1 if machines are taken back, which adds their price and saves their moves, and -1 if they are given up.
 	sign := 1
-	if kept < s.kept[class] {
+	if newKept < s.kept[class] {
 		sign = -1
 	}
-	for _, i := range queue[min(kept, s.kept[class]):max(kept, s.kept[class])] {
+	// The machines that change are those between the old and the new end of the kept part of the queue.
+	for _, i := range queue[min(newKept, s.kept[class]):max(newKept, s.kept[class])] {
 		s.ledger.Keep(i, sign > 0)
 		s.score.cost += price.Hourly(sign) * s.ledger.machines[i].Price
 		s.score.interruptions -= sign * s.removalCosts[i].Interruptions
 		s.score.moves -= sign * s.removalCosts[i].Moves
 	}
-	s.kept[class] = kept
+	s.kept[class] = newKept
 }
 
 // cheapen searches for the cheapest set. It gives up machines greedily, and then tries to improve on that for up to the

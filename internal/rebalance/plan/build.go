@@ -48,8 +48,8 @@ func newModel(ctx context.Context, w *world.World, measured *measure.Cluster, o 
 		return nil, err
 	}
 	b.prices = price.Find(w, measured.Everywhere.Nodes, o.Prices)
-	// Finding the needs is costly. Only the goals that are not urgent may empty a node, so only they need them, and so
-	// does the list of spare nodes.
+	// Finding what the cluster needs of its nodes is costly, so it is done only for the list of spare nodes, or for a goal
+	// that may empty a node. The urgent goals never set out to do that.
 	if o.NamesSpare || slices.ContainsFunc(o.Goals, func(goal Goal) bool { return !goal.Traits().IsUrgent }) {
 		if err := b.readNeeds(ctx, w, measured, all); err != nil {
 			return nil, err
@@ -70,7 +70,8 @@ func newModel(ctx context.Context, w *world.World, measured *measure.Cluster, o 
 }
 
 // readNeeds finds what the cluster needs of its nodes, such as room for the reserve. It marks the nodes that must not be
-// emptied, and gives the model the two checks that say whether any other node can be spared.
+// emptied, and gives the model the two checks that say whether any other node can be spared: problem goes by sums, and fit
+// goes pod by pod.
 func (b *builder) readNeeds(ctx context.Context, w *world.World, measured *measure.Cluster, all []*v1.Node) error {
 	// A workload must keep all its pools. If packing took one away, the goal Spread would only win it back.
 	policy := capacity.Policy{Pools: math.MaxInt, RemoteStorage: b.RemoteStorage}
@@ -79,8 +80,8 @@ func (b *builder) readNeeds(ctx context.Context, w *world.World, measured *measu
 		return err
 	}
 	for _, n := range b.nodes {
-		n.drainHold = cmp.Or(n.drainHold, needs.Aside.Hold(n.Node))
-		n.isKept = n.drainHold.Holds()
+		n.emptyingHold = cmp.Or(n.emptyingHold, needs.Aside.Hold(n.Node))
+		n.isKept = n.emptyingHold.Holds()
 		n.isAside = needs.Aside.Lasts(n.Name)
 	}
 	b.problem = needs.Sums(b.Reserve)
@@ -102,11 +103,11 @@ func (b *builder) addNodes(w *world.World, all []*v1.Node) {
 		}
 		// Karpenter consolidates such a node itself, so packing neither empties nor fills it.
 		if b.judge.IsLeftToKarpenter(apiNode) {
-			n.drainHold = candidate.Hold{Reason: candidate.KarpentersNode}
+			n.emptyingHold = candidate.Hold{Reason: candidate.KarpentersNode}
 			n.isKept = true
 			n.onlyUrgent = true
 		}
-		// The user would not expect a node that is in service to be passed over, so the report names it.
+		// A node on which new pods fail looks usable to the user, so the report says why it is passed over.
 		if targetHold.Reason == candidate.NewPodsFail {
 			b.left = append(b.left, Left{Hold: targetHold, Node: n.Name})
 		}
@@ -127,11 +128,12 @@ func (b *builder) addNodes(w *world.World, all []*v1.Node) {
 
 // readOrder notes each node's place in the order in which the scheduler fills nodes.
 func (b *builder) readOrder(ctx context.Context, w *world.World) error {
-	// A view shows the scheduler's snapshot, which only this call brings up to date.
+	// This call is made only to bring the scheduler's snapshot up to date, which the view below reads.
 	if _, err := w.Nodes(ctx); err != nil {
 		return err
 	}
-	// The order is the same for any pod.
+	// A view is SpreadPack's index of the nodes, as seen for one pod. The order is the same for any pod, so a blank one
+	// will do.
 	view := w.View(ctx, w.SpreadProfile("").Name, &v1.Pod{})
 	if view == nil {
 		view = w.DefaultView(ctx, &v1.Pod{})
@@ -195,13 +197,14 @@ func (b *builder) placeMovable(s *set, pods []*v1.Pod) {
 // placeStaying puts the pods that must stay on their nodes in the model, notes why they stay, and returns the pods that
 // may move. The pods all have one owner, whose candidate is c. It may be nil if none of them is in the plan's scope.
 func (b *builder) placeStaying(c *candidate.Candidate, pods []*v1.Pod, policy *placement.Policy) (movable []*v1.Pod) {
-	// This owner's entries in the report will begin here.
+	// b.left is the report's list of what stays. This owner's entries will begin at ownerStart.
 	ownerStart := len(b.left)
 	for _, pod := range pods {
 		n := b.byName[pod.Spec.NodeName]
 		if n == nil {
 			continue
 		}
+		// A pod that is out of the plan's scope stays too, but with the zero hold and no entry in the report.
 		var hold candidate.Hold
 		if b.Includes(pod) {
 			hold = c.HoldOn(pod)
@@ -288,7 +291,8 @@ func (b *builder) layoutOf(schedulerName string) *layout {
 // shapeOf returns which nodes the candidate's next pod can use, and which it prefers. Asking the scheduler is costly, so
 // all candidates that ask the same of a node share one shape.
 func (b *builder) shapeOf(ctx context.Context, c *candidate.Candidate) (*shape, error) {
-	// A webhook may have narrowed a running pod's reach, and will do so again. So a node must suit both pods.
+	// Reach returns the nodes that a pod could use if they had room, and a key for what it asks of them. A webhook may
+	// have narrowed a running pod's reach, and will do so again. So a node must suit both pods.
 	byRunning, runningKey, err := b.judge.Reach(ctx, workload.Newest(c.Pods))
 	if err != nil {
 		return nil, err
@@ -319,7 +323,8 @@ func (b *builder) newShape(ctx context.Context, pod *v1.Pod, reach sets.Set[*v1.
 	if err != nil {
 		return nil, err
 	}
-	// These two reasons for reluctance change as pods move, so they are no part of a shape.
+	// Reluctance has a bit for each reason why SpreadPack avoids a node. These two change as pods move, so they are no
+	// part of a shape.
 	const dependsOnPods = placement.Headroom | placement.Spot
 	s := &shape{has: make([]bool, len(b.nodes))}
 	for _, n := range b.nodes {

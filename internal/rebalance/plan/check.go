@@ -16,7 +16,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// An Obstacle is why a planned move cannot begin: a Hold, or else something that Why puts in words.
+// An Obstacle is why a planned move cannot begin, or why one that has begun cannot finish. It has a Hold, another reason
+// that Why puts in words, or both. The zero Obstacle stops nothing.
 type Obstacle struct {
 	candidate.Hold
 	Why string
@@ -30,8 +31,8 @@ type Checked struct {
 }
 
 // Check judges a planned move again just before it begins, in a world that has been brought up to date. It returns the
-// checked move, or else nil and the obstacle. The new pod must not take any of the given rooms, nor one that a restart
-// under way has claimed. The world is left as it was.
+// checked move, or else nil and the obstacle. rooms is the room on nodes that is kept for the successors of restarted
+// pods. The new pod must not take any of it, nor any that a restart under way has claimed. The world is left as it was.
 func Check(ctx context.Context, w *world.World, move Move, limits candidate.Limits, rooms []Room) (checked *Checked, obstacle Obstacle, _ error) {
 	limits.Rules = candidate.RulesOf(move.Gain.IsDrain)
 	if move.Pod == "" {
@@ -45,8 +46,8 @@ func Check(ctx context.Context, w *world.World, move Move, limits candidate.Limi
 		return nil, Obstacle{Hold: c.Hold, Why: "its pod is gone"}, nil
 	}
 	old := c.Pods[i]
-	// The pod may use the room that is kept for itself. The claims come last, so that a claim takes the place of what a
-	// plan has said of the same pod.
+	// Two kinds of room are dropped: the pod's own, which it may use, and one on a node that is gone. The claimed rooms
+	// come last, so that one takes the place of a planned room for the same pod.
 	rooms = slices.DeleteFunc(slices.Concat(rooms, claimedRooms(w, limits.Now)), func(room Room) bool {
 		return room.Of.UID == old.UID || world.Get[*v1.Node](w, "", room.Node) == nil
 	})
@@ -112,6 +113,7 @@ func checkGain(ctx context.Context, judge *candidate.Judge, c *candidate.Candida
 		// Only now are both nodes known to exist.
 		hold = c.HoldOnRoute(old, from, to)
 	}
+	// A move that only saves room must also pass the holds against packing, on the pod and on its target.
 	if !move.Gain.IsUrgent {
 		hold = cmp.Or(hold, c.PackingHold, judge.OccupantsOf(move.To).PackingHold())
 	}
@@ -124,6 +126,7 @@ func checkGain(ctx context.Context, judge *candidate.Judge, c *candidate.Candida
 		switch {
 		case whyNot != "" || err != nil:
 			why = whyNot
+		// A reluctant node is one that SpreadPack avoids. That is an obstacle only if the plan did not know of it.
 		case placement.WasReluctant(started) && !move.IsReluctant:
 			why = move.To + " has become reluctant"
 		case measure.LosesZone(w, started, world.All[*v1.Pod](w), from, to):
@@ -153,9 +156,10 @@ func checkDrain(ctx context.Context, judge *candidate.Judge, c *candidate.Candid
 	return &Checked{c, old, target.Node}, Obstacle{}, nil
 }
 
-// Recheck judges a move once more, just before its old pod is evicted. The world must be up to date, and old is that pod
-// as it was before the move. The zero Obstacle means that the eviction may go ahead. The Obstacle's Hold is a rule that
-// now keeps the pod. Its Why is a change in the cluster: the target has left service, or the move would lose a zone.
+// Recheck judges a move once more, just before its old pod is evicted. The world must be up to date, and is left as it
+// was. old is that pod as it was before the move, and replacement is its new pod. The zero Obstacle means that the
+// eviction may go ahead. The Obstacle's Hold is a rule that now keeps the pod. Its Why is a change in the cluster: the
+// target has left service, or the move would lose a zone.
 func Recheck(ctx context.Context, w *world.World, old, replacement *v1.Pod, limits candidate.Limits) (obstacle Obstacle, _ error) {
 	// A drained pod must leave even if that costs a zone or takes it to a less suitable machine. Any other pod could stay.
 	mayStay := limits.Rules != candidate.MustLeave

@@ -12,7 +12,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/candidate"
 )
 
-// debtRecords has what a drain owes to workloads, as read before any of its plan is played.
+// debtRecords has what a drain owes to workloads, as read before any of its plan is played. A debt is the number of
+// healthy pods that a workload must have again after the drain has taken one away.
 type debtRecords struct {
 	// recorded has the debts that are noted on each node, by the node's name.
 	recorded map[string][]move.Debt
@@ -57,7 +58,8 @@ func (e *emptier) readDebts(nodes []string, pods []*v1.Pod) (*debtRecords, error
 	return records, nil
 }
 
-// after adds the debts that the decisions bring to the recorded ones, and returns them all by node.
+// after returns the debts that each node must record before the decisions are carried out. A decision brings a debt if it
+// may take a pod away before it has a successor. Those debts are added to r.recorded, which is the result.
 func (r *debtRecords) after(decisions []Decision) map[string][]move.Debt {
 	for _, decision := range decisions {
 		// A forced pod has no controller, so no successor is owed for it.
@@ -73,9 +75,9 @@ func (r *debtRecords) after(decisions []Decision) map[string][]move.Debt {
 			r.recorded[decision.From] = append(debts, possible)
 			continue
 		}
-		// A recorded debt never falls, since its workload may be short of pods by now. It rises if a pod that was starting
-		// then has turned ready, but not during a restart: an operator that migrates a pod has the old one and its
-		// successor ready at once.
+		// The workload has a debt already. That never falls, since the workload may be short of pods by now. It rises if a
+		// pod has turned ready since it was recorded, but not during a restart: an operator that migrates a pod has the
+		// old one and its successor ready at once, and both would be counted.
 		if !r.restarting[decision.Owner] {
 			debts[i].Pods = max(debts[i].Pods, possible.Pods)
 		}

@@ -50,20 +50,22 @@ func (e *emptier) outlook(pod *v1.Pod, c *candidate.Candidate) Decision {
 	return decision
 }
 
-// decide plans a pod's move by the gentlest method that works, and plays it in the world. If no method works, the decision
-// has the hold.
+// decide plans a pod's move by the gentlest method that works, and plays it in the world. It tries a surge pod first, or a
+// plain eviction if the pod needs no successor, and then a restart. If no method works, the decision has the hold.
 func (e *emptier) decide(ctx context.Context, p podToMove) (Decision, error) {
 	gentlest, err := e.try(ctx, p, e.gentlest(ctx, p.Pod))
 	if err != nil {
 		return gentlest, err
 	}
-	// A restart can help only a pod that may have no surge pod, or whose surge pod has found no room.
+	// noSurge is why the first try has failed, if it has. A restart can help only a pod that may have no surge pod, or
+	// whose surge pod has found no room.
 	noSurge := gentlest.Hold
 	if !noSurge.CallsForRestart() && noSurge.Reason != candidate.NoRoom {
 		return gentlest, nil
 	}
 	restart := e.candidate(ctx, p.Pod, candidate.Restart)
 	if noSurge.Reason == candidate.NoRoom {
+		// No new pod could start after an eviction, so a restart would not help.
 		if restart.Next == nil {
 			return gentlest, nil
 		}
@@ -72,6 +74,7 @@ func (e *emptier) decide(ctx context.Context, p podToMove) (Decision, error) {
 		if hold.Reason == candidate.NoRoom || err != nil {
 			return gentlest, err
 		}
+		// Room is lacking only while the old pod still runs.
 		noSurge = candidate.Hold{Reason: candidate.SurgeFitsNowhere}
 	}
 	decision, err := e.try(ctx, p, restart)
@@ -79,11 +82,13 @@ func (e *emptier) decide(ctx context.Context, p podToMove) (Decision, error) {
 	return decision, err
 }
 
-// try plans a pod's move by the method of the candidate c, and plays it in the world. If something holds the pod, or no
-// node would take its successor, the decision has the hold.
+// try plans a pod's move by the method of the candidate c, and plays it in the world. It adds the move, the room that a
+// restart needs, and any risk to the emptier's lists. If something holds the pod, or no node would take its successor, the
+// decision has the hold.
 func (e *emptier) try(ctx context.Context, p podToMove, c *candidate.Candidate) (Decision, error) {
 	decision := e.outlook(p.Pod, c)
-	// A pod that only waits for its turn goes on from here, since it will need room too, and the user's consent.
+	// There is nothing to place if the pod stays, or its successor is not known. A pod that only waits for its turn is
+	// planned on, since it will need room too, and the user's consent.
 	if decision.Way == Stays || c.Next == nil {
 		return decision, nil
 	}

@@ -25,7 +25,8 @@ type DrainOptions struct {
 	Patience   Patience
 	// DebtsOfGoneNodes is those that the drain has recorded on nodes that have been removed since.
 	DebtsOfGoneNodes []move.Debt
-	// MayEven counts, by owner, the moves made so far that a further move may have to even out.
+	// MayEven counts, by owner, the moves made so far. Each allows one further move, to bring the workload back within its
+	// spread constraint.
 	MayEven map[workload.ID]int
 }
 
@@ -85,18 +86,19 @@ func Drain(ctx context.Context, w *world.World, nodes []string, o Options) (d *D
 // PlayDrain plans how to empty some of the world's nodes, as Drain does, but leaves the world as the drain would.
 func PlayDrain(ctx context.Context, w *world.World, nodes []string, o Options) (*Drainage, error) {
 	names := sets.New(nodes...)
-	// A drain leaves DaemonSet pods, mirror pods and finished pods where they are.
+	// onNodes is the nodes' pods, without the DaemonSet, mirror and finished pods that every drain ignores. leaving is
+	// those of them that the user has not told the drain to leave behind.
 	onNodes := slices.DeleteFunc(world.All[*v1.Pod](w), func(pod *v1.Pod) bool {
 		return !names.Has(pod.Spec.NodeName) || placement.IsNodeAgent(pod) || workload.IsFinished(pod)
 	})
 	leaving := slices.DeleteFunc(slices.Clone(onNodes), o.leavesBehind)
+	// The plan covers the owners of those pods, and the owners that earlier moves may have left unevenly spread.
 	owners := sets.KeySet(o.MayEven)
 	for _, pod := range leaving {
 		owners.Insert(workload.Of(pod))
 	}
 	o.Rules = candidate.MustLeave
-	// The plan covers these owners' pods on all nodes, since an abandoned move elsewhere would hold their pods here for
-	// ever.
+	// It covers their pods on all nodes, since an abandoned move elsewhere would hold their pods here for ever.
 	o.Covers = func(pod *v1.Pod) bool { return owners.Has(workload.Of(pod)) }
 
 	wereOpen, err := cordon(ctx, w, nodes)
@@ -105,10 +107,11 @@ func PlayDrain(ctx context.Context, w *world.World, nodes []string, o Options) (
 	}
 	e := newEmptier(w, &o)
 	d := &Drainage{Nodes: sets.List(names), Options: o, Report: &Report{Open: openMoves(w, &o)}}
-	// An operator reacts only to a new cordon, but does so even for a pod that the drain leaves behind.
+	// An operator may restart its pod when the node is cordoned. It reacts only to a new cordon, but does so even for a
+	// pod that the drain leaves behind.
 	newlyCordoned := slices.DeleteFunc(onNodes, func(pod *v1.Pod) bool { return !wereOpen.Has(pod.Spec.NodeName) })
 	d.Cordons = e.cordons(ctx, newlyCordoned)
-	// The debts are read before the moves change the world.
+	// The debts, which are the healthy pods that workloads must get back, are read before the moves change the world.
 	debts, err := e.readDebts(d.Nodes, leaving)
 	if err != nil {
 		return nil, err
@@ -148,7 +151,8 @@ func cordon(ctx context.Context, w *world.World, nodes []string) (sets.Set[strin
 		}
 		wereOpen.Insert(name)
 		node.Spec.Unschedulable = true
-		// Any debts on an open node are left over from a drain that someone has called off.
+		// A drain notes on the node which workloads it owes a pod. On an open node, that is left over from a drain that
+		// someone has called off.
 		delete(node.Annotations, move.DebtsAnnotation)
 		if err := w.Apply(ctx, node); err != nil {
 			return nil, err
@@ -178,7 +182,8 @@ func (e *emptier) cordons(ctx context.Context, pods []*v1.Pod) (decisions []Deci
 	return decisions
 }
 
-// Outlook returns what a drain would do about each of the pods, if there were room for it.
+// Outlook returns what a drain would do about each of the pods, if there were room for it. It looks for no targets, and
+// moves no pod in the world.
 func Outlook(ctx context.Context, w *world.World, pods []*v1.Pod, limits candidate.Limits) (decisions []Decision) {
 	limits.Rules = candidate.MustLeave
 	e := newEmptier(w, &Options{Limits: limits})

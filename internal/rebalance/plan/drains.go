@@ -42,6 +42,7 @@ func (drainsGoal) pursue(ctx context.Context, s *search) error {
 	}
 	s.drained = e.moves
 	s.cutShort = s.cutShort || e.isCutShort
+	// What an earlier call has found is out of date.
 	s.undrained = nil
 	for _, decision := range e.decisions {
 		// No restart is on offer, so the reason to report is why the pod can have no surge pod.

@@ -70,8 +70,8 @@ func (e *emptier) gentlest(ctx context.Context, pod *v1.Pod) *candidate.Candidat
 // claimed.
 func (e *emptier) empty(ctx context.Context, pods []*v1.Pod) error {
 	w := e.judge.World
-	// A pod that is planned for here may use the room that it has claimed itself. All other claimed room is filled with
-	// stand-in pods until the plan is made.
+	// A restart under way has claimed room on a node for its new pod. A pod that is planned for here may use its own. All
+	// other claimed room is filled with stand-in pods until the plan is made.
 	isOurs := func(room Room) bool { return room.Of.DeletionTimestamp == nil && slices.Contains(pods, room.Of) }
 	standIns, err := fillRooms(ctx, w, slices.DeleteFunc(claimedRooms(w, e.options.Now), isOurs))
 	if err != nil {
@@ -84,17 +84,18 @@ func (e *emptier) empty(ctx context.Context, pods []*v1.Pod) error {
 	// A pod's required affinity may ask for a pod that moves later. So the pods without room are tried again, until a pass
 	// decides nothing more.
 	for len(toMove) > 0 {
-		decided := len(e.decisions)
+		decidedBefore := len(e.decisions)
 		toMove, err = e.pass(ctx, toMove)
 		if err != nil {
 			return err
 		}
-		if len(e.decisions) == decided {
+		if len(e.decisions) == decidedBefore {
 			break
 		}
 	}
 	// The rest cannot move. If even a new node would not take a pod, the user must not be told to add room.
 	for _, p := range toMove {
+		// The question is asked for a restart, which needs the least: the old pod is gone by then.
 		fits, err := e.candidate(ctx, p.Pod, candidate.Restart).WouldFitNewNode(ctx, p.Pod)
 		if err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 // constraints. Such a move takes a pod out of a domain that has too many, and the constraint itself sends the new pod to a
 // better one. A workload gets at most one such move for each move that the drain has made or planned for it.
 func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
+	// By owner, planned counts this plan's moves, and allowed adds those that the drain has made before.
 	planned := map[workload.ID]int{}
 	allowed := map[workload.ID]int{}
 	maps.Copy(allowed, e.options.MayEven)
@@ -25,13 +26,14 @@ func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
 	}
 	for _, owner := range slices.SortedFunc(maps.Keys(allowed), workload.ID.Compare) {
 		for turn := range allowed[owner] {
-			// A move that follows other moves of this plan is only a forecast. A later plan sees where their pods have
-			// really gone.
+			// A move is due, and goes into the plan's moves, only if no other move of the owner comes before it. Otherwise
+			// it is only a forecast, and a later plan sees where the earlier pods have really gone.
 			isDue := turn == 0 && planned[owner] == 0
 			decision, err := e.evenOutOnce(ctx, owner, isDue)
 			if err != nil {
 				return nil, err
 			}
+			// The workload is within its constraints, or no move would help.
 			if decision.To == "" {
 				break
 			}

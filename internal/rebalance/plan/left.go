@@ -25,7 +25,7 @@ func (s *search) heldFromWidening(r *replicas) candidate.Hold {
 			if !hold.Holds() || !set.suits(from, to, minPreference) {
 				continue
 			}
-			if _, gains := r.widening(set, from, to, to.used); gains {
+			if _, spreadsFurther := r.widening(set, from, to, to.used); spreadsFurther {
 				return hold
 			}
 		}
@@ -56,6 +56,7 @@ func holdsAgainstEmptying(from *node) (left []Left) {
 		return nil
 	}
 	for _, set := range largestFirst(from, from.movable) {
+		// This pod has somewhere to go, so it is not what keeps the node.
 		if set.bestTarget(from, takesPacking) != nil {
 			continue
 		}
@@ -95,6 +96,7 @@ func (s *search) leftByGoals() (left []Left) {
 			break
 		}
 		for _, l := range goal.left(s) {
+			// Entries are compared without their number of pods, which may differ between goals.
 			if subject := (Left{Hold: l.Hold, Workload: l.Workload, Node: l.Node}); !said.Has(subject) {
 				said.Insert(subject)
 				left = append(left, l)

@@ -64,13 +64,15 @@ func (t *timeline) mergeArrival(i int) bool {
 		if preference := merged.set.shape.preference; preference[merged.to.id] < preference[merged.from.id] {
 			continue
 		}
-		// Early, the target may have no room yet. Late, another pod may already need the source's. So both times are tried.
+		// The merged step is tried at the time of each of the two. At the earlier time, the target may have no room yet.
+		// At the later time, another pod may already need the room on the source.
 		for _, at := range []int{i, j} {
 			t.steps[i], t.steps[j] = step{}, step{}
 			if merged.from != merged.to {
 				t.steps[at] = merged
 				t.list(at)
 			}
+			// The steps are replayed for the three nodes and the workload, to see that all of them still work.
 			if t.suitsNode(arrival.from) && t.suitsNode(arrival.to) && t.suitsNode(departure.to) && t.suitsWorkload(arrival.set.replicas) {
 				return true
 			}
@@ -87,6 +89,7 @@ func (t *timeline) suitsNode(n *node) bool {
 	used := n.used
 	movable := slices.Clone(n.movable)
 	for _, i := range t.ofNode[n] {
+		// A step that was merged away, or no longer touches the node, matches neither case.
 		switch s := t.steps[i]; n {
 		case s.to:
 			isHeld := !s.gain.IsUrgent && n.packingHold(len(movable)).Holds()

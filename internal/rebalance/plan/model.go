@@ -33,8 +33,9 @@ type model struct {
 	// held is the pods that stay, and why. Those out of scope have no reason.
 	held map[types.UID]candidate.Hold
 	left []Left
-	// problem is by node, and says which of them the sums can do without. fit has the last word
-	// on that. Both are nil unless the plan may empty a node, or must name the spare ones.
+	// problem says, by sums of requests, which nodes the cluster can do without. Its machines are in the order of nodes.
+	// fit checks that pod by pod, and has the last word. Both are nil unless the plan may empty a node, or must name the
+	// spare ones.
 	problem *keep.Problem
 	fit     *capacity.Fit
 	prices  *price.Prices
@@ -66,8 +67,8 @@ type node struct {
 	isKept, onlyUrgent bool
 	// isAside is whether it is needed even when it is empty.
 	isAside bool
-	// drainHold is why the node itself, whatever its pods, may not be emptied.
-	drainHold candidate.Hold
+	// emptyingHold is why the node itself, whatever its pods, may not be emptied.
+	emptyingHold candidate.Hold
 }
 
 // A load is what some pods take of a node.
@@ -188,9 +189,9 @@ func (m *model) shift(s *set, from, to *node) {
 	s.replicas.onDemand = s.replicas.onDemand.After(from.machine, to.machine)
 }
 
-// countTenant adds pods, which is +1 or -1, to a tenant's count on a node. The node joins the tenant's hosts with its
-// first pod, and leaves them with its last.
-func (m *model) countTenant(n *node, tenant string, pods int) {
+// countTenant adds delta, which is +1 or -1, to the count of a tenant's pods on a node. The node joins the tenant's hosts
+// with its first pod, and leaves them with its last.
+func (m *model) countTenant(n *node, tenant string, delta int) {
 	if tenant == "" {
 		return
 	}
@@ -198,7 +199,7 @@ func (m *model) countTenant(n *node, tenant string, pods int) {
 		m.hosts[tenant] = append(m.hosts[tenant], n)
 		m.tenantHosts++
 	}
-	n.tenants[tenant] += pods
+	n.tenants[tenant] += delta
 	if n.tenants[tenant] == 0 {
 		delete(n.tenants, tenant)
 		at := slices.Index(m.hosts[tenant], n)

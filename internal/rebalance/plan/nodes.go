@@ -18,8 +18,8 @@ type nodesGoal struct{}
 
 func (nodesGoal) Traits() Traits { return Traits{Goal: "nodes", IsDefault: true, EmptiesNode: true} }
 
-// pursue chooses the cheapest set of nodes whose sums are large enough, and empties the other nodes onto them. Sums may
-// promise more than single pods allow, so it falls back on any node in use as a target. It returns after the first way of
+// pursue chooses the cheapest set of nodes whose total room is enough, and empties the other nodes onto them. Single pods
+// may not fit where the totals do, so it falls back on any node in use as a target. It returns after the first way of
 // packing that empties a node.
 func (nodesGoal) pursue(ctx context.Context, s *search) error {
 	chosen := s.problem.Choose(s.removalCosts())
@@ -28,18 +28,19 @@ func (nodesGoal) pursue(ctx context.Context, s *search) error {
 	for i, isChosen := range chosen {
 		inUseOrChosen[i] = inUseOrChosen[i] || isChosen
 	}
+	// The ledger tracks whether the remaining nodes have room enough in total, as one node after another is emptied.
 	ledger := s.problem.Ledger(inUseOrChosen)
-	before := len(s.steps)
-	isChosen := func(n *node) bool { return chosen[n.id] && takesPacking(n) }
+	stepsBefore := len(s.steps)
+	isChosenTarget := func(n *node) bool { return chosen[n.id] && takesPacking(n) }
 	// For each kind of target, other pods are moved out of the way only if nothing is gained without those extra moves.
 	packings := []packing{
-		{isTarget: isChosen},
-		{isTarget: isChosen, makesRoom: true},
+		{isTarget: isChosenTarget},
+		{isTarget: isChosenTarget, makesRoom: true},
 		{isTarget: takesPacking},
 		{isTarget: takesPacking, makesRoom: true},
 	}
 	for _, p := range packings {
-		if err := s.emptyAll(ctx, ledger, chosen, p); err != nil || len(s.steps) > before {
+		if err := s.emptyAll(ctx, ledger, chosen, p); err != nil || len(s.steps) > stepsBefore {
 			return err
 		}
 	}
@@ -77,8 +78,8 @@ func (nodesGoal) left(s *search) (left []Left) {
 		}
 	}
 	for _, n := range s.nodes {
-		if n.drainHold.Holds() && len(n.movable) > 0 {
-			left = append(left, Left{Hold: n.drainHold, Node: n.Name})
+		if n.emptyingHold.Holds() && len(n.movable) > 0 {
+			left = append(left, Left{Hold: n.emptyingHold, Node: n.Name})
 		}
 	}
 	return append(left, s.heldFromEmptying()...)
@@ -97,7 +98,8 @@ type packing struct {
 	makesRoom bool
 }
 
-// emptyAll tries to empty each node that the ledger can spare, and takes the emptied nodes out of the ledger.
+// emptyAll tries to empty each node that the ledger can spare, by the packing p, and takes the emptied nodes out of the
+// ledger. chosen is the nodes that would best be kept, which are tried last.
 func (s *search) emptyAll(ctx context.Context, ledger *keep.Ledger, chosen keep.Set, p packing) error {
 	savingPerMove := func(n *node) float64 { return s.prices.Of(n.Node).Float() / float64(max(1, n.pods())) }
 	// The nodes that were not chosen come first, then those that save most for each move, and then those that the
@@ -106,6 +108,7 @@ func (s *search) emptyAll(ctx context.Context, ledger *keep.Ledger, chosen keep.
 	slices.SortStableFunc(nodes, func(a, b *node) int {
 		return cmp.Or(bit(chosen[a.id])-bit(chosen[b.id]), cmp.Compare(savingPerMove(b), savingPerMove(a)), b.order.Compare(a.order))
 	})
+	// A node may go only if no more pods lack room without it than do now.
 	lacking := s.fit.Lack(ledger.Kept)
 	for _, n := range nodes {
 		if !mayBeEmptied(n) || !ledger.CanSpare(n.id) {
@@ -130,7 +133,7 @@ func (s *search) canDoWithout(n *node, kept keep.Set, lacking capacity.Lack) boo
 	others[n.id] = false
 	purpose := s.fit.Lack(others).Beyond(lacking)
 	if purpose != "" {
-		n.drainHold = candidate.Hold{Reason: candidate.NodeIsNeeded, Detail: purpose}
+		n.emptyingHold = candidate.Hold{Reason: candidate.NodeIsNeeded, Detail: purpose}
 	}
 	return purpose == ""
 }
@@ -143,6 +146,7 @@ func (s *search) spare() (nodes []*v1.Node) {
 		return cmp.Compare(s.prices.Of(b.Node), s.prices.Of(a.Node))
 	})
 	for _, n := range dearestFirst {
+		// A node that is aside is needed even when it is empty.
 		if n.pods() != 0 || n.isAside || measure.IsVirtual(n.Node) {
 			continue
 		}
@@ -156,7 +160,8 @@ func (s *search) spare() (nodes []*v1.Node) {
 }
 
 // empty takes steps on the model that move all pods off a node, and reports whether that has succeeded. If not, the caller
-// must take the steps back.
+// must take the steps back. A pod goes to a target that has room for it. If there is none and p.makesRoom is set, it
+// pushes another pod on to a third node, or else trades places with other pods.
 func (s *search) empty(from *node, p packing) bool {
 	hostsBefore := s.tenantHosts
 	swapper := &swapper{search: s, from: from, isTarget: p.isTarget, stuck: map[*set]int{}}
@@ -170,7 +175,7 @@ func (s *search) empty(from *node, p packing) bool {
 			case !p.makesRoom:
 				return false
 			default:
-				// If no pod can be pushed aside either, this one stays for the swap below.
+				// The result is not needed: if no pod can be pushed aside, this one stays for the swap below.
 				s.pushIn(set, from, admits, func(n *node) bool { return n != from && p.isTarget(n) })
 			}
 		}

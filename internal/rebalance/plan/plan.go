@@ -3,6 +3,9 @@
 // only once the real scheduler has made it in a world. Ties go by name, so one
 // snapshot always gives one plan.
 //
+// A world is a copy of the cluster that can be changed and rolled back, and to play a move is to make it there. A step is a
+// move in the model, which has only the counts and requests. A hold is a reason why a pod or a node must stay as it is.
+//
 // For example, web has both its replicas in zone a, and b1 in zone b has room. The goal Spread finds in the
 // model that a step to b1 gains a zone, and plays that step in the world. If the scheduler rejects b1 for a
 // rule that the model lacks, such as another pod's anti-affinity, the step is taken back and b1 is ruled
@@ -93,12 +96,12 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	report := &Report{Before: m.state(w, measured), Left: m.left, Open: openMoves(w, &o)}
 
 	s := &search{
-		model:         m,
-		player:        &player{World: w, held: m.held, started: sets.New[types.UID]()},
-		swapStepsLeft: swapSteps + swapStepsByNode*len(m.nodes),
+		model:          m,
+		player:         &player{World: w, held: m.held, started: sets.New[types.UID]()},
+		swapChecksLeft: swapChecks + swapChecksByNode*len(m.nodes),
 	}
-	// The search plays its steps in the world as it goes. They are rolled back here, since commit merges them and plays
-	// them again. Only the moves for a drain are final as they are.
+	// The search plays its steps in the world as it goes. Attempt rolls them back, since commit merges them and plays them
+	// again. It keeps only the moves for a drain, which are final as they are.
 	_, err = w.Attempt(ctx, func() (keep bool, _ error) {
 		err := s.run(ctx)
 		return len(s.drained) > 0, err
@@ -111,7 +114,8 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	if o.NamesSpare {
 		report.Spare = s.spare()
 	}
-	// This reads the model as the search has left it, so it must come before commit, which resets the model.
+	// Left gains what has kept each goal from being reached. That is read from the model as the search has left it, so it
+	// must come before commit, which resets the model.
 	report.Left = append(s.withoutDrained(report.Left), s.leftByGoals()...)
 	if report.Moves, err = s.commit(ctx); err != nil {
 		return nil, err

@@ -17,13 +17,15 @@ import (
 // A player makes moves in a world as they would go in a cluster.
 type player struct {
 	*world.World
+	// held is the pods that must not be moved.
 	held map[types.UID]candidate.Hold
 	// started is the pods that moves have started.
 	started sets.Set[types.UID]
 }
 
-// playAll has the scheduler make the steps in the world, and returns a move for each. If a step fails, the world is rolled
-// back, and only the moves before that step are returned. A step onto a reluctant node fails unless mayBeReluctant is set.
+// playAll has the scheduler make the steps in the world, and returns a move for each. If a step fails, all of them are
+// rolled back, and the result has only the moves before that step, so that its length tells which has failed. A step onto
+// a node that SpreadPack is reluctant to use fails unless mayBeReluctant is set.
 func (p *player) playAll(ctx context.Context, steps []step, mayBeReluctant bool) ([]Move, error) {
 	moves := []Move{}
 	_, err := p.Attempt(ctx, func() (bool, error) {

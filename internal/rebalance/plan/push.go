@@ -24,19 +24,22 @@ func (s *search) pushIn(in *set, from *node, admits func(to *node, used load) bo
 }
 
 // pushesFor returns up to maxPushes pods, smallest first, of which any one would make room for a pod of the set in by
-// leaving its node. Each is a step that has a set and a source, but no target yet.
+// leaving its node. Each is a step that has a set and a source, but no target yet. The incoming pod is on the node from,
+// and admits says whether a node with the given load is of use to it. If isUrgent is set, the holds against packing do not
+// apply.
 func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool) (pushes []step) {
 	size := func(s *set) float64 { return from.shareOf(s.need) }
 	smallestFirst := func(a, b step) int {
 		return cmp.Or(cmp.Compare(size(a.set), size(b.set)), a.set.Compare(b.set.ID), cmp.Compare(a.cost(), b.cost()))
 	}
 	minPreference := in.minPreference(from)
-	// If no node has room for the incoming pod, there is no use in pushing out a pod that is at least as large.
+	// When packing, a pushed pod needs room on a node in use. If none has room for the incoming pod, there is no use in
+	// pushing out a pod that is at least as large.
 	hasRoom := func(n *node) bool { return n != from && takesPacking(n) && in.isWelcome(n, n.used) }
 	lacksRoom := !isUrgent && !slices.ContainsFunc(in.shape.nodes, hasRoom)
 	var compared int
 	for n := range in.targets {
-		// The limit starts to count only once there is a pod to push.
+		// Once there is a pod to push, only maxCompared more nodes are looked at.
 		compared += bit(len(pushes) > 0)
 		if compared > maxCompared {
 			break
@@ -45,7 +48,8 @@ func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool
 		if len(n.movable) == 0 || !in.mayGo(from, n, minPreference) || !admits(n, load{}) {
 			continue
 		}
-		// The pod that makes room must not be all that keeps the node in use.
+		// The node is judged with one pod fewer: if only Jobs' pods would be left, it is about to be empty and takes no
+		// packing.
 		if !isUrgent && n.packingHold(len(n.movable)-1).Holds() {
 			continue
 		}
@@ -54,6 +58,7 @@ func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool
 			isHeld := out.PackingHold.Holds() && !isUrgent
 			// A pod of the same workload would undo the gain, and no pod is restarted just to make room.
 			mustStay := out.replicas == in.replicas || isHeld || !out.Surges()
+			// The list is full, and this pod is no smaller than the largest in it.
 			missesTheList := len(pushes) == maxPushes && size(out) >= size(pushes[maxPushes-1].set)
 			if isTooLarge || mustStay || missesTheList {
 				continue

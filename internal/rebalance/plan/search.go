@@ -26,8 +26,8 @@ type search struct {
 	// goal is being pursued, and gain is what the steps that are being proposed are for.
 	goal Traits
 	gain Gain
-	// swapStepsLeft is what the plan may still spend on swaps.
-	swapStepsLeft int
+	// swapChecksLeft is what the plan may still spend on swaps.
+	swapChecksLeft int
 	// drained is the moves off closed nodes. The model knows nothing of them, so a plan
 	// that has any has no others. undrained is the pods that cannot leave such nodes.
 	drained   []Move
@@ -68,6 +68,7 @@ func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (k
 		}
 		isAchieved := propose()
 		if !isAchieved || len(s.steps) > s.MaxMoves {
+			// If the gain was achieved, only the limit on moves has stopped it.
 			s.cutShort = s.cutShort || isAchieved
 			s.takeBack(start)
 			return false, nil
@@ -76,6 +77,7 @@ func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (k
 		if err != nil {
 			return false, err
 		}
+		// playAll returns a move for each step up to the first that fails.
 		if start+len(moves) == len(s.steps) {
 			s.gains = append(s.gains, gain)
 			return true, nil
@@ -103,8 +105,9 @@ func (s *search) takeBack(length int) {
 	s.steps = s.steps[:length]
 }
 
-// commit plays the search's steps in the world for good, and returns them as moves. It merges steps as far as the
-// scheduler agrees. The world must be as it was before the search, unless the moves are for a drain.
+// commit plays the search's steps in the world for good, and returns them as moves. It first merges steps, so that a to b
+// and b to c become a to c, as far as the scheduler accepts the result. The world must be as it was before the search,
+// unless the moves are for a drain.
 func (s *search) commit(ctx context.Context) ([]Move, error) {
 	if len(s.drained) > 0 {
 		return s.drained, nil
@@ -112,6 +115,7 @@ func (s *search) commit(ctx context.Context) ([]Move, error) {
 	found := slices.Clone(s.steps)
 	// merge needs the model as it was before the first step.
 	s.takeBack(0)
+	// unmerged is the sets whose steps must stay as they were found.
 	unmerged := sets.New[*set]()
 	for range maxTries {
 		steps := merge(found, unmerged)

@@ -78,8 +78,9 @@ func (s *set) costOn(n *node) int {
 	if len(costs) == 0 {
 		return 0
 	}
-	// The model does not track single pods, only how many are left. If the node began with the costs 1, 5 and 9 and has
-	// two pods now, one is gone, and the next costs 5.
+	// The model does not track single pods, so the number that are gone is those that the node began with, less those that
+	// it has now. With the costs 1, 5 and 9 and two pods now, one is gone, and the next costs 5. If pods have arrived,
+	// gone may be negative.
 	gone := len(costs)
 	for _, other := range n.movable {
 		gone -= bit(other == s)
@@ -163,7 +164,7 @@ func (s *set) bestTarget(from *node, isAllowed func(*node) bool) (best *node) {
 	minPreference := s.minPreference(from)
 	compared := 0
 	for to := range s.targets {
-		// The limit starts to count only once there is a target.
+		// Once there is a target, only maxCompared more nodes are looked at.
 		compared += bit(best != nil)
 		if compared > maxCompared {
 			break

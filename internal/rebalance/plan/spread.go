@@ -65,8 +65,9 @@ func (r *replicas) widening(set *set, from, to *node, used load) (widening, bool
 	return w, set.fits(to, used) && !w.change.LosesZone() && r.Spread.Compare(w.change, placement.Change{}) > 0
 }
 
-// landingsOf asks the scheduler where the workload's restarted pods would land, since nothing can steer those. It returns
-// the node's name for each source of such a pod, or "" if the pod would fit nowhere.
+// landingsOf asks the scheduler where the workload's pods that can only be restarted would land, since nothing can steer
+// those. Each key is a source: a step with a set and the node to leave, but no target. The value is the name of the node
+// that the pod would land on, or "" if it would fit nowhere.
 func (s *search) landingsOf(ctx context.Context, r *replicas) (map[step]string, error) {
 	landings := map[step]string{}
 	// Most workloads move with a surge pod, and need not have their sources worked out.
@@ -86,9 +87,11 @@ func (s *search) landingsOf(ctx context.Context, r *replicas) (map[step]string, 
 }
 
 // widen takes the step on the model that spreads a workload best, and reports whether there is one. If no node has room
-// for such a step, it first moves another pod out of the way. landings is the result of landingsOf.
+// for such a step, it first moves another pod out of the way. landings has, for each source whose pod cannot be steered,
+// the node on which the scheduler would put it.
 func (s *search) widen(r *replicas, landings map[step]string) bool {
 	var best widening
+	// A source is a set of the workload, and a node from which it is worth taking one of the set's pods.
 	sources := s.sourcesOf(r)
 	for _, source := range sources {
 		set := source.set
@@ -104,11 +107,11 @@ func (s *search) widen(r *replicas, landings map[step]string) bool {
 			if !set.fits(to, to.used) || !set.mayGo(from, to, minPreference) {
 				continue
 			}
-			w, gains := r.widening(set, from, to, to.used)
-			if gains && (best.set == nil || r.prefers(w, best)) {
+			w, spreadsFurther := r.widening(set, from, to, to.used)
+			if spreadsFurther && (best.set == nil || r.prefers(w, best)) {
 				best = w
 			}
-			// The limit starts to count only once there is a step to take.
+			// Once there is a step to take, only maxCompared more targets are compared for each source.
 			compared += bit(best.set != nil)
 			if compared > maxCompared {
 				break
@@ -132,8 +135,8 @@ func (s *search) widenByPush(r *replicas, sources []step) bool {
 			continue
 		}
 		widens := func(to *node, used load) bool {
-			_, gains := r.widening(source.set, source.from, to, used)
-			return gains
+			_, spreadsFurther := r.widening(source.set, source.from, to, used)
+			return spreadsFurther
 		}
 		pushed := s.pushIn(source.set, source.from, widens, anyNode)
 		if pushed {

@@ -8,10 +8,11 @@ import (
 const (
 	// maxSwaps bounds the swaps that are made to empty one node. Each costs up to three moves.
 	maxSwaps = 64
-	// A step weighs one swap. These bound the steps for finding one, and for a plan: so many, and more for each node.
-	stepsPerSwap    = 1 << 14
-	swapSteps       = 1 << 22
-	swapStepsByNode = 1 << 12
+	// A check looks at one target, or weighs one swap. checksPerSwap bounds the checks for finding one swap. A whole plan
+	// may make swapChecks, and swapChecksByNode more for each node.
+	checksPerSwap    = 1 << 14
+	swapChecks       = 1 << 22
+	swapChecksByNode = 1 << 12
 )
 
 // A swapper trades the pods that fit nowhere for others, which then wait on the node that is being emptied.
@@ -25,12 +26,13 @@ type swapper struct {
 	swaps int
 }
 
-// A swap is of one pod for one or two on another node.
+// A swap puts one pod (in) on a target node (to), in exchange for one or two of that node's pods (out).
 type swap struct {
 	in  *set
 	to  *node
 	out []*set
-	// gain is how much less weight is then left to place. It may be negative.
+	// gain is the weight of the incoming pod, less that of the outgoing ones. A weight says how hard a pod is to place.
+	// The gain may be negative.
 	gain float64
 }
 
@@ -38,7 +40,7 @@ type swap struct {
 // place. It takes the steps of the best swap that it finds, and reports whether there was one.
 func (s *swapper) swap() bool {
 	s.swaps++
-	if s.swaps > maxSwaps || s.swapStepsLeft <= 0 {
+	if s.swaps > maxSwaps || s.swapChecksLeft <= 0 {
 		return false
 	}
 	// movable has a set once for each of its pods, and one look at each set is enough.
@@ -49,15 +51,15 @@ func (s *swapper) swap() bool {
 	best := swap{gain: math.Inf(-1)}
 	for _, in := range waiting {
 		minPreference := in.minPreference(s.from)
-		// Each waiting set gets an equal share of the steps, so that the first cannot use them all.
-		stopAt := s.swapStepsLeft - stepsPerSwap/len(waiting)
+		// Each waiting set gets an equal share of the checks, so that the first cannot use them all.
+		stopAt := s.swapChecksLeft - checksPerSwap/len(waiting)
 		for to := range in.targets {
-			s.swapStepsLeft--
+			s.swapChecksLeft--
 			// The empty load asks whether the node would take the pod once enough others have left.
 			if s.isTarget(to) && in.mayGo(s.from, to, minPreference) && in.packs(s.from, to, load{}) {
 				best = s.bestOnto(to, in, best)
 			}
-			if s.swapStepsLeft < stopAt {
+			if s.swapChecksLeft < stopAt {
 				break
 			}
 		}
@@ -73,28 +75,30 @@ func (s *swapper) swap() bool {
 	return true
 }
 
-// bestOnto tries swapping a pod of the set in for each pod, and each pair of pods, on the node to. It returns the swap
-// with the greatest gain, or best if none beats that.
+// bestOnto tries swapping a pod of the set in, which is on the node being emptied, for each pod and each pair of pods on
+// the node to. It returns the swap with the greatest gain, or best if none beats that.
 func (s *swapper) bestOnto(to *node, in *set, best swap) swap {
-	// mayCome reports whether a pod may move from to onto the node that is being emptied, if that has the load used.
+	// mayCome reports whether a pod may leave the target for the node being emptied, if that has the load used.
 	mayCome := func(out *set, used load) bool {
 		return out.replicas != in.replicas && !out.PackingHold.Holds() && out.packs(to, s.from, used) &&
 			out.shape.has[s.from.id] && out.mayGo(to, s.from, out.minPreference(to))
 	}
-	// consider makes the swap for the pods out, which free the load freed, the best so far if it is better and allowed.
+	// consider weighs the swap for the pods out, whose loads add up to freed, and stores it in best if it is better and
+	// allowed. It returns true only if the swap would be better, but frees too little room for the incoming pod.
 	consider := func(freed load, gain float64, out ...*set) (needsMoreRoom bool) {
-		s.swapStepsLeft--
+		s.swapChecksLeft--
 		if gain <= best.gain {
 			return false
 		}
 		if !in.isWelcome(to, to.used.Minus(freed)) {
 			return true
 		}
-		// The pods wait on the node that is being emptied, so the last must fit there beside the first.
+		// The pods wait on the node that is being emptied, so the second must fit there beside the first. If out has only
+		// one pod, the two checks are the same.
 		last := out[len(out)-1]
 		usedBeforeLast := s.from.used.Plus(freed).Minus(last.need)
 		allMayCome := mayCome(out[0], s.from.used) && mayCome(last, usedBeforeLast)
-		// They must not be all that keeps their node in use.
+		// The target must not be left with only Jobs' pods, since it would then count as about to be empty.
 		if allMayCome && !to.packingHold(len(to.movable)-len(out)).Holds() {
 			best = swap{in, to, slices.Clone(out), gain}
 		}

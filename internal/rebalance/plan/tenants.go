@@ -20,6 +20,7 @@ func (tenantsGoal) left(*search) []Left { return nil }
 
 // pursue tries to take each tenant off each of its nodes, beginning with the node on which it has the fewest pods.
 func (tenantsGoal) pursue(ctx context.Context, s *search) error {
+	// A share is a tenant's pods on one node.
 	type share struct {
 		node   *node
 		tenant string
