@@ -92,6 +92,7 @@ func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err erro
 	if err := check(w, c.profile, o); err != nil {
 		return nil, err
 	}
+	// From now on the scheduler breaks ties by name, so that no trial depends on those before it.
 	w.IsForTrials = true
 	o.Progress("Measuring the workloads")
 	c.measured, err = measure.New(ctx, w)
@@ -107,6 +108,7 @@ func read(ctx context.Context, w *world.World, o *Options) (c *cluster, err erro
 	slices.SortFunc(c.pods, func(a, b *v1.Pod) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	// A workload that is in several pools must keep room in two of them.
 	policy := capacity.Policy{Pools: 2, Peak: o.Peak, RemoteStorage: o.RemoteStorage}
 	// The report will advise installing SpreadPack, so the machines must have room for its pods too.
 	if !isInstalled(w, c.profile) {

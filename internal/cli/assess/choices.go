@@ -81,7 +81,8 @@ type Addition struct {
 // additionsOf groups the new machines of a proposal by their kind.
 func (c *cluster) additionsOf(set *capacity.Proposal) []Addition {
 	additions := []Addition{}
-	// Bought has an offer once for each new machine, with equal offers next to each other.
+	// Bought has an offer once for each new machine, with equal offers next to each other, so Compact leaves one of
+	// each kind.
 	for _, offer := range slices.Compact(slices.Clone(set.Bought)) {
 		var count int
 		for _, bought := range set.Bought {
@@ -100,16 +101,16 @@ func (c *cluster) additionsOf(set *capacity.Proposal) []Addition {
 	return additions
 }
 
-// choicesOf returns the rows of the report's table of choices, with the chosen row first. For each
-// row that takes further consent, it also returns what that consent would save over the chosen row.
+// choicesOf returns the rows of the report's table of choices, with the chosen row first. For each row that takes more
+// consent than the user has given, it also returns what that consent would save over the chosen row.
 func (c *cluster) choicesOf(m *menu) (choices []Choice, consents []Consent) {
 	consents = []Consent{}
 	for i, ch := range slices.Concat([]*choice{m.chosen}, m.consents, []*choice{m.withMore, m.forZone, m.tight}) {
 		if ch == nil {
 			continue
 		}
-		// A row for another reserve is worth showing only if its cost differs. This also keeps
-		// the chosen row from appearing twice, since it may be forZone or tight itself.
+		// After the chosen row, at 0, a row for another reserve is worth showing only if its cost differs. This also
+		// keeps the chosen row from appearing twice, since it may be forZone or tight itself.
 		isOtherReserve := i > 0 && (ch == m.forZone || ch == m.tight)
 		if isOtherReserve && byCost(ch, m.chosen) == 0 {
 			continue
@@ -134,6 +135,7 @@ func (c *cluster) choiceOf(ch, chosen *choice) Choice {
 	if ch.reserve != chosen.reserve || c.options.Reserve != "" {
 		row.Flags = append(row.Flags, "--reserve="+string(ch.reserve))
 	}
+	// If today's machines are too few, the row counts those that are missing too.
 	set := ch.complete().set
 	row.Part = Part{Nodes: machinesIn(set), Worth: c.worthOf(set.Cost)}
 	row.Add = c.additionsOf(set)

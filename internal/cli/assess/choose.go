@@ -82,7 +82,8 @@ func (c *chooser) outlookFor(ctx context.Context, permissions candidate.Permissi
 	return o
 }
 
-// removalCostsOf sums up, for each machine, what it would take to drain it, and whether it must stay.
+// removalCostsOf sums up, for each machine, what it would take to drain it. A machine must stay if one of its pods
+// cannot leave or is outside the namespace being assessed, or if no other machine could stand in for it.
 func (c *cluster) removalCostsOf(decisions []plan.Decision) []keep.RemovalCost {
 	costs := make([]keep.RemovalCost, len(c.machines.Nodes))
 	for _, decision := range decisions {
@@ -122,8 +123,9 @@ func (c *chooser) estimate(ctx context.Context, sc scenario, other *choice) *cho
 	return ch
 }
 
-// prove plays an estimate in a trial. Each failed trial tells the search what was lacking, and the search's
-// next proposal is played, until one holds. prove returns a copy of the estimate with that proposal and its trial.
+// prove plays an estimate's drain and opt-in with the real scheduler, and rolls them back. If such a trial fails, it
+// tells the search what was lacking, and the search's next proposal is played, until one holds. prove returns a copy of
+// the estimate with that proposal and its trial. The copy shares the estimate's search.
 func (c *chooser) prove(ctx context.Context, estimate *choice) (*choice, error) {
 	c.searches++
 	ch := *estimate
@@ -145,8 +147,9 @@ func (c *chooser) prove(ctx context.Context, estimate *choice) (*choice, error) 
 	}
 }
 
-// choose returns the cheapest proved choice for a scenario. It searches a second time if today's
-// machines are too few, or if opting in before the drain might save more.
+// choose returns the cheapest proved choice for a scenario. It may search a second time, for one of two reasons. If
+// pods lack room and the scenario adds no nodes, it finds the machines that are missing. Otherwise, if opting in before
+// the drain might save more, it tries that, and returns the cheaper of the two.
 func (c *chooser) choose(ctx context.Context, sc scenario) (*choice, error) {
 	bySums := c.estimate(ctx, sc, nil)
 	proved, err := c.prove(ctx, bySums)

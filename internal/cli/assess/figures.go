@@ -95,7 +95,8 @@ func (c *cluster) fillInCosts(r *Report, tight, forZone *choice) {
 	}
 }
 
-// fillInSizes writes the nodes, CPU and memory of each stage, and the nodes by pool and instance type.
+// fillInSizes writes the nodes, CPU and memory, and the nodes by pool and instance type, at three stages: today, under
+// the choice with no reserve (tight), and under the choice that survives a zone's loss (forZone, which may be nil).
 func (c *cluster) fillInSizes(r *Report, tight, forZone *choice) {
 	// The third stage starts at 0 if there is a choice for it, and stays nil otherwise.
 	zero := func() Figures {
@@ -146,6 +147,8 @@ func (c *cluster) reportedNodes(ch *choice) (nodes []*v1.Node) {
 		if !ch.set.Kept[i] {
 			continue
 		}
+		// A duty, such as being beside a disk, needs the node but none of its room. Even so, a proof may have asked for
+		// that room, and has then noted a purpose.
 		hasDuty := c.needs.Aside[node.Name] != "" || ch.set.Duties[node.Name] != ""
 		isKeptForRoom := !hasDuty || ch.set.Purposes[node.Name] != ""
 		// An estimate has played no drain, and so goes by what runs on the node today.
@@ -163,7 +166,9 @@ func (c *cluster) reportedNodes(ch *choice) (nodes []*v1.Node) {
 	return nodes
 }
 
-// boundsOf returns lower bounds on the number and the price of the nodes to keep, out of today's.
+// boundsOf returns lower bounds on the number and the price of the nodes to keep, out of today's. One bound keeps every
+// node that cannot be drained. The other keeps only those that no other node could stand in for, so the difference is
+// what the pods that cannot move cost.
 func (c *cluster) boundsOf(ch *choice) Bounds {
 	// The report's figures leave out empty nodes that are not kept for their room, such as one beside
 	// a zonal disk. A bound must leave them out too, or it could exceed the figure that it bounds.
@@ -173,8 +178,6 @@ func (c *cluster) boundsOf(ch *choice) Bounds {
 		return Part{Nodes: max(0, nodes-unreported), Worth: c.worthOf(cost)}
 	}
 
-	// The gap between the two bounds is what the pods that cannot move cost.
-	// A node that no other could stand in for stays in both.
 	undrainable := make(keep.Set, len(ch.set.Kept))
 	irreplaceable := make(keep.Set, len(ch.set.Kept))
 	for i := range ch.set.Kept {

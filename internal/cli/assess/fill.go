@@ -33,6 +33,7 @@ func (c *cluster) report(m *menu) *Report {
 func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	r.Removable = namesOf(ch.set.Removable)
 	r.Saving = c.worthOf(c.prices.Sum(c.machines.Nodes) - ch.set.Cost)
+	// The first row of Choices is that of ch.
 	r.Add = r.Choices[0].Add
 	r.Machines = []Machine{}
 	for _, node := range c.machines.Nodes {
@@ -41,6 +42,7 @@ func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	for i, node := range ch.set.New {
 		r.New = append(r.New, c.machineOf(node, ch.set.Bought[i].Like))
 	}
+	// If the choice opts in before its drain, a part of its saving depends on the scheduler.
 	if ch.drainOnly != nil {
 		r.NeedsScheduler = &Part{
 			Nodes: len(ch.set.Removable) - len(ch.drainOnly.set.Removable),
@@ -57,8 +59,9 @@ func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	}
 }
 
-// fillInReserve writes which nodes hold the reserve, how many more it needs, and which workloads no reserve
-// can help. If the chosen choice keeps no reserve, the last two are those of the choice for a zone's loss.
+// fillInReserve writes whether the chosen choice lacks room, and which of its nodes stay empty as a reserve. It also
+// writes how many nodes the reserve lacks, and which workloads no node could take after a loss. If the chosen choice
+// keeps no reserve, those last two come from the choice for a zone's loss.
 func (c *cluster) fillInReserve(r *Report, m *menu) {
 	r.IsShort = m.chosen.trial.isShort()
 	r.Tied = []workload.ID{}
@@ -67,7 +70,8 @@ func (c *cluster) fillInReserve(r *Report, m *menu) {
 	if m.chosen.reserve.IsKept() {
 		withReserve = m.chosen
 		empty := slices.DeleteFunc(namesOf(c.reportedNodes(withReserve)), withReserve.trial.after.inUse.Has)
-		// A new node is listed under an existing node of its kind, which may be one that is given back.
+		// A node to add appears here under the name of an existing node of its kind. That name must not be listed if
+		// the existing node is given back.
 		r.Reserve = sets.List(sets.New(empty...).Delete(r.Removable...))
 	}
 	// Only a trial shows what is lacking, and an estimate has had none.
@@ -91,9 +95,11 @@ func (c *cluster) fillInSteps(r *Report, ch *choice) {
 	}
 	r.noteDrain(t.drainage.Pods)
 	needsFreeRoom := func(id workload.ID) bool { return capacity.NeedsFreeRoom(c.world, id) }
-	// With no slack, whether a rollout finds room depends on where the real drain has put the pods.
+	// With no reserve to roll out in, whether a rollout finds room depends on where the real drain has put the pods.
+	// The opt-in must then wait for that drain.
 	drainsFirst := !ch.optsInFirst && r.Drain.Moves+r.Drain.Restarts > 0
 	r.OptInMustWait = drainsFirst && r.IsTight() && slices.ContainsFunc(r.Edited(), needsFreeRoom)
+	// The first row of Choices is that of ch.
 	r.Interrupts = r.Choices[0].Interrupts
 	r.MayDropRequests = r.Choices[0].MayDropRequests
 	r.Moves = len(t.spread.Moves)

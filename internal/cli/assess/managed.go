@@ -49,6 +49,7 @@ func groupByManager(w *world.World, o *optIns) (groups []Managed) {
 			byManager[manager].OptIn = append(byManager[manager].OptIn, id)
 		}
 	}
+	// Find the workloads of those same managers that an edit must leave out.
 	for id, controller := range w.Controllers() {
 		manager, _ := workload.ManagerOf(controller)
 		group := byManager[manager]
@@ -66,8 +67,8 @@ func groupByManager(w *world.World, o *optIns) (groups []Managed) {
 	return groups
 }
 
-// wouldBeSweptIn reports whether an edit of all of a tool's manifests would change the scheduler of a
-// workload that must keep its scheduler. isPassedOver is whether assess has found that it cannot opt in.
+// wouldBeSweptIn reports whether a workload must keep its scheduler, but would lose it if all the manifests that its
+// tool deploys were edited at once. isPassedOver is whether assess has found that it cannot opt in.
 func wouldBeSweptIn(id workload.ID, controller manifest.Object, tool workload.Tool, isPassedOver bool) bool {
 	template := workload.TemplateOf(controller)
 	templateForbids := workload.ApplicantOf(metav1.ObjectMeta{Labels: template.Labels}, &template.Spec).WhyNot() != ""
@@ -79,5 +80,6 @@ func wouldBeSweptIn(id workload.ID, controller manifest.Object, tool workload.To
 	if tool == workload.Helm {
 		return false
 	}
+	// Assess may never have judged this workload. It is then at stake only if it has the default scheduler.
 	return isPassedOver || template.Spec.SchedulerName == v1.DefaultSchedulerName
 }

@@ -41,6 +41,7 @@ func (c *chooser) menu(ctx context.Context) (*menu, error) {
 			return nil, err
 		}
 	}
+	// This may replace m.tight and m.chosen, so it comes before the alternatives that are measured against m.chosen.
 	m.preferReserve()
 	m.consents, err = c.furtherConsents(ctx, m.chosen)
 	if err != nil {
@@ -87,8 +88,9 @@ func (c *chooser) withReserve(ctx context.Context, asked scenario, chosen *choic
 // byCost orders choices by their hourly cost, including that of any missing machines.
 func byCost(a, b *choice) int { return cmp.Compare(a.complete().set.Cost, b.complete().set.Cost) }
 
-// preferReserve replaces the tight choice if a proved choice with a reserve is cheaper. The searches are
-// not exact, so that can happen, and machines that are enough with a reserve are also enough without one.
+// preferReserve replaces the choice with no reserve (m.tight, and m.chosen if that is the same) if a proved choice with
+// a reserve is cheaper. The searches are not exact, so that can happen, and machines that are enough with a reserve are
+// also enough without one.
 func (m *menu) preferReserve() {
 	for _, safe := range []*choice{m.chosen, m.forZone} {
 		isProvedEnough := safe != nil && safe.trial != nil && !safe.trial.isShort()
@@ -112,7 +114,8 @@ func (c *chooser) chooseWithLeastConsent(ctx context.Context, sc scenario) (*cho
 		return withConsent, err
 	}
 	sc.Permissions = candidate.Permissions{}
-	// A proof only adds to an estimate, so if even the estimate is no cheaper, a second proof cannot win.
+	// A proof only adds machines to an estimate. So if even the estimate is no cheaper, a second proof can win only
+	// where the first lacks room.
 	if byCost(c.estimate(ctx, sc, nil), withConsent) >= 0 && !withConsent.trial.isShort() {
 		return withConsent, nil
 	}
@@ -131,12 +134,12 @@ func (c *chooser) chooseWithLeastConsent(ctx context.Context, sc scenario) (*cho
 	return withConsent, nil
 }
 
-// ifCheaper returns the choice for a scenario if it costs less than other, and nil otherwise.
-// In a large cluster the choice is only an estimate.
+// ifCheaper returns the choice for a scenario if it costs less than other, and nil otherwise. In a small cluster the
+// choice is proved. In a large one it is only estimated by sums, and must save more than 1%.
 func (c *chooser) ifCheaper(ctx context.Context, sc scenario, other *choice) (*choice, error) {
 	if len(c.cluster.pods) > podsToProveAll {
 		estimate := c.estimate(ctx, sc, other)
-		// An estimate that saves no more than a percent may save nothing.
+		// A smaller saving might not survive a proof.
 		if 100*estimate.set.Cost >= 99*other.complete().set.Cost {
 			return nil, nil
 		}

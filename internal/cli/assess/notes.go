@@ -31,7 +31,8 @@ func (c *cluster) notePurposes(ch *choice) {
 	}
 }
 
-// unchecked returns the resources that could be a reason to keep a node, but that the snapshot lacks. It adds a note for each.
+// unchecked returns the API resources that could be a reason to keep a node, but that the snapshot lacks. It adds a
+// note for each. CronJobs count only if some pod shows that the cluster has one.
 func (c *cluster) unchecked() (resources []string) {
 	isOfCronJob := func(pod *v1.Pod) bool { return workload.CronJobOf(workload.Of(pod)) != "" }
 	for _, kind := range []struct {

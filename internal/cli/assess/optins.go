@@ -37,7 +37,9 @@ type optIns struct {
 	workloadRefs sets.Set[workload.ID]
 }
 
-// findOptIns decides which workloads can opt in under a scenario, and lists them in the order of their rollouts.
+// findOptIns decides which workloads can opt in under a scenario, and lists them in the order of their rollouts. It
+// records why the others cannot, but ignores those that have opted in already or have no template. For Argo Rollouts
+// under the default scheduler, it only adds a note.
 func (c *cluster) findOptIns(sc scenario) *optIns {
 	o := &optIns{
 		cluster:      c,
@@ -68,9 +70,11 @@ func (c *cluster) findOptIns(sc scenario) *optIns {
 	return o
 }
 
-// consider records a workload as eligible, or as passed over with the first reason that applies.
+// consider records a workload as eligible to opt in, or as passed over with the first reason that applies. A lack of
+// consent is reported late, so that no flag is suggested for a workload that an earlier reason rules out.
 func (o *optIns) consider(id workload.ID, pods []*v1.Pod, judge *candidate.Judge, sc scenario) {
 	whyNot := o.whyNotEditable(id, placement.SchedulerOf(workload.Newest(pods)))
+	// needs is the consent that the rollout takes, and hold is what forbids the rollout, if anything does.
 	needs, hold := judge.Rollout(id)
 	interrupts := needs.Consent != ""
 	switch {

@@ -34,6 +34,7 @@ func (c *cluster) pinned(ch *choice) []Pinned {
 		}
 	}
 	all := []Pinned{}
+	// Worth says, for each machine that must stay, how much would be saved if it could go.
 	for i, saving := range c.needs.Sums(ch.reserve).Worth(removalCosts) {
 		name := c.machines.Nodes[i].Name
 		pods := staying[name]

@@ -90,8 +90,9 @@ func (t *trial) prepareNodes(ctx context.Context) (bool, error) {
 	return true, nil
 }
 
-// drain plays the drain of the removable nodes, and deletes them from the world. It reports whether all of them
-// could go. If not, it has pinned the nodes that must stay, or has told the search how much room is lacking.
+// drain plays the drain of the removable nodes, and deletes them from the world. It reports whether all of them could
+// go. If not, it has told the search how much room is lacking, or has pinned nodes, which every later proposal must
+// then keep.
 func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	w := t.cluster.world
 	removable := t.choice.set.Removable
@@ -135,8 +136,9 @@ func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	return hasRoom && !hasPinned, err
 }
 
-// placeLeftovers schedules the pods that the drain has waited for or found no room for, and reports whether
-// their nodes can go all the same. decisions[i] is the drain's decision about pods[i].
+// placeLeftovers schedules the pods that the drain has waited for or found no room for, and reports whether their nodes
+// can go all the same. If not, it has told the search to keep more machines, or those very nodes. decisions[i] is the
+// drain's decision about pods[i].
 func (t *trial) placeLeftovers(ctx context.Context, pods []*v1.Pod, decisions []plan.Decision) (bool, error) {
 	unmet, err := t.cluster.needs.Place(ctx, t.capacityTrial(), pods)
 	if err != nil {
@@ -188,8 +190,9 @@ func (t *trial) prove(ctx context.Context, orders ...capacity.Order) (bool, erro
 	return !hasPinned, nil
 }
 
-// pinClosedNodes pins the removable nodes that are out of service but still run pods, if the trial is short of
-// room. Such a node takes no new pods, but keeping it spares the room that its own pods would take elsewhere.
+// pinClosedNodes tells the search to keep the removable nodes that are out of service but still run pods, if the trial
+// is short of room. Such a node takes no new pods, but keeping it spares the room that its own pods would take
+// elsewhere. It reports whether there was such a node.
 func (t *trial) pinClosedNodes() (hasPinned bool) {
 	if !t.isShort() {
 		return false
@@ -213,8 +216,9 @@ func (t *trial) proveDrained(ctx context.Context) (bool, error) {
 			t.inUse.Insert(pod.Spec.NodeName)
 		}
 	}
-	// A user can run simulate on the cluster as it is today, and as the commands leave it. The world is in the first
-	// state if nothing was drained, and in the second if nothing opts in. The proof must then hold in simulate's order too.
+	// The verb simulate must find no fault with the cluster as it is today, or as the commands leave it. The world is
+	// now in the first state if nothing was drained, and in the second if nothing opts in. In those cases, displaced
+	// pods must also fit in the order in which simulate places them.
 	if len(t.drainage.Pods) == 0 || !t.hadOptIns {
 		return t.prove(ctx, capacity.LargestLast, capacity.AsSimulated)
 	}
@@ -224,10 +228,11 @@ func (t *trial) proveDrained(ctx context.Context) (bool, error) {
 // optInAndSpread plays the opt-in, unless that came before the drain, and then a rebalance that wins
 // back the zones which workloads lack. As a step, it fails only with an error.
 func (t *trial) optInAndSpread(ctx context.Context) (_ bool, err error) {
-	// The result is needed to prove a reserve again, and to describe the choice that the user has asked for.
-	// A choice with no reserve that is only there for comparison needs neither.
 	options := t.cluster.options
-	if !t.choice.reserve.IsKept() && options.Reserve != keep.ReserveNone {
+	// A choice with no reserve is only there for comparison, unless the user has asked for none. It can skip this step,
+	// since it has no reserve to prove again, and the report does not describe its commands.
+	isForComparison := !t.choice.reserve.IsKept() && options.Reserve != keep.ReserveNone
+	if isForComparison {
 		return true, nil
 	}
 	if !t.choice.optsInFirst {

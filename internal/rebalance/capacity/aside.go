@@ -20,8 +20,9 @@ const (
 	forRepair  = "as long as it is down"
 )
 
-// SetAside returns the nodes that must be kept whatever becomes of their pods, because no other node could stand in for
-// them. It is the quick part of Find. remoteStorage is that of Policy.
+// SetAside returns the nodes that must be kept whatever becomes of their pods, each with its purpose. Of several
+// purposes, a node gets the first that is not temporary. SetAside is the quick part of Find. remoteStorage names
+// further storage drivers that keep no data on the nodes.
 func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string) Aside {
 	a := Aside{}
 	nodes := measured.Everywhere.Nodes
@@ -38,7 +39,8 @@ func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string)
 		}
 	}
 	a.keepAll(nodes, forItsWork, func(node *v1.Node) bool { return working.Has(node.Name) })
-	// An empty node with a taint may wait for a batch. One that is only cordoned may have been drained.
+	// An empty node with a taint may be waiting for the jobs that tolerate it. That does not go for a node that is
+	// cordoned or being removed, which may be empty because it was drained.
 	inUse := sets.New(measured.InUse()...)
 	a.keepAll(nodes, "whatever its taints are for", func(node *v1.Node) bool {
 		return !inUse.Has(node) && !placement.TakesOrdinaryPods(node) && !candidate.IsClosed(node)

@@ -38,11 +38,12 @@ type replica struct {
 	reach   *keep.Group
 }
 
-// addWorkloads adds the requests of the workloads' bound pods that pass the test counts, and what it takes to keep each
-// workload as far spread as it is. mostPools is the most pools that a workload needs to keep.
-func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, counts func(*v1.Pod) bool) {
+// addWorkloads adds the requests of the workloads' bound pods, and what it takes to keep each workload as far spread as
+// it is. It leaves out the pods for which isCounted is false. mostPools is the most pools that a workload needs to
+// keep.
+func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, isCounted func(*v1.Pod) bool) {
 	for _, w := range workloads {
-		replicas := d.machines.replicasOf(w, counts)
+		replicas := d.machines.replicasOf(w, isCounted)
 		var inZone map[int]*keep.Group
 		if len(replicas) > 0 && w.IsLasting() {
 			inZone = d.keepSpread(w, replicas, mostPools)
@@ -59,14 +60,14 @@ func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, coun
 	}
 }
 
-// replicasOf returns the workload's pods that are on one of the machines and pass the test counts, each with its request
-// and its reach.
-func (m *Machines) replicasOf(w *measure.Workload, counts func(*v1.Pod) bool) (replicas []replica) {
+// replicasOf returns the workload's pods that are on one of the machines and for which isCounted is true, each with its
+// request and the machines that it could use.
+func (m *Machines) replicasOf(w *measure.Workload, isCounted func(*v1.Pod) bool) (replicas []replica) {
 	var last *v1.Pod
 	var reach *keep.Group
 	for _, pod := range w.Pods {
 		on, isBound := m.position[pod.Spec.NodeName]
-		if !isBound || m.measured.IsOnVirtualNode(pod) || !counts(pod) {
+		if !isBound || m.measured.IsOnVirtualNode(pod) || !isCounted(pod) {
 			continue
 		}
 		// Finding a reach takes time, and most replicas have that of the one before.
@@ -97,7 +98,8 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 	// The counts of machines below are among those that the first replica can use. A replica that reaches other machines,
 	// as one with a disk of its own may, is left out of them.
 	alike := len(slices.DeleteFunc(slices.Clone(replicas), func(r replica) bool { return r.reach != first.reach }))
-	// However small the pods are, their spread takes this many machines.
+	// However small the pods are, they need a machine for each zone that they cover, or for each node that stands in
+	// for a zone.
 	if width := min(alike, w.Spread.Width()); width > 1 {
 		d.counts = append(d.counts, machinesFor("", first.reach, width))
 	}
@@ -107,24 +109,24 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 	return d.keepDomains("zone", m.zones, replicas, len(replicas))
 }
 
-// keepDomains keeps room for a workload's replicas to stay in as many domains, such as zones, as they are in now, or in
-// most if that is fewer. For three or more, it picks one replica of each domain that the workload is in, and returns that
-// domain's machines by the replica's position. The caller must count those. For two or fewer, it adds the demand itself
-// and returns nil. kind is "zone" or "pool".
+// keepDomains keeps room for a workload's replicas to stay in as many domains, such as zones, as they are in now, up to
+// the limit most. kind is "zone" or "pool". With three or more domains to keep, it picks one replica in each of
+// today's, and returns that domain's machines by the replica's position; the caller must add that demand. With two, it
+// adds the demand itself and returns nil. One domain needs nothing.
 func (d *demand) keepDomains(kind string, by *division, replicas []replica, most int) map[int]*keep.Group {
 	fleet := d.machines.fleet
-	bound := map[int]*keep.Group{}
+	picked := map[int]*keep.Group{}
 	// A machine in no domain has "", which does not count as one.
 	seen := sets.New("")
 	for i, r := range replicas {
 		if domain := by.domainOf[r.on]; !seen.Has(domain) {
 			seen.Insert(domain)
-			bound[i] = fleet.Both(r.reach, by.inside[domain])
+			picked[i] = fleet.Both(r.reach, by.inside[domain])
 		}
 	}
-	switch domains := min(len(bound), most); {
+	switch domains := min(len(picked), most); {
 	case domains > 2:
-		return bound
+		return picked
 	case domains == 2:
 		// Any two domains will do. They are there if, for each domain, one replica has room outside it.
 		for _, domain := range by.names {

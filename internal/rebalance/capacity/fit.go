@@ -39,6 +39,8 @@ type want struct {
 // read it.
 func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	m := n.machines
+	// Singles are the batches that must fit one at a time. A Fit cannot play a rollout, so each becomes one more
+	// single.
 	singles := slices.Clone(n.singles)
 	for _, id := range n.rollouts {
 		like := another(n.world, id)
@@ -56,8 +58,8 @@ func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	// Each single batch must fit by itself, so one stands for all that ask the same.
 	seen := sets.New[want]()
 	f.singles = slices.DeleteFunc(f.singles, func(w *want) bool {
-		// The pod and the purpose are cleared, so that only the number, request and reach are compared, and any rule of
-		// one replica per node.
+		// Clear the pod and the purpose. What is left to compare is the number of pods, their request, their machines,
+		// and any rule of one replica per node.
 		asks := *w
 		asks.Batch = Batch{Pods: w.Pods}
 		isSeen := seen.Has(asks)
@@ -108,8 +110,9 @@ func (l Lack) Beyond(before Lack) string {
 	return ""
 }
 
-// Lack returns, by purpose, how many pods would find no room on the kept machines. The running pods are taken to be where
-// Shift has put them.
+// Lack returns, by purpose, how many pods would find no room on the kept machines. The running pods are taken to be
+// where Shift has put them. The lasting batches are placed first, and keep their room. Each single batch and each loss
+// is then tried by itself in what is left.
 func (f *Fit) Lack(kept keep.Set) Lack {
 	lack := Lack{}
 	l := f.layout
@@ -137,8 +140,8 @@ func (f *Fit) Lack(kept keep.Set) Lack {
 	return lack
 }
 
-// fill places a batch's pods on the first kept machines that have room, and returns how many pods find none. The room
-// stays taken only if takesRoom is set.
+// fill places a batch's pods on the kept machines that have room, and returns how many pods find none. If takesRoom is
+// set, their room stays taken. Otherwise the layout is unchanged, and w.start notes a machine that had room.
 func (l *layout) fill(w *want, kept keep.Set, takesRoom bool) int {
 	left := w.Pods
 	machines := w.reach.Members
@@ -161,8 +164,8 @@ func (l *layout) fill(w *want, kept keep.Set, takesRoom bool) int {
 				break
 			}
 		}
-		// The next check saves time by starting at this machine. But pods that take room change what else fits, so those
-		// always begin at the first machine.
+		// A batch that only looks for room saves time by starting here at the next check. One that takes room changes
+		// what else fits, so it must always start at the first machine.
 		if takesRoom {
 			l.free[machine] = room
 		} else {

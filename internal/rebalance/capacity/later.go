@@ -123,6 +123,7 @@ func (n *Needs) findMissing(ctx context.Context) error {
 }
 
 // findPeak notes each HorizontalPodAutoscaler's minReplicas, and the pods that it would add to reach its maxReplicas.
+// It adds a note for the user if a peak is asked for, and the snapshot lacks the autoscalers.
 func (n *Needs) findPeak(ctx context.Context) error {
 	all := world.All[*autoscalingv2.HorizontalPodAutoscaler](n.world)
 	slices.SortFunc(all, func(a, b *autoscalingv2.HorizontalPodAutoscaler) int {

@@ -111,8 +111,8 @@ func (l *layout) stranded(isLost func(machine int) bool, kept keep.Set) (left []
 		apart workload.ID
 	}
 	free := slices.Clone(l.free)
-	// Free room only shrinks, so a machine that could not take one pod cannot take the next of its kind. skipped counts
-	// such machines from the start of the kind's reach.
+	// Free room only shrinks, so a machine that could not take one pod cannot take the next of its kind. skipped says,
+	// for each kind, how many machines at the start of its list need not be tried again.
 	skipped := map[kind]int{}
 	for _, d := range l.displaced {
 		if !isLost(d.On) {
@@ -122,19 +122,19 @@ func (l *layout) stranded(isLost func(machine int) bool, kept keep.Set) (left []
 		if d.isOnePerNode {
 			k.apart = d.owner
 		}
-		rest := d.Reach.Members[skipped[k]:]
-		i := slices.IndexFunc(rest, func(machine int) bool {
+		untried := d.Reach.Members[skipped[k]:]
+		i := slices.IndexFunc(untried, func(machine int) bool {
 			if !kept[machine] || isLost(machine) || !free[machine].Covers(d.Request) {
 				return false
 			}
 			return !d.isOnePerNode || !l.has(d.owner, machine)
 		})
 		if i < 0 {
-			skipped[k] += len(rest)
+			skipped[k] += len(untried)
 			left = append(left, d)
 			continue
 		}
-		free[rest[i]] = free[rest[i]].Minus(d.Request)
+		free[untried[i]] = free[untried[i]].Minus(d.Request)
 		skipped[k] += i
 		// The machine has a replica now, so the next one must skip it too.
 		if d.isOnePerNode {

@@ -46,10 +46,11 @@ func (p *prover) losses() (losses []loss) {
 	return losses
 }
 
-// loseEach plays each loss that the reserve must cover, one at a time, and records the displaced pods that find no node.
-// It places only the pods that pass the test isPlayed. The caller must roll the world back.
+// loseEach plays each loss that the reserve must cover, once for each order in which the displaced pods may come, and
+// records those that find no node. It places only the pods for which isPlayed is true. It first evicts the pods that
+// are leaving or being moved, so the caller must roll the world back.
 func (p *prover) loseEach(ctx context.Context, isPlayed func(*v1.Pod) bool) error {
-	// Terminating pods will have ended by then, as they have in simulate.
+	// Those pods will have ended by the time of a loss. The verb simulate assumes the same.
 	staying := func(pod *v1.Pod) bool { return !placement.IsReplaced(pod) }
 	if err := p.world.Evict(ctx, slices.DeleteFunc(world.All[*v1.Pod](p.world), staying)...); err != nil {
 		return err

@@ -47,9 +47,10 @@ func NewMachines(w *world.World, measured *measure.Cluster, nodes []*v1.Node, pr
 	machines := make([]keep.Machine, len(nodes))
 	for i, node := range nodes {
 		m.position[node.Name] = i
+		// The sums count on a node's room less the headroom that the scheduler likes to leave free. But a node whose
+		// pods already use some of that headroom can go on holding what it has.
 		headroom := placement.AllocatableOf(node).Minus(m.profile.Policy.Usable(node))
 		room := keep.AmountOf(measured.Room(node).Minus(headroom), m.scale.OfNode(node))
-		// A node that is past its headroom can go on holding what it has.
 		held := keep.AmountOf(measured.Room(node).Minus(measured.Free(node.Name)), keep.Specials{})
 		m.sizes = append(m.sizes, keep.AmountOf(measured.Room(node), m.scale.OfNode(node)))
 		machines[i] = keep.Machine{Price: prices.Of(node), Room: room.AtLeast(held).WithMachines(1)}
@@ -104,7 +105,8 @@ func (m *Machines) reachOf(pod *v1.Pod) reach {
 	claims := m.world.ClaimsOf(pod)
 	request := m.requestOf(pod)
 	key := m.world.ReachKey(pod, claims...)
-	// The size belongs in the key only if some machine is too small for the pod.
+	// Pods that fit even the smallest machine can share an answer whatever their size, so only a larger pod has its
+	// size in the key.
 	if !m.smallest.Covers(&request) {
 		key += fmt.Sprint(request)
 	}
@@ -152,11 +154,11 @@ func (m *Machines) divide(domainOf func(*v1.Node) string) *division {
 	return d
 }
 
-// Fewest returns a lower bound on the machines that the workloads need, if each keeps its zones. It counts only the pods
-// that pass the test counts. The machines in stays, which may be nil, are kept in any case.
-func (m *Machines) Fewest(workloads []*measure.Workload, counts func(*v1.Pod) bool, stays keep.Set) int {
+// Fewest returns a lower bound on the machines that the workloads need, if each keeps its zones. It leaves out the pods
+// for which isCounted is false. The machines in stays, which may be nil, are kept in any case.
+func (m *Machines) Fewest(workloads []*measure.Workload, isCounted func(*v1.Pod) bool, stays keep.Set) int {
 	d := newDemand(m)
 	// The pods of a node that is out of service take no room on the others.
-	d.addWorkloads(workloads, 0, func(pod *v1.Pod) bool { return m.open.Has(m.position[pod.Spec.NodeName]) && counts(pod) })
+	d.addWorkloads(workloads, 0, func(pod *v1.Pod) bool { return m.open.Has(m.position[pod.Spec.NodeName]) && isCounted(pod) })
 	return m.fleet.Fewest(d.needs(keep.ReserveNone), stays)
 }

@@ -35,8 +35,8 @@ func (m *Machines) offers() (offers []*Offer) {
 		if candidate.IsOfControlPlane(node) || isReserved(node) {
 			continue
 		}
-		// Where nodes have no instance type, their size must tell them apart. It varies by a few pages, so only two digits
-		// count.
+		// Where nodes have no instance type, their size must tell them apart. Equal machines differ by a few pages of
+		// memory, so %.2g keeps only two significant digits.
 		size := placement.AllocatableOf(node)
 		kind := fmt.Sprintf("%q %q %q %q %t %.2g %.2g %v", m.zones.domainOf[i], m.pools.domainOf[i], m.platforms.domainOf[i], price.InstanceType(node),
 			placement.IsSpot(node), float64(size.MilliCPU), float64(size.Memory), world.LastingTaints(node))
@@ -51,7 +51,7 @@ func (m *Machines) offers() (offers []*Offer) {
 	return offers
 }
 
-// offerOf returns the Offer for some nodes of one kind, whose model node gets the given name. To be safe, the model has
+// offerOf returns the Offer for some nodes of one kind, whose model node gets the given name. To be safe, the offer has
 // only the labels that all the nodes share, the least room of any, and the highest price.
 func (m *Machines) offerOf(nodes []*v1.Node, name string) *Offer {
 	o := &Offer{Model: world.NodeLike(nodes[0], name), Like: nodes[0]}
@@ -77,10 +77,10 @@ const (
 	mostNew = 10_000
 )
 
-// newMachines returns a new machine of an offer as the sums see it, and how many of them the search may choose from. That
-// is enough to meet any one of the needs, plus the amount further, with this offer alone. offers is the number of all
-// offers, which share the limit mostNew.
-func (m *Machines) newMachines(o *Offer, needs []keep.Need, further keep.Amount, offers int) (_ keep.Machine, count int) {
+// newMachines returns a new machine of an offer, with its price marked up, and how many of them the search may choose
+// from. The count lets this offer alone meet the largest of the needs with the amount extra on top. All offers share
+// the limit mostNew, and offerCount is how many there are.
+func (m *Machines) newMachines(o *Offer, needs []keep.Need, extra keep.Amount, offerCount int) (_ keep.Machine, count int) {
 	percent := price.Hourly(100 + markUp)
 	if placement.IsSpot(o.Model) {
 		percent = 100 + markUpOnSpot
@@ -98,7 +98,7 @@ func (m *Machines) newMachines(o *Offer, needs []keep.Need, further keep.Amount,
 	const slack = 1.5
 	var enough float64
 	for _, need := range needs {
-		need.Wanted.Add(&further, 1)
+		need.Wanted.Add(&extra, 1)
 		for resource, wanted := range need.Wanted.AtMost(mostWanted) {
 			if machine.Room[resource] > 0 {
 				enough = max(enough, slack*float64(wanted)/float64(machine.Room[resource]))
@@ -107,5 +107,5 @@ func (m *Machines) newMachines(o *Offer, needs []keep.Need, further keep.Amount,
 	}
 	// One more must be there for the loss of a node.
 	count = int(math.Ceil(enough)) + 1
-	return machine, min(count, max(1, mostNew/offers))
+	return machine, min(count, max(1, mostNew/offerCount))
 }

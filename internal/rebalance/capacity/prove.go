@@ -32,16 +32,18 @@ type Trial struct {
 	Progress func(string)
 }
 
-// Prove has the real scheduler meet the needs on the nodes that the world has now, and returns what it could not place. It
-// first places the lasting pods that do not run yet. Beside those it then tries each run, each rollout and each loss by
-// itself. It leaves the world as it was.
+// Prove has the real scheduler meet the needs on the nodes that the world has now, and returns what it could not place.
+// It first places the pods that do not run yet but must all fit at once, such as Pending ones. Beside those it then
+// tries each single batch (such as a CronJob's run), each rollout and each loss by itself. It leaves the world as it
+// was.
 func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 	p := n.prover(t)
 	err := n.world.Try(ctx, func() error {
 		if _, err := p.placeBatches(ctx, n.lasting); err != nil {
 			return err
 		}
-		// So far only lasting pods are unmet. The cluster wants them already, except for those that the policy announces.
+		// All pods that are unmet so far are wanted already, except for those of Policy.Coming, which the cluster does
+		// not know of yet.
 		for i, u := range p.unmet {
 			p.unmet[i].IsDue = !n.isComing(u.Pods[0])
 		}
@@ -56,8 +58,9 @@ func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 				return fmt.Errorf("%s: %w", id, err)
 			}
 		}
-		// The coming pods are not placed again after a loss, since the sums keep room for that. If they were, they might
-		// split the last gaps, and a cluster that simulate finds to be safe would be called short.
+		// The pods of Policy.Coming are not placed again after a loss, since the sums keep room for that. If they were,
+		// they might break up the last free room, and a cluster that the verb simulate finds safe would be said to lack
+		// room.
 		return p.loseEach(ctx, func(pod *v1.Pod) bool { return !n.isComing(pod) })
 	})
 	return p.unmet, err
@@ -134,6 +137,7 @@ func (p *prover) placeBatches(ctx context.Context, batches []Batch) (placed int,
 			case err != nil:
 				return 0, err
 			case !isPlaced:
+				// This pod and all later ones of the batch are unmet.
 				stuck = append(stuck, Batch{b.pod(round), b.Pods - round, b.Purpose})
 				continue
 			case round+1 < b.Pods:

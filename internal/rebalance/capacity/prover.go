@@ -109,8 +109,10 @@ func (p *prover) diagnose(ctx context.Context, unmet []Unmet, spares []*v1.Node)
 	})
 }
 
-// findHelp sets u.among to the machines of which one more would take u's pods: those within the pods' reach, in the zones
-// where more room would help. It leaves that nil if there are none. The spares must be in the world.
+// findHelp works out which machines would help u's pods if one more of them were kept or added, and sets u.among to
+// those, or leaves it nil. They are the machines that the pods can use in the zones where a spare node would take one.
+// If no spare would after a loss, the zones where only room is lacking count instead, and u.isCrowdedOut is set. The
+// spares, which are empty nodes that could be had, must be in the world.
 func (p *prover) findHelp(ctx context.Context, u *Unmet, spares []*v1.Node) error {
 	m := p.machines
 	zones, err := p.zonesWhereSparesFit(ctx, u, spares)

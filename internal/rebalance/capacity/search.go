@@ -29,7 +29,7 @@ type Search struct {
 	// pins has the machines that must stay whatever the sums say, and purposes why a proof has asked for one.
 	pins     sets.Set[int]
 	purposes map[int]string
-	// failures counts the proposals that have not held. After patience of them, each further one only adds machines.
+	// failures counts the proposals that have not held. Once it exceeds patience, each further one only adds machines.
 	failures, patience int
 	// last is the latest proposal.
 	last keep.Set
@@ -37,23 +37,23 @@ type Search struct {
 	wanted []Unmet
 }
 
-// Search starts a search for the cheapest set of machines that meets the needs with the given reserve. removalCosts has an
-// entry for each of today's machines. buys is whether new machines may be added. After patience failed proposals, the
-// search only adds machines to the last one.
+// Search starts a search for the cheapest set of machines that meets the needs with the given reserve. removalCosts has
+// an entry for each of today's machines. buys is whether new machines may be added. Once more than patience proposals
+// have failed, the search only adds machines to the last one.
 func (n *Needs) Search(reserve keep.Reserve, removalCosts []keep.RemovalCost, buys bool, patience int) *Search {
 	m := n.machines
 	s := &Search{
 		machines: m, offers: m.offers(), reaches: n.demand.afterLoss, problem: n.Sums(reserve), offerOf: make([]*Offer, len(m.Nodes)),
 		pins: sets.New[int](), purposes: map[int]string{}, patience: patience,
 	}
-	// The sums leave Pending pods to the proof, which may then ask for machines for them. So there must be enough new
-	// machines on offer for those pods too.
-	var pending keep.Amount
+	// The sums leave Pending pods to the proof, which may then ask for machines for them. So the new machines on offer
+	// must also be enough for all the pods that do not run yet.
+	var notRunning keep.Amount
 	for _, b := range n.lasting {
-		pending.Add(new(m.requestOf(b.Like)), int64(b.Pods))
+		notRunning.Add(new(m.requestOf(b.Like)), int64(b.Pods))
 	}
 	for _, o := range s.offers {
-		machine, count := m.newMachines(o, s.problem.Needs, pending, len(s.offers))
+		machine, count := m.newMachines(o, s.problem.Needs, notRunning, len(s.offers))
 		s.problem.Machines = slices.Concat(s.problem.Machines, slices.Repeat([]keep.Machine{machine}, count))
 		s.offerOf = append(s.offerOf, slices.Repeat([]*Offer{o}, count)...)
 	}
@@ -89,7 +89,8 @@ type Proposal struct {
 	Spares []*v1.Node
 }
 
-// Propose returns the next set to prove: the cheapest by sums, given the pins and all that earlier proofs have taught.
+// Propose returns the next set to prove, and remembers it as the last. It is the cheapest by sums that keeps every
+// pinned machine, and has the room that failed proofs have shown to be lacking.
 func (s *Search) Propose() *Proposal {
 	removalCosts := slices.Clone(s.removalCosts)
 	for i := range removalCosts {
@@ -117,15 +118,18 @@ func (s *Search) Propose() *Proposal {
 	return s.proposalOf(kept)
 }
 
-// proposalOf describes a set of today's and new machines as a Proposal.
+// proposalOf describes a set of today's and new machines as a Proposal: what is bought, kept and given back, at what
+// cost, and which spare nodes a proof can try on the pods that find no room.
 func (s *Search) proposalOf(kept keep.Set) *Proposal {
 	today := s.machines.Nodes
 	p := &Proposal{Kept: kept[:len(today)], Duties: map[string]string{}, Purposes: map[string]string{}}
+	// The ledger knows which need each kept machine meets, and which machines are alike (of one class).
 	ledger := s.problem.Ledger(kept)
 	classesWithSpare := sets.New[int]()
 	for i, isKept := range kept {
 		switch offer := s.offerOf[i]; {
 		case offer != nil && isKept:
+			// Only a new machine has an offer.
 			p.New = append(p.New, world.NodeLike(offer.Model, s.nameOf(i)))
 			p.Bought = append(p.Bought, offer)
 			p.Cost += offer.Price
@@ -134,6 +138,7 @@ func (s *Search) proposalOf(kept keep.Set) *Proposal {
 		case isKept:
 			p.Cost += s.problem.Machines[i].Price
 			p.Purposes[today[i].Name] = s.purposes[i]
+			// A machine that cannot be drained stays for that reason, whatever else it does.
 			if !s.removalCosts[i].Stays {
 				p.Duties[today[i].Name] = ledger.Purpose(i)
 			}
@@ -167,21 +172,23 @@ func (s *Search) Pin(node, purpose string) {
 }
 
 // Learn takes the pods that the proof of the last proposal has left unmet, and raises the sums so that later proposals
-// have more room for them. It reports whether any machine that can be had would help. If none would, nothing changes.
+// have more room for them. It reports whether any machine that can still be kept or bought would help. If none would,
+// nothing changes.
 func (s *Search) Learn(unmet []Unmet) bool {
 	shortages := s.shortagesOf(unmet)
 	if len(shortages) == 0 {
 		return false
 	}
 	for _, shortage := range shortages {
-		// With half of the patience used up, earlier lessons have clearly asked for too little. So the missing resources
-		// are doubled, though not the number of machines.
+		// If half of the allowed failures are used up, earlier lessons have clearly asked for too little. So the
+		// missing resources are added to themselves, which doubles them. The number of machines stays.
 		if 2*s.failures >= s.patience {
 			shortage.Missing.Add(new(shortage.Missing.WithMachines(0)), 1)
 		}
 		// Clip makes append copy the list, which searches from Under may share.
 		s.lessons = append(slices.Clip(s.lessons), keep.Lesson{Shortage: shortage, Of: s.last, Margin: s.margin()})
 	}
+	// Propose uses these to say what the machines that it adds are kept for.
 	s.wanted = slices.DeleteFunc(slices.Clone(unmet), func(u Unmet) bool { return u.Purpose == "" || u.IsHopeless() })
 	return true
 }

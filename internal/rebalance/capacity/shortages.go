@@ -11,6 +11,8 @@ import (
 // shortagesOf turns the pods that have found no node into amounts that groups of machines lack. It leaves out the pods
 // that no machine which can still be had would help.
 func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
+	// Pods that failed at the same moment (scene) and wait for the same machines need the sum of their shortages.
+	// positions says where in the result that sum is.
 	type key struct {
 		scene *scene
 		among *keep.Group
@@ -21,7 +23,8 @@ func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
 			continue
 		}
 		shortage := s.shortageOf(u)
-		// If the pods met full machines after a loss, and no more of those can be had, room for other pods may still help.
+		// Held is empty unless the pods met machines that were all full. If they lacked room after a loss, and no more
+		// such machines can be had, room elsewhere for the pods that compete with them may still help.
 		lackedRoom := len(shortage.Held) > 0 || u.isCrowdedOut
 		if u.Loss != "" && lackedRoom && !s.hasMore(shortage.Among) {
 			shortage.Among = s.widened(u)
@@ -29,7 +32,6 @@ func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
 		if !s.hasMore(shortage.Among) {
 			continue
 		}
-		// Pods that waited at one moment for the same machines need the sum.
 		if i, isKnown := positions[key{u.scene, shortage.Among}]; isKnown {
 			shortages[i].Join(shortage)
 			continue
@@ -67,7 +69,8 @@ func (s *Search) widened(u Unmet) *keep.Group {
 }
 
 // shortageOf works out what the last proposal lacked for some unmet pods, from what its machines had free when the pods
-// failed. That is CPU, memory or pod slots, or one more machine if a rule has kept the pods out.
+// failed. That is CPU, memory or pod slots, and one more machine if a rule has kept the pods out. If their machines
+// were all full, the result also says how much each held.
 func (s *Search) shortageOf(u Unmet) keep.Shortage {
 	request := placement.RequestOf(u.Pods[0])
 	shortage := keep.Shortage{Among: u.among, Held: map[int]keep.Amount{}}
@@ -95,8 +98,8 @@ func (s *Search) shortageOf(u Unmet) keep.Shortage {
 		}
 	}
 	shortage.Missing.Add(new(keep.AmountOf(scarce, keep.Specials{})), int64(len(u.Pods)))
-	// Pods with a purpose, such as a run or a rollout, lack only gaps of their size, and any further machine may bring
-	// those. So the least amount is asked for.
+	// Pods with a purpose, such as a CronJob's run or a rollout, lack only free room in pieces of their size, and any
+	// further machine may bring that. So they ask for just one unit of each scarce resource.
 	if u.Purpose != "" {
 		shortage.Missing = shortage.Missing.AtMost(keep.AmountOf(placement.Resources{MilliCPU: 1, Memory: 1, Pods: 1}, keep.Specials{}))
 	}

@@ -21,12 +21,13 @@ var remoteDrivers = sets.New(
 )
 
 // keepStorage sets aside every node that may hold a copy of a volume. One copy would be enough to run on, but only the
-// storage system knows which are up to date. A driver that is neither in remoteDrivers nor in alsoRemote may keep its data
-// on any node, so it sets all nodes aside.
+// storage system knows which are up to date. A driver that is neither in remoteDrivers nor in alsoRemote may keep its
+// data on any node, so it sets all nodes aside, and the user gets a note.
 func (a Aside) keepStorage(w *world.World, nodes []*v1.Node, alsoRemote []string) {
 	shared := sharedLabels(nodes)
 	unknown := sets.New[string]()
-	// A volume whose affinity goes by more than the labels that nodes share, such as a zone, lies on particular nodes.
+	// A term picks particular nodes if it goes by their names, or by a label that no two nodes share. A shared label,
+	// such as the zone, does not.
 	namesNodes := func(term v1.NodeSelectorTerm) bool {
 		return len(term.MatchFields) > 0 || slices.ContainsFunc(term.MatchExpressions, func(r v1.NodeSelectorRequirement) bool {
 			return r.Operator == v1.NodeSelectorOpIn && !shared.Has(r.Key)

@@ -50,13 +50,15 @@ func (m *Machines) Stranded(ctx context.Context) (map[string][]*v1.Pod, error) {
 	return byZone, err
 }
 
-// podsToProve returns the pods for which the check by requests may be wrong, as many as stepsToProve allows. byRequests
-// has the pods that this check has found to be stranded, by zone.
+// podsToProve returns the pods that the real scheduler must place, because a check by requests may be wrong about them.
+// Those are the pods with a rule that the check does not know, and those of a workload with one replica per node that
+// it has found stranded. byRequests has the stranded pods by zone. stepsToProve limits the result.
 func (m *Machines) podsToProve(l *layout, byRequests map[string][]Displaced) sets.Set[types.UID] {
 	doubtful := sets.New[workload.ID]()
 	for _, stranded := range byRequests {
 		for _, d := range stranded {
-			// It may be that no further node would help such a pod, as when its workload has one on each control-plane node.
+			// The check cannot tell whether a further node would help such a pod. None would if, say, its workload has
+			// one on each control-plane node.
 			if d.isOnePerNode {
 				doubtful.Insert(d.owner)
 			}

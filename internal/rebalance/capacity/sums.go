@@ -101,6 +101,7 @@ func (d *demand) allZoneLosses(reserve keep.Reserve) []keep.Need {
 		asked = asked.AtMost(m.fleet.RoomOf(m.fleet.Both(need.Among, m.zones.outside[zone])))
 		need.Wanted.Add(&asked, 1)
 	}
+	// Each machine serves in the loss of every zone but its own.
 	for resource := range need.Wanted {
 		need.Wanted[resource] /= int64(len(zones) - 1)
 	}

@@ -32,7 +32,8 @@ type template struct {
 }
 
 // keepFor adds the needs of a template's next pod, whether or not its workload has pods today: one machine that the pod
-// can use, and room for the pods that are asleep.
+// can use, and room for the t.asleep pods that may start at once. It also sets aside the node that the pod names, or
+// the nodes that may have the devices which an idle workload will claim.
 func (n *Needs) keepFor(ctx context.Context, t template) error {
 	purpose := "the next pod of the " + t.of.String()
 	if t.asleep > 1 {
@@ -40,7 +41,7 @@ func (n *Needs) keepFor(ctx context.Context, t template) error {
 	}
 	pod, err := n.world.NewPod(ctx, t.of.Namespace, "next", t.spec, nil)
 	if errors.Is(err, world.ErrInvalidPod) {
-		// Once that is put right, the pod will still ask the same of its node.
+		// The template gives no valid pod today. Once it is mended, its pod will ask the same of a node, so use it as it is.
 		pod = &v1.Pod{ObjectMeta: t.spec.ObjectMeta, Spec: t.spec.Spec}
 		pod.Namespace = t.of.Namespace
 	} else if err != nil {
@@ -83,6 +84,7 @@ func (n *Needs) keepDevices(purpose string, reach *keep.Group) {
 // controllers that are scaled to zero, by CronJobs, and by the owners of Pending pods.
 func (n *Needs) templates() (all []template) {
 	for id, controller := range n.world.Controllers() {
+		// absent has a StatefulSet's pods that are gone, but whose claims are left.
 		var absent []template
 		if set, is := controller.(*appsv1.StatefulSet); is {
 			absent = n.absentOrdinals(id, set)
@@ -99,6 +101,7 @@ func (n *Needs) templates() (all []template) {
 	all = append(all, n.otherKindsAtZero()...)
 	for _, cron := range world.All[*batchv1.CronJob](n.world) {
 		job := &cron.Spec.JobTemplate.Spec
+		// A Job runs as many pods at once as its parallelism, but no more than its completions, if it has any.
 		atOnce := min(ptr.Deref(job.Parallelism, 1), ptr.Deref(job.Completions, maxPods), maxPods)
 		all = append(all, template{workload.ID{Kind: workload.CronJob, Namespace: cron.Namespace, Name: cron.Name}, &job.Template, int(atOnce)})
 	}

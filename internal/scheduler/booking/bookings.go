@@ -82,7 +82,8 @@ func (l *Ledger) release(uid types.UID, boundTo string) {
 		return
 	}
 	b.phase.Store(int32(Lost))
-	// A running cycle may still count the pod as placed, so Doubtful must list the lost booking a little longer.
+	// Other pods may rely on a doubtful booking, and a running cycle may still count its pod as placed. So Doubtful
+	// must list it a little longer.
 	if l.doubtful[uid] == b {
 		time.AfterFunc(lostMemory, func() { l.forgetDoubt(b) })
 	}

@@ -29,8 +29,8 @@ func onChange[T *v1.Pod | *v1.Node](handle func(before, after T, isNews bool)) c
 	}
 }
 
-// nodeChanged records a node's latest state, and the time if the change may have opened room on it. The arguments
-// are as onChange gives them.
+// nodeChanged records a node's latest state, and the time if the change may have opened room on it. before is nil for
+// an add and after for a delete, and isNews is false for a node that was there at start-up.
 func (l *Ledger) nodeChanged(before, after *v1.Node, isNews bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -40,6 +40,7 @@ func (l *Ledger) nodeChanged(before, after *v1.Node, isNews bool) {
 		return
 	}
 	l.seenNodes[after.Name] = after
+	// The time is of use only while other schedulers have pods waiting.
 	if !isNews || !l.matters() {
 		return
 	}
@@ -63,8 +64,9 @@ func includes(events []fwk.ClusterEvent, actions fwk.ActionType) bool {
 	return slices.ContainsFunc(events, func(event fwk.ClusterEvent) bool { return event.ActionType&actions != 0 })
 }
 
-// podChanged updates the ledger for a change to any pod, and wakes our pods that the change has unblocked. The
-// arguments are as onChange gives them.
+// podChanged updates the ledger for a change to any pod. If the pod gives up its nomination, it wakes those of our pods
+// that the nomination has kept from the node. before is nil for an add and after for a delete, and isNews is false for
+// a pod that was there at start-up.
 func (l *Ledger) podChanged(before, after *v1.Pod, isNews bool) {
 	if before != nil && after != nil && before.UID != after.UID {
 		// A pod was replaced by one of the same name while the watch was down.
@@ -88,8 +90,9 @@ func isWaiting(pod *v1.Pod) bool {
 	return pod != nil && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil && len(pod.Spec.SchedulingGates) == 0
 }
 
-// trackWaiting updates the counts of waiting pods, and the rivals, for a change to a pod. It takes the old version
-// of the pod out, and puts the new one in. The caller must hold l.mu.
+// trackWaiting updates the counts of waiting pods, and the rivals (other schedulers' waiting pods), for a change to a
+// pod. It takes the old version of the pod out, and puts the new one in. isNews is false for a pod that was there at
+// start-up. The caller must hold l.mu.
 func (l *Ledger) trackWaiting(before, after *v1.Pod, isNews bool) {
 	// since is when the pod began to wait. It stays zero for a pod from before start-up, and an update keeps it.
 	var since time.Time
@@ -126,8 +129,9 @@ func (l *Ledger) noteProgress(r *rival, after *v1.Pod) {
 	}
 }
 
-// trackBound updates the nodes' sums of bound pods for a change to a pod, and notes when a node gains room. It
-// also ends the booking of a pod that no longer waits. The caller must hold l.mu.
+// trackBound updates the nodes' sums of bound pods for a change to a pod, and notes when a node gains room while other
+// schedulers have pods waiting. For a pod that no longer waits, it also ends the booking and any wait for promised
+// room. The caller must hold l.mu.
 func (l *Ledger) trackBound(before, after *v1.Pod) {
 	if node := nodeOf(after); node != "" {
 		count(l.seenPods, node, +1)

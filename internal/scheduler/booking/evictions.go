@@ -50,9 +50,10 @@ func (l *Ledger) NoteEviction(preemptor types.UID, victim *v1.Pod) {
 	}
 }
 
-// NoteNeedToPreempt starts a truce if the pod has preempted before, and another
-// scheduler has put new pods of a lower priority into that room. The stock one
-// ignores our nominations, so it would do the same after every further eviction.
+// NoteNeedToPreempt checks whether the pod has preempted before, and another scheduler has put new pods of a lower
+// priority into that room. If so, it starts a truce, in which the pod's workload evicts no pods of other schedulers.
+// The stock one ignores our nominations, so it would refill the room after every further eviction. Each eviction is
+// checked only once.
 func (l *Ledger) NoteNeedToPreempt(pod *v1.Pod) {
 	stored, found := l.evictions.Get(pod.UID)
 	if !found {
@@ -81,14 +82,13 @@ func (l *Ledger) lastTruce(w workload) truce {
 	return last
 }
 
-// startTruce starts a truce for the workload that is twice as long as its last: 5 minutes, then 10, then 20, up to
-// longestTruce.
+// startTruce starts a time in which the workload does not preempt other schedulers' pods. Each is twice as long as the
+// last: 5 minutes, then 10, then 20, up to longestTruce.
 func (l *Ledger) startTruce(w workload) {
 	last := l.lastTruce(w)
 	now := l.clock.Now()
 	// A truce is running already. Replicas that preempted together count as one failure.
 	if now.Before(last.end) {
-		// Replicas that preempted together have failed only once.
 		return
 	}
 	length := min(max(FirstTruce, 2*last.length), longestTruce)

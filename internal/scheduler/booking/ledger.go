@@ -75,6 +75,7 @@ type Ledger struct {
 	seenPods  map[string]int
 }
 
+// ledgers has the one Ledger of each scheduler in this process.
 var ledgers = struct {
 	sync.Mutex
 	of map[informers.SharedInformerFactory]*Ledger
@@ -99,6 +100,7 @@ func Join(ctx context.Context, factory informers.SharedInformerFactory, profile 
 			delete(ledgers.of, factory)
 		})
 	}
+	// The scheduler's other profiles are its own too, if WithSiblings has named them.
 	siblings, _ := ctx.Value(siblingsKey{}).([]string)
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -38,6 +38,8 @@ func nominationOf(pod *v1.Pod) string {
 	return pod.Status.NominatedNodeName
 }
 
+// A blockedPod is one of our pods that other schedulers' nominations have kept from some nodes. wake has it tried
+// again.
 type blockedPod struct {
 	nodes sets.Set[string]
 	wake  func()

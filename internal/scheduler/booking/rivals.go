@@ -70,11 +70,12 @@ func (r *rival) fits(in *room) bool {
 	return r.reach.Admits(in.Node())
 }
 
-// WaitLeft returns how much longer a pod should wait before it takes its node. It
-// is 0 unless other schedulers may be about to leave too little room there.
+// WaitLeft returns how much longer a pod should wait before it takes its node, so that other schedulers' waiting pods
+// (rivals) can go first. A rival may do so only for a limited time, its turn. The result is 0 unless the rivals whose
+// turns still run could leave the pod too little room.
 func (l *Ledger) WaitLeft(pod *v1.Pod, nodeName string) time.Duration {
-	turnLeft, running := l.turnsOn(nodeName, pod)
-	if !running {
+	turnLeft, anyTurnRuns := l.turnsOn(nodeName, pod)
+	if !anyTurnRuns {
 		return 0
 	}
 	// Read the bookings before the bound pods, so that a pod which is bound in between shows up in at least one.
@@ -111,11 +112,9 @@ func (l *Ledger) WaitLeft(pod *v1.Pod, nodeName string) time.Duration {
 	return 0
 }
 
-// turnsOn works out how long other schedulers may still go first on a node, ahead of pod.
-//
-// turnLeft gives that time for one rival, from when the rival began to wait and when its scheduler last dealt with
-// a pod of the same backlog. running is false if no rival can have any time left, and turnLeft must then not be
-// called.
+// turnsOn returns a function, turnLeft, that says how much longer one waiting pod of another scheduler (a rival) may go
+// ahead of pod on a node. Its arguments are when the rival began to wait, and when its scheduler last dealt with a pod
+// of the same backlog. running is false if no rival can have any time left, and turnLeft must then not be called.
 func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turnLeft func(since, progress time.Time) time.Duration, running bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -123,24 +122,26 @@ func (l *Ledger) turnsOn(node string, pod *v1.Pod) (turnLeft func(since, progres
 		return nil, false
 	}
 	now := l.clock.Now()
+	// Each scheduler name waits for a different part of these limits, so that two SpreadPacks do not end their waits
+	// together.
 	headStart := l.turnLength(pod.Spec.SchedulerName, HeadStart)
-	longest := l.turnLength(pod.Spec.SchedulerName, LongestTurn)
+	longestTurn := l.turnLength(pod.Spec.SchedulerName, LongestTurn)
 	sinceOpened := now.Sub(l.opened[node])
 	if l.isBehindOn(node) {
 		// The room has opened so recently that the handlers have yet to note it.
 		sinceOpened = 0
 	}
-	var waited time.Duration
+	var sinceBooked time.Duration
 	if b := l.bookingOf[pod.UID]; b != nil {
-		waited = now.Sub(b.since)
+		sinceBooked = now.Sub(b.since)
 	}
 	turnLeft = func(since, progress time.Time) time.Duration {
 		// A turn starts when both the rival and the room are there. It starts at the pod's booking at the latest,
 		// or a stream of new rivals would never let it end.
-		taken := max(waited, min(sinceOpened, now.Sub(since)))
+		elapsed := max(sinceBooked, min(sinceOpened, now.Sub(since)))
 		// The head start begins again whenever the other scheduler makes progress, but the whole turn is bounded.
 		// For example, with a head start of 5s, a turn that began 20s ago with progress 2s ago has 3s left.
-		return min(headStart-min(taken, now.Sub(progress)), longest-taken)
+		return min(headStart-min(elapsed, now.Sub(progress)), longestTurn-elapsed)
 	}
 	// No rival has more time left than the newest would with the latest progress.
 	return turnLeft, turnLeft(l.lastRival, l.lastProgress) > 0
@@ -157,8 +158,8 @@ func (l *Ledger) turnLength(own string, whole time.Duration) time.Duration {
 	return whole * time.Duration(place) / time.Duration(len(names))
 }
 
-// isBehindOn reports whether the node has a change that may have opened room, and
-// that reached the scheduling cycle before it reached the handlers.
+// isBehindOn reports whether the node has a change that may have opened room, and that the informer's store shows but
+// the ledger's handlers have yet to see. The caller must hold l.mu.
 func (l *Ledger) isBehindOn(name string) bool {
 	node, err := l.nodes.Get(name)
 	if err != nil {

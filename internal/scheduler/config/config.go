@@ -44,9 +44,11 @@ func BuiltIn() *configv1.KubeSchedulerConfiguration {
 	return cfg
 }
 
-// Parse reads the content of a config file. It leaves the stock defaults out,
-// since they depend on feature gates that are not settled yet.
+// Parse reads the content of a config file, fills in SpreadPack's defaults, and checks the plugin's arguments. It
+// leaves the stock defaults out, since they depend on feature gates that are not settled yet.
 func Parse(data []byte) (*configv1.KubeSchedulerConfiguration, error) {
+	// A config that comes with an error has only unknown or repeated fields. Those are reported below, with any other
+	// problems.
 	cfg, strictErr := decode(data)
 	if cfg == nil {
 		return nil, strictErr

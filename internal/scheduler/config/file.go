@@ -63,6 +63,7 @@ func decode(data []byte) (*configv1.KubeSchedulerConfiguration, error) {
 	case isConfig && err == nil:
 		return cfg, nil
 	case err == nil, runtime.IsMissingKind(err), runtime.IsMissingVersion(err), runtime.IsNotRegisteredError(err):
+		// The document is of another kind, or of none that is known.
 		return nil, errHeader
 	default:
 		return nil, err
@@ -115,7 +116,7 @@ const (
 func CheckAliases(text []byte) error {
 	var root yamlv3.Node
 	if !bytes.Contains(text, []byte("*")) || yamlv3.Unmarshal(text, &root) != nil {
-		return nil //nolint:nilerr // The conversion reports it, with its line.
+		return nil //nolint:nilerr // Every alias has a "*". Bad YAML is reported, with its line, when the caller parses it.
 	}
 	limit := min(maxAliasGrowth*len(text), maxUnaliasedSize)
 	// sizes has the expanded size of each anchor, so that an alias is measured without being expanded.

@@ -47,6 +47,7 @@ func (pl *affinity) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1
 	// The stock plugin reads the cluster through the view, so a cut must not outlast this call.
 	defer pl.view.showAll()
 	ownTerms := slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
+	// The index is not worth updating if the pod has no terms, and the stock plugin is quick with those of other pods.
 	withAntiAffinity, _ := pl.view.HavePodsWithRequiredAntiAffinityList() // A snapshot's lists never fail.
 	othersAreCheap := len(withAntiAffinity) <= fewNodes || pl.hasFastPath
 	stockIsQuick := len(ownTerms) == 0 && othersAreCheap
@@ -55,7 +56,9 @@ func (pl *affinity) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1
 		pl.noteIdle()
 		return pl.InterPodAffinity.PreFilter(ctx, state, pod, nodes)
 	}
-	// The plugin finds other pods' terms through the view, and matches this pod's own against the nodes that it is passed.
+	// The stock plugin reads two lists of nodes, and each is cut by itself. It finds other pods' anti-affinity through
+	// the view, which must stay whole on its fast path. It matches this pod's own terms against the nodes that it is
+	// passed.
 	index := pl.syncedIndex(nodes)
 	if !pl.hasFastPath {
 		pl.view.show(index.repelling.selecting(pod).among(nodes))

@@ -65,11 +65,13 @@ func (f *finder) forSpread(state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeIn
 	}
 	index := f.syncedIndex(nodes)
 	selected := index.selectedBy(terms, pod.Namespace)
+	// A selector names no label value to look up.
 	if selected == nil {
 		return nodes
 	}
 	shown := selected.among(nodes)
-	// A domain with no selected pod matters too: skew is measured from the emptiest domain, and minDomains counts them all.
+	// A domain with no selected pod matters too: skew is measured from the emptiest domain, and minDomains counts them
+	// all. So add a sample node of each domain, unless it is shown already.
 	for _, sample := range index.samplesFor(pod, terms) {
 		if selected[sample] == 0 {
 			shown = append(shown, withoutPods{sample.info})

@@ -24,6 +24,7 @@ const maxNumber = 1_000_000
 // should hear of all problems at once.
 type reader func(path *field.Path, raw json.RawMessage) field.ErrorList
 
+// fields has the reader of each field of an object, by the field's name.
 type fields map[string]reader
 
 // object returns a reader of a JSON object with the known fields. It reports each unknown field as an error.

@@ -110,7 +110,7 @@ func (l *Log) note(pod *v1.Pod, isOld bool) {
 	if !owned || !WasRefused(pod) || l.clock.Since(at) >= Memory {
 		return
 	}
-	// recent may return nil, which could not be written to.
+	// Collect turns a nil map into an empty one, which can be written to.
 	times := maps.Collect(maps.All(l.recent(owner)))
 	if at.After(times[pod.Spec.NodeName]) {
 		times[pod.Spec.NodeName] = at

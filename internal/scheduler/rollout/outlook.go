@@ -64,6 +64,7 @@ func (o *Outlook) IsOnItsWayOut(pod *v1.Pod) bool {
 	if key == "" {
 		return false
 	}
+	// Each rollout is judged only once.
 	if _, known := o.leaving[key]; !known {
 		// isGettingOn may come back here for the same rollout, and then finds this empty set. So rollouts that
 		// wait only for each other count as stalled, and one of them gives way.
@@ -84,6 +85,8 @@ func (o *Outlook) isGettingOn(key string, r rollout) bool {
 	if len(r.old) == 0 || slices.ContainsFunc(r.fresh, isFailing) {
 		return false
 	}
+	// The waiting pod's own rollout is judged more strictly, since only the start of another new pod can make room
+	// there.
 	paceOf := o.paceOf
 	if key == o.own {
 		paceOf = o.paceOfSibling
@@ -95,8 +98,8 @@ func (o *Outlook) isGettingOn(key string, r rollout) bool {
 	return i >= 0 && o.mayGetRoom(r.fresh[i], r)
 }
 
-// mayGetRoom reports whether any pod is leaving a node that pod could then take. pod is a blocked new pod of the
-// rollout r.
+// mayGetRoom reports whether any pod is leaving a node that pod could then take. pod is a new pod of the rollout r, and
+// has found no node. After maxBlocked calls on one Outlook, the answer is always false.
 func (o *Outlook) mayGetRoom(pod *v1.Pod, r rollout) bool {
 	o.blocked++
 	if o.blocked > maxBlocked {
@@ -123,7 +126,9 @@ func (o *Outlook) mayGetRoom(pod *v1.Pod, r rollout) bool {
 	return false
 }
 
-// paceOf judges from one new pod whether its rollout is advancing, blocked or stalled.
+// paceOf judges from one new pod whether its rollout is advancing, blocked or stalled. The rollout advances for a short
+// while (lull) after the pod is made or turns ready, and for longer (patience) while the pod starts on a node. It is
+// blocked while a young pod has been tried, and has found no node. Otherwise it has stalled.
 func (o *Outlook) paceOf(pod *v1.Pod) pace {
 	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 	switch age := o.now.Sub(pod.CreationTimestamp.Time); {

@@ -96,26 +96,25 @@ type rollout struct {
 	lost []*v1.Pod
 }
 
-// rolloutOf returns the pods of the Deployment with this key, sorted into those of its newest revision and the
-// rest. The newest revision is the one whose oldest pod is the youngest. Its later pods say nothing, since an old
-// ReplicaSet replaces its lost pods too.
+// rolloutOf returns the pods of the Deployment with this key, sorted into those of its newest revision and the rest.
+// The newest revision is the one whose oldest pod is the youngest. A revision's younger pods prove nothing, since an
+// old ReplicaSet replaces its lost pods too.
 func (x Index) rolloutOf(key string) rollout {
 	objects, _ := x.pods.ByIndex(byDeployment, key) // The only error is an unknown index.
-	// first has the oldest pod of each revision.
-	first := map[types.UID]*v1.Pod{}
+	oldestOf := map[types.UID]*v1.Pod{}
 	for _, object := range objects {
 		pod := object.(*v1.Pod)
 		// A revision that is rolled back to may still have terminating pods from its earlier life.
 		if placement.IsLeaving(pod) {
 			continue
 		}
-		known := first[revisionOf(pod)]
+		known := oldestOf[revisionOf(pod)]
 		if known == nil || pod.CreationTimestamp.Before(&known.CreationTimestamp) {
-			first[revisionOf(pod)] = pod
+			oldestOf[revisionOf(pod)] = pod
 		}
 	}
 	var newest *v1.Pod
-	for _, pod := range first {
+	for _, pod := range oldestOf {
 		if newest == nil || x.compareAge(pod, newest) > 0 {
 			newest = pod
 		}
@@ -162,7 +161,8 @@ func (x Index) CanWait(pod *v1.Pod) bool {
 	case slices.ContainsFunc(r.old, serves):
 		return true
 	}
-	// With no surge, the last new pod is made when the last old one has begun to terminate. One that comes later is a scale-up.
+	// No old pod serves any more. The pod may still be the last of a rollout with no surge, which is made just as the
+	// last old pod begins to terminate. One that comes later is a scale-up, and must not wait.
 	return slices.ContainsFunc(r.old, isPredecessor) && slices.ContainsFunc(r.fresh, serves)
 }
 

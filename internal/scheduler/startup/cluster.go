@@ -21,9 +21,10 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/config"
 )
 
-// fitCluster matches the scheduler to the API server's version, and then checks that the server offers and allows
-// all that the scheduler will ask of it. If it does, fitCluster starts the background work for moves.
-// settleFeatureGates is called once the version to emulate is known, since the gates depend on that version.
+// fitCluster matches the scheduler to the API server's version, by setting --emulated-version unless the user has. It
+// then checks that the server offers and allows all that the scheduler will ask of it. If it does, fitCluster starts
+// the background work for moves. settleFeatureGates is called once the version to emulate is known, since the gates
+// depend on that version.
 func fitCluster(ctx context.Context, flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration, settleFeatureGates func() error) error {
 	server, err := newAPIServer(text(flags, "master"), cfg.ClientConnection.Kubeconfig)
 	if err != nil {
@@ -76,6 +77,7 @@ func newAPIServer(master, kubeconfig string) (apiServer, error) {
 		return apiServer{}, err
 	}
 	restConfig.Timeout = access.RequestTimeout
+	// A negative QPS turns the client's rate limit off.
 	restConfig.QPS = -1
 	client, err := kubernetes.NewForConfig(restConfig)
 	if err != nil {
@@ -99,8 +101,9 @@ func clientConfig(master, kubeconfig string) (*rest.Config, error) {
 	return restConfig, err
 }
 
-// supportMoves starts the background work for moving pods: it renews the steering Lease and cleans
-// up abandoned moves. Without the permissions for that, it warns and scheduling goes on.
+// supportMoves starts two goroutines, which run until ctx ends. One renews the steering Lease, which shows that these
+// profiles can steer a moved pod to its target, and is named after the given lease. The other cleans up abandoned
+// moves. Without the permissions for that, supportMoves only warns, and scheduling goes on.
 func (s apiServer) supportMoves(ctx context.Context, cfg *configv1.KubeSchedulerConfiguration, lease types.NamespacedName) error {
 	var profiles []string
 	for _, profile := range cfg.Profiles {

@@ -29,8 +29,10 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/nearby"
 )
 
-// NewCommand returns the stock scheduler command with SpreadPack's start-up.
+// NewCommand returns the stock scheduler command with SpreadPack's start-up. Its pre-run hook settles the
+// configuration, checks the cluster, and points --config at the result. Its run hook then starts the scheduler.
 func NewCommand(plugins ...app.Option) *cobra.Command {
+	// The pre-run hook fills in the profiles' names, and the run hook passes them to the plugins.
 	var profiles []string
 	stock := options.NewOptions()
 	cmd := &cobra.Command{Use: "spreadpack-scheduler", Args: noArguments}
@@ -95,8 +97,10 @@ func tellOfSiblings(profiles *[]string) app.Option {
 	}
 }
 
-// prepare loads the configuration, applies the flags to it, and checks it against the cluster. With
-// --write-config-to, the cluster is not asked.
+// prepare loads the configuration, applies the flags to it, and checks it against the cluster. It then starts the
+// goroutines that renew the steering Lease and sweep up abandoned moves. With --write-config-to, it neither asks the
+// cluster nor starts those. Either way it calls settleFeatureGates, which applies the flags for feature gates and the
+// emulated version.
 func prepare(cmd *cobra.Command, settleFeatureGates func() error) (*configv1.KubeSchedulerConfiguration, error) {
 	ctx, flags := cmd.Context(), cmd.Flags()
 	logEarly(flags)
@@ -145,17 +149,17 @@ func handOver(flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration) er
 // default-scheduler. It logs a warning if the config serves that name under another Lease.
 func checkLease(logger klog.Logger, cfg *configv1.KubeSchedulerConfiguration) error {
 	lease := cfg.LeaderElection
-	stockLease := ptr.Deref(lease.LeaderElect, true) &&
+	takesStockLease := ptr.Deref(lease.LeaderElect, true) &&
 		lease.ResourceNamespace == configv1.SchedulerDefaultLockObjectNamespace &&
 		lease.ResourceName == configv1.SchedulerDefaultLockObjectName
-	stockPods := slices.ContainsFunc(cfg.Profiles, func(profile configv1.KubeSchedulerProfile) bool {
+	servesDefault := slices.ContainsFunc(cfg.Profiles, func(profile configv1.KubeSchedulerProfile) bool {
 		return ptr.Deref(profile.SchedulerName, "") == v1.DefaultSchedulerName
 	})
-	if stockPods && !stockLease {
+	if servesDefault && !takesStockLease {
 		logger.Info("Warning: the profile default-scheduler takes pods that did not opt in, and competes with any stock scheduler; " +
 			"remove it, or share that scheduler's lease with leaderElection.resourceName: kube-scheduler")
 	}
-	if stockPods || !stockLease {
+	if servesDefault || !takesStockLease {
 		return nil
 	}
 	return fmt.Errorf("the lease %s/%s belongs to the cluster's own scheduler, which would stop if this one won it; "+

@@ -43,9 +43,9 @@ func describeFlags(flags *pflag.FlagSet) {
 	}
 }
 
-// applyFlags lets the flags that were given override cfg. The stock command
-// silently ignores the client flags once there is a config file, which here
-// there always is. It does apply the lease flags, but too late for our checks.
+// applyFlags lets the flags that were given override cfg. The stock command silently ignores the client flags once
+// there is a config file, which here there always is. It does apply the lease flags, but too late for our checks.
+// applyFlags also points the two flags for checking tokens at cfg's kubeconfig, unless they were given.
 func applyFlags(flags *pflag.FlagSet, cfg *configv1.KubeSchedulerConfiguration) error {
 	client, lease := &cfg.ClientConnection, &cfg.LeaderElection
 	optionalBool := func(name string) (*bool, error) {

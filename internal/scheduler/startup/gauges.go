@@ -27,6 +27,8 @@ func (*podGauges) DescribeWithStability(to chan<- *metrics.Desc) {
 	to <- fallbackPods
 }
 
+// CollectWithStability reports, for each profile, the pods that wait for a node, and those that the default scheduler
+// got in its place.
 func (g *podGauges) CollectWithStability(to chan<- metrics.Metric) {
 	pods, _ := g.pods.List(labels.Everything()) // A cache cannot fail to list.
 	pending, fellBack := map[string]float64{}, map[string]float64{}

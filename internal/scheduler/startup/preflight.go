@@ -17,6 +17,7 @@ import (
 func (s apiServer) preflight(ctx context.Context, required []requirement) error {
 	var unserved, denied []string
 	for _, r := range required {
+		// Only watched resources are looked up, since an informer would wait for ever for one that is not served.
 		if slices.Contains(r.verbs, "watch") {
 			served, err := s.serves(ctx, r)
 			if err != nil {

@@ -72,14 +72,15 @@ func run(cmd *cobra.Command, stock *options.Options, plugins ...app.Option) erro
 	return app.Run(ctx, completed, sched)
 }
 
-// serveState adds our gauges and our readiness to what the stock server says of the scheduler.
+// serveState adds our gauges to the stock server's /metrics, and starts a goroutine whose checks can make its /readyz
+// fail. It does nothing if the scheduler serves no HTTPS.
 func serveState(ctx context.Context, completed *serverconfig.CompletedConfig, sched *scheduler.Scheduler) error {
 	if completed.SecureServing == nil {
 		return nil
 	}
 	legacyregistry.CustomMustRegister(&podGauges{pods: completed.InformerFactory.Core().V1().Pods().Lister(), profiles: slices.Collect(maps.Keys(sched.Profiles))})
 
-	// The scheduler's own client may have a long queue of Bindings.
+	// The checks get a client with no rate limit, since the scheduler's own may have a long queue of Bindings.
 	restConfig := rest.CopyConfig(completed.KubeConfig)
 	restConfig.QPS = -1
 	client, err := kubernetes.NewForConfig(restConfig)
@@ -89,7 +90,8 @@ func serveState(ctx context.Context, completed *serverconfig.CompletedConfig, sc
 	ready := &readiness{client: client}
 	if election := completed.ComponentConfig.LeaderElection; election.LeaderElect {
 		ready.lease = &resourcelock.LeaseLock{Client: client.CoordinationV1(), LeaseMeta: metav1.ObjectMeta{Namespace: election.ResourceNamespace, Name: election.ResourceName}}
-		// A standby needs this long to take over from a leader that has crashed.
+		// A standby takes over from a crashed leader once the lease has run out, and it has tried again. Three retry
+		// periods leave time for that.
 		ready.leaderless = election.LeaseDuration.Duration + 3*election.RetryPeriod.Duration
 	}
 	go ready.run(ctx)

@@ -86,11 +86,12 @@ func (s apiServer) version(ctx context.Context) (*version.Info, error) {
 	return &info, nil
 }
 
-// versionToEmulate returns the value for --emulated-version, or "" for none.
-// Without it the scheduler would wait for ever to list resources that an older
-// server does not have.
+// versionToEmulate returns the value for --emulated-version if the server is older than this build, and otherwise "".
+// Without it the scheduler would wait for ever to list resources that an older server does not have. A server that is
+// too old is an error. A newer one, or a version that cannot be read, only gets a warning.
 func versionToEmulate(logger klog.Logger, info *version.Info) (string, error) {
 	major, minor := info.Major, info.Minor
+	// A server that emulates an older version serves that version's APIs.
 	if info.EmulationMinor != "" {
 		major, minor = info.EmulationMajor, info.EmulationMinor
 	}
