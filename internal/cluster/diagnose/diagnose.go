@@ -38,6 +38,7 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []C
 	causes = Gates(pod)
 	fits = nodeNames(evaluation.Fits)
 	if len(fits) > 0 {
+		// The pod fits, but on the best node it might still wait for a disk that is attached to another.
 		disk := diskInUse(cluster, pod, fits[0], fits)
 		if disk == nil && !profile.Spreads {
 			// Only SpreadPack prefers the node that has the disk, so check another feasible node too.
@@ -53,13 +54,15 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []C
 		return nil, nil, err
 	}
 	rejections, err := Rejections(ctx, cluster, pod, evaluation.Rejected)
-	// The standoff explains each rejection of a node that the pod would fit without its Deployment's other pods.
+	// A standoff means that other pods of the same Deployment are in the way, and freed is the nodes that the pod
+	// would fit without them. The standoff explains each rejection of such a node.
 	isFreed := sets.New(freed...)
 	for i, cause := range rejections {
 		if isFreed.HasAny(cause.Nodes...) {
 			rejections[i].Standoff = standoff
 		}
 	}
+	// Sort again, since a standoff can make a cause more urgent.
 	slices.SortFunc(rejections, byUrgency)
 	return slices.Concat(causes, outdated(cluster, pod), rejections), nil, err
 }

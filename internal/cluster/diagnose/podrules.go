@@ -38,6 +38,7 @@ func (r rejection) podAffinity() Fact {
 		return fact
 	}
 
+	// theirs is true if the anti-affinity rule is on the other pods, and false if it is on this one.
 	theirs := r.reason == interpodaffinity.ErrReasonExistingAntiAffinityRulesNotMatch
 	blockers, key := r.blockers(info, theirs)
 	fact := Repelled{Key: key, Theirs: theirs}
@@ -53,7 +54,8 @@ func (r rejection) podAffinity() Fact {
 		}
 	}
 	if d := deploymentOf(r.cluster, workload.Of(r.pod)); d != nil {
-		// The rollout must be allowed to take down one more pod than those that are missing already.
+		// The rollout must be allowed to take down one more pod than the replicas that are not among the blocking
+		// pods of this revision. For example, 3 replicas with 1 such pod need a maxUnavailable of 3.
 		fact.Unavailable = max(1, int(*d.Spec.Replicas)-len(fact.Siblings)+1)
 	}
 	return fact
@@ -76,6 +78,7 @@ func (r rejection) blockers(pod fwk.PodInfo, theirs bool) (blockers []*v1.Pod, t
 	}
 	for _, node := range r.all {
 		for _, other := range node.GetPods() {
+			// owner is the pod that has the rule, and target is the pod that the rule may match.
 			owner, target := pod, other.GetPod()
 			if theirs {
 				owner, target = other, pod.GetPod()

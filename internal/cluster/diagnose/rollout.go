@@ -16,7 +16,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// siblings is the pods of a pod's Deployment that have a node.
+// siblings is the other pods of a pod's workload that have a node: those that are terminating, those of other
+// revisions, and those of the pod's own revision.
 type siblings struct{ leaving, old, current []*v1.Pod }
 
 // siblingsOf returns the other pods of the pod's workload that hold room on a known node.
@@ -51,8 +52,7 @@ func namesOf(pods []*v1.Pod, keep func(*v1.Pod) bool) (names []string) {
 
 // findStandoff finds out whether a pod that fits nowhere is kept out by its own Deployment's pods. It asks the
 // filters which nodes the pod would fit without the terminating pods, and if there are none, without the old pods
-// too. freed is those nodes, and the Standoff applies only to them. The Standoff is nil if there are no such pods
-// to blame.
+// too. freed is those nodes. The Standoff applies only to them, so it means nothing if freed is empty.
 func findStandoff(ctx context.Context, cluster *world.World, profile string, pod *v1.Pod) (_ *Standoff, freed []string, err error) {
 	if workload.Of(pod).Kind != workload.Deployment {
 		return nil, nil, nil
@@ -72,6 +72,7 @@ func findStandoff(ctx context.Context, cluster *world.World, profile string, pod
 		return nil, nil, err
 	}
 	standoff := standoffOf(cluster, pod, others)
+	// The controller removes unready old pods first, which is of no use if the pod would not fit their nodes.
 	standoff.Useless = namesOf(others.old, func(old *v1.Pod) bool { return !podutil.IsPodReady(old) && !slices.Contains(freed, old.Spec.NodeName) })
 	err = standoff.countDomains(ctx, cluster, pod)
 	return standoff, freed, err
@@ -121,7 +122,8 @@ func (s *Standoff) countDomains(ctx context.Context, cluster *world.World, pod *
 		for _, node := range nodes {
 			domains.Insert(node.Labels[term.TopologyKey])
 		}
-		// A node without the label is in no domain, and could take any number of replicas.
+		// A term that matches the pod itself allows one replica in each domain. But a node without the label is in
+		// no domain, and could take any number.
 		if term.Matches(pod, nil) && !domains.Has("") && domains.Len() < s.Budget.Replicas {
 			s.Key = term.TopologyKey
 			s.Domains = domains.Len()

@@ -40,7 +40,7 @@ type Schedulers struct {
 }
 
 // FindSchedulers collects the evidence of which schedulers are running: the Leases, the newest pod that each
-// scheduler has answered, and the pods that have had no answer.
+// scheduler has answered by setting its PodScheduled condition, and the pods that have had no answer.
 func FindSchedulers(cluster *world.World) *Schedulers {
 	s := &Schedulers{cluster: cluster, leases: world.All[*coordinationv1.Lease](cluster), answered: map[string]*v1.Pod{}}
 	s.now = clockOf(s.leases)
@@ -113,6 +113,8 @@ func (s *Schedulers) Unknown(name string) []Cause {
 		served.Insert(profile.Name)
 	}
 	fact := UnknownScheduler{Name: name, Known: sets.List(served)}
+	// distance counts the edits between two names, or between their stems if that is less, so that "kube-scheduler"
+	// is close to "default-scheduler".
 	distance := func(other string) int {
 		return min(levenshtein.ComputeDistance(name, other), levenshtein.ComputeDistance(stem(name), stem(other)))
 	}
@@ -135,7 +137,8 @@ func stem(name string) string {
 }
 
 // Unserved returns a cause if the scheduler name is unknown, or if there is evidence that its scheduler is not
-// running. Otherwise it returns nil.
+// running. Otherwise it returns nil. The scheduler's Lease is the best evidence. Only where that says nothing does a
+// pod count that the scheduler has long ignored.
 func (s *Schedulers) Unserved(name string) []Cause {
 	if causes := s.Unknown(name); causes != nil {
 		return causes
@@ -153,6 +156,7 @@ func (s *Schedulers) Unserved(name string) []Cause {
 	case held:
 		return nil
 	case known && s.runsAsTheOnlyScheduler():
+		// One SpreadPack serves all profiles, under a lease that may have another name.
 		return nil
 	case lease != nil:
 		// The lease exists, but has no holder or has expired.

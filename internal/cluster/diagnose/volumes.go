@@ -22,9 +22,11 @@ import (
 // what is the matter with it.
 func (r rejection) claims() (fact Claims) {
 	for _, claim := range r.cluster.ClaimsOf(r.pod) {
+		// Unless a case below applies, the claim's volume is tied to some of the nodes.
 		c := Claim{PersistentVolumeClaim: claim, Volume: r.cluster.VolumeOf(claim), State: Tied}
 		switch {
 		case r.reason == volumerestrictions.ErrReasonReadWriteOncePodConflict:
+			// Only a ReadWriteOncePod claim can be behind this reason.
 			c.State = Exclusive
 			if !slices.Contains(claim.Spec.AccessModes, v1.ReadWriteOncePod) {
 				continue
@@ -78,6 +80,7 @@ func (r rejection) attachLimit() Fact {
 		for _, info := range node.GetPods() {
 			taken.Insert(r.claimsOfDriver(info.GetPod(), driver.Name)...)
 		}
+		// wanted counts the pod's volumes that are not on the node yet.
 		wanted := sets.New(r.claimsOfDriver(r.pod, driver.Name)...).Difference(taken).Len()
 		limit := ptr.Deref(driver.Allocatable, storagev1.VolumeNodeResources{}).Count
 		if limit != nil && wanted > 0 && taken.Len()+wanted > int(*limit) {

@@ -14,24 +14,24 @@ import (
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
 )
 
-// NewIndexedScheduler returns a scheduler for plans, whose cost must not grow with the square of the cluster.
-// Unlike NewScheduler, it gives every profile, even the stock one, the indexed plugins of package nearby.
-// hasDevices is whether the cluster has any DRA objects.
+// NewIndexedScheduler returns a scheduler that stays fast when it places many pods in a large cluster. Unlike
+// NewScheduler, it gives every profile, even the stock one, package nearby's stand-ins for InterPodAffinity and
+// PodTopologySpread, which look at fewer nodes. hasDevices is whether the cluster has any DRA objects.
 //
 // The scheduler has one worker. Among equal nodes the first to pass the filters wins, and with one worker that is
 // the same node in every run.
 func NewIndexedScheduler(ctx context.Context, client kubernetes.Interface, hasDevices bool, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
 	// scheduler.New lets no stock plugin be replaced. So build the scheduler with a bare profile first, and swap
 	// in the real profiles afterwards, built from our own registry.
-	none := configv1.PluginSet{Disabled: []configv1.Plugin{{Name: "*"}}, Enabled: []configv1.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}}}
-	// WaitForHandlersSync waits only for the kinds that this profile's plugins watch, so a first cycle might
-	// see no devices. It polls, and a cluster without any is spared that wait.
+	barePlugins := configv1.PluginSet{Disabled: []configv1.Plugin{{Name: "*"}}, Enabled: []configv1.Plugin{{Name: names.PrioritySort}, {Name: names.DefaultBinder}}}
+	// WaitForHandlersSync waits only for the kinds that the bare profile's plugins watch, so without this plugin a
+	// first cycle might see no devices. That wait polls, so a cluster with no devices is spared it.
 	if hasDevices {
-		none.Enabled = append(none.Enabled, configv1.Plugin{Name: names.DynamicResources})
+		barePlugins.Enabled = append(barePlugins.Enabled, configv1.Plugin{Name: names.DynamicResources})
 	}
 	// The name is no valid schedulerName, so that what the plugin registers under it clashes with none of ours.
 	const bareName = "(bare)"
-	s, err := NewScheduler(ctx, client, nil, configv1.KubeSchedulerProfile{SchedulerName: new(bareName), Plugins: &configv1.Plugins{MultiPoint: none}})
+	s, err := NewScheduler(ctx, client, nil, configv1.KubeSchedulerProfile{SchedulerName: new(bareName), Plugins: &configv1.Plugins{MultiPoint: barePlugins}})
 	if err != nil {
 		return nil, err
 	}

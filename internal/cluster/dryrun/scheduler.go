@@ -41,7 +41,8 @@ type Scheduler struct {
 	StartInformers func()
 }
 
-// NewScheduler builds a scheduler as spreadpack-scheduler does, with some more plugins.
+// NewScheduler builds a scheduler with the plugins of spreadpack-scheduler, and those in more, which may be nil. Its
+// informers run only once StartInformers is called.
 func NewScheduler(ctx context.Context, client kubernetes.Interface, more frameworkruntime.Registry, profiles ...configv1.KubeSchedulerProfile) (*Scheduler, error) {
 	registry := frameworkruntime.Registry{spreadpack.Name: spreadpack.New}
 	complete, err := completed(config.WithStandIns(profiles))
@@ -58,8 +59,8 @@ func NewScheduler(ctx context.Context, client kubernetes.Interface, more framewo
 	return s, err
 }
 
-// completions is by the feature gates and the profiles. Filling in the stock defaults logs to the global
-// logger, and a controller builds a scheduler for each of its readings.
+// completions caches completed configs, by the feature gates and the profiles. Filling in the stock defaults logs to
+// the global logger, and the rebalancer builds a scheduler for each snapshot.
 var completions = lru.New(16)
 
 // completed returns the profiles in the scheduler's internal types, with the stock defaults filled in. The result

@@ -71,7 +71,8 @@ func (f File) Objects(strictness Strictness) ([]Item, error) {
 	})
 }
 
-// decodeEach decodes the parts in parallel. Like a plain loop, it returns the earliest error.
+// decodeEach decodes the parts in parallel, and returns their items in order. If several parts fail, it returns the
+// error of the earliest.
 func decodeEach[Part document | span](parts []Part, decode func(Part) ([]Item, error)) ([]Item, error) {
 	items, errs := make([][]Item, len(parts)), make([]error, len(parts))
 	// failedAt is a part that has failed. Later parts are skipped, since their results would not be used.
@@ -133,6 +134,7 @@ func (d decoder) decode() ([]Item, error) {
 		return nil, err
 	}
 	items, wholeErr := d.decodeObject(data, d.span, enclosure{})
+	// If both attempts have failed, report the first error, unless it only said that the text is not JSON.
 	if wholeErr == nil || errors.As(err, new(noJSON)) {
 		return items, wholeErr
 	}
@@ -170,7 +172,7 @@ func (d decoder) decodeJSON() ([]Item, error) {
 		var in enclosure
 		if isList(object.TypeMeta) && (len(object.items) > 0 || object.isArray) {
 			pieces = object.items
-			in = enclosure{object.TypeMeta, 1}
+			in = enclosure{TypeMeta: object.TypeMeta, depth: 1}
 		}
 		items, err := decodeEach(pieces, func(piece span) ([]Item, error) { return d.decodeObject(d.of(piece), piece, in) })
 		if err != nil {
@@ -184,6 +186,7 @@ func (d decoder) decodeJSON() ([]Item, error) {
 // decodeYAMLList decodes a YAML List one item at a time. It returns errUncut if the document is not a List in
 // block style.
 func (d decoder) decodeYAMLList() ([]Item, error) {
+	// rest is the document without its items. It is parsed only for the List's kind, within the usual limits.
 	pieces, rest := d.yamlItems(d.span)
 	if len(pieces) == 0 || len(rest) > maxPiece || config.CheckAliases(rest) != nil {
 		return nil, errUncut
@@ -205,7 +208,7 @@ func (d decoder) decodeYAMLList() ([]Item, error) {
 			return nil, err
 		}
 		// The piece starts with "- ", so its JSON is an array of one object. Strip the brackets.
-		return d.decodeObject(listOfOne[1:len(listOfOne)-1], piece, enclosure{list, 1})
+		return d.decodeObject(listOfOne[1:len(listOfOne)-1], piece, enclosure{TypeMeta: list, depth: 1})
 	})
 }
 

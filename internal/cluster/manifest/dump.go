@@ -49,7 +49,8 @@ func readFolder(dir string) (Dump, error) {
 	if name := firstPacked(names); name != "" {
 		return Dump{}, fmt.Errorf("%s is compressed; unpack it where it is, or move it out of the folder", filepath.Join(dir, name))
 	}
-	// A must-gather has thousands of small files, each of which would keep only one core busy.
+	// A dump can have thousands of small files, each of which would keep only one core busy, so read them in
+	// parallel.
 	parts := make([]Dump, len(names))
 	errs := make([]error, len(names))
 	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), len(names), func(i int) {
@@ -116,12 +117,14 @@ func readFound(dir, name string) (Dump, error) {
 	foreign := slices.IndexFunc(items, func(item Item) bool { return item.Kind == "" })
 	switch {
 	case len(items) > 0 && foreign < 0:
-		// An item keeps its file's text in memory, and most of a dump is of no use.
+		// All values are Kubernetes objects. Drop the kinds that do not bear on scheduling, since an item keeps
+		// its file's text in memory.
 		return Dump{Items: slices.DeleteFunc(items, func(item Item) bool { return item.Resource == "" })}, nil
 	case slices.ContainsFunc(items, func(item Item) bool { return item.Object != nil }):
 		// Among objects that are needed, such a value is likely to be a broken object.
 		return Dump{}, items[foreign].Wrap(errNoObject)
 	case objectMetadata.Match(file.Text):
+		// The text looks like objects from a cluster, but they do not say of what kind.
 		return Dump{Kindless: []string{name}}, nil
 	}
 	return Dump{Foreign: []string{name}}, nil

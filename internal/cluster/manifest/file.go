@@ -93,6 +93,7 @@ func read(name string, from io.Reader, size int64) (File, error) {
 	if size > maxFileSize {
 		return File{}, tooLarge
 	}
+	// Allow one byte more than the limit, so that a used-up reader shows a file that is too large.
 	limited := &io.LimitedReader{R: from, N: maxFileSize + 1}
 	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if err != nil {
@@ -114,13 +115,15 @@ func read(name string, from io.Reader, size int64) (File, error) {
 	return File{Name: name, Text: text}, nil
 }
 
-// Rewrite returns the file with each document as edit returns it. All that stands
-// between documents, and the comments above each, is kept as it is.
+// Rewrite returns the file's text with each document replaced by what edit returns for it. All that stands between
+// documents, and the comments above each, is kept as it is. A document that cannot be parsed, or that has more than
+// one object, is an error.
 func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error) {
 	if f.IsPacked() {
 		return nil, errPacked(f.Name)
 	}
 	var out []byte
+	// copied is the offset in the file up to which out is complete.
 	var copied int
 	for _, doc := range f.documents() {
 		d := decoder{&f, Lenient, doc}
@@ -128,7 +131,7 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 			return nil, err
 		}
 		d.start = d.firstContent(d.span)
-		// The conversion checks the size limits and locates syntax errors. Not all JSON is valid YAML.
+		// Convert only to check the size limits and the syntax. Some valid JSON is not valid YAML, so let that pass.
 		if _, err := d.toJSON(d.span); err != nil {
 			text := d.of(d.span)
 			if len(text) > maxPiece || !json.Valid(text) {

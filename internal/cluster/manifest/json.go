@@ -47,6 +47,7 @@ func (e noJSON) Unwrap() error { return e.error }
 func (f File) jsonObjects(document span) (objects []jsonObject, offset int, err error) {
 	s := newScanner(f.of(document), document.start)
 	for {
+		// Never stop early, since the object's end and its items are needed.
 		object, err := s.object(func(metav1.TypeMeta) bool { return false })
 		var syntax *jsontext.SyntacticError
 		switch {
@@ -84,6 +85,7 @@ func (s scanner) object(enough func(metav1.TypeMeta) bool) (object jsonObject, e
 	if err == nil && token.Kind() != '{' {
 		err = errors.New("a JSON object must start here")
 	}
+	// The opening brace has just been read.
 	object.start = s.offset() - 1
 	// Each round reads one field: first its name, and then its value.
 	for err == nil && !enough(object.TypeMeta) {
@@ -111,8 +113,7 @@ func (s scanner) text() (string, error) {
 	return token.String(), err
 }
 
-// elements scans the array that comes next, and returns the span of each element. The result is never nil, so that
-// an empty array differs from a missing one.
+// elements scans the array that comes next, and returns the span of each element.
 func (s scanner) elements() (elements []span, err error) {
 	elements = []span{}
 	_, err = s.ReadToken() // This is the opening bracket.

@@ -53,10 +53,12 @@ func readQuantity(decoder *jsontext.Decoder, into *resource.Quantity, strictness
 	if amount <= maxCPUs {
 		return nil
 	}
+	// The limit depends on the field. For .../requests/cpu, resourceName is "cpu" and within is "requests".
 	place := decoder.StackPointer()
 	resourceName := place.LastToken()
 	within := place.Parent().LastToken()
-	// In a manifest, a limit is the request too unless that is given. A LimitRange's max is its default.
+	// Strict is for manifests, which have no defaults yet. There, a limit can become the request, and so can a
+	// LimitRange's default, max or min.
 	isRequest := becomesARequest.Has(within) || (strictness == Strict && mayBecomeARequest.Has(within))
 	var limit float64
 	switch {

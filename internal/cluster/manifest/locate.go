@@ -37,6 +37,7 @@ func (d decoder) locate(source span, err error) (offset int, located error) {
 	var path *field.Path
 	for token := range fault.JSONPointer.Tokens() {
 		i, err := strconv.Atoi(token)
+		// A number is an index, except in a mapping, where it is a key.
 		if err == nil && node.Kind != yamlv3.MappingNode {
 			path = path.Index(i)
 		} else {

@@ -73,6 +73,7 @@ func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, e
 		item.Resource = kind.Resource
 		item.Object, err = kind.read(data, typeMeta.GroupVersionKind(), d.strictness)
 	} else if typeMeta == argoRollout && d.strictness == Strict {
+		// An Argo Rollout in a manifest is read as a Deployment.
 		item.Object, err = readRollout(data)
 	}
 	if err != nil {
@@ -91,7 +92,8 @@ func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, e
 	return []Item{item}, nil
 }
 
-// decodeList reads an array, or a List that could not be cut into its items.
+// decodeList decodes the objects of an array, or of a List that could not be cut into its items. at is where that
+// stands in the file, and is the place given for all its objects. in has its own type and depth.
 func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) {
 	if in.depth > maxListDepth {
 		return nil, at.Wrap(fmt.Errorf("its lists are nested over the limit of %d deep", maxListDepth))
@@ -107,14 +109,14 @@ func (d decoder) decodeList(data []byte, at Item, in enclosure) ([]Item, error) 
 		err = unmarshal(data, &list, Lenient)
 	}
 	delete(list.Other, "metadata")
-	// listed is the kind of a typed list's items, or nil.
+	// listed is the kind of a typed list's items, such as Pod for a PodList. It is nil if that is not one of Kinds.
 	listed := kindNamed(in.GroupVersionKind().GroupVersion().WithKind(strings.TrimSuffix(in.Kind, "List")))
 	// Other fields in place of "items" suggest that it is misspelt.
 	lacksItems := list.Items == nil && len(list.Other) > 0
 	if err != nil || lacksItems {
 		err = fmt.Errorf(`a %s must have its objects in an array named "items"; check that field's spelling and indentation`, in.Kind)
 		if listed == nil && in.Kind != "List" {
-			// Such as the APIResourceList in a support bundle.
+			// This kind is only named like a list of objects, as the APIResourceList in a support bundle is.
 			return d.foreign(at, err)
 		}
 		return nil, at.Wrap(err)
@@ -200,7 +202,8 @@ func readRollout(data []byte) (Object, error) {
 		}
 		return nil, err
 	}
-	// Blue-green, and a canary behind a router, keep the old revision whole to the end.
+	// Blue-green, and a canary behind a router, keep the old revision whole to the end, which is a surge of 100%. A
+	// canary with no router, or with dynamicStableScale, rolls by its own maxSurge and maxUnavailable.
 	rolling := appsv1.RollingUpdateDeployment{MaxSurge: ptr.To(intstr.FromString("100%")), MaxUnavailable: ptr.To(intstr.FromInt32(0))}
 	if canary := rollout.Spec.Strategy.Canary; canary != nil && (canary.TrafficRouting == nil || canary.DynamicStableScale) {
 		rolling = canary.RollingUpdateDeployment

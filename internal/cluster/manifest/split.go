@@ -92,7 +92,8 @@ func (f File) documents() (documents []document) {
 		}
 		next.start = at.end
 		if !isBlank(rest) {
-			// The document starts on the separator's own line, as in "--- {kind: Pod}", after the space.
+			// The document starts on the separator's own line, as in "--- {kind: Pod}". Go back over the rest of
+			// the line, except for the space after the dashes.
 			next.start -= len(rest) - 1
 		}
 	}

@@ -28,7 +28,8 @@ func kindNamed(given schema.GroupVersionKind) *Kind {
 }
 
 // kindOf returns the Kind as which to read an object, or nil if the object does not bear on scheduling. It returns
-// an error for a version that cannot be read, and for a likely typo of a known kind.
+// an error for a version that cannot be read, and for a likely typo of a known kind. strictness is Strict for a
+// manifest, and Lenient for a snapshot.
 func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error) {
 	kind := kindNamed(given)
 	switch {
@@ -38,8 +39,8 @@ func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error)
 		return nil, nil
 	case kind.GroupVersionKind == given:
 		return kind, nil
-	// A snapshot says what a cluster has, however old. A manifest is for a cluster of today.
 	case kind.canRead(given) && (strictness == Lenient || kind.hasBetas):
+		// A snapshot may have any version that can be converted, but a manifest only one that is still served.
 		return kind, nil
 	}
 	cause := fmt.Sprintf("the apiVersion of a %s must be %s, not %s", given.Kind, kind.GroupVersion(), given.GroupVersion())
@@ -105,10 +106,13 @@ func misspelling(given schema.GroupVersionKind, strictness Strictness) error {
 	if strings.ContainsFunc(given.Kind, func(r rune) bool { return r >= utf8.RuneSelf }) {
 		return fmt.Errorf("the kind %+q has characters that are not ASCII; type it again", given.Kind)
 	}
+	// This is a kind that Kubernetes defines, or one of a group such as storage.k8s.io, whose newer kinds may be
+	// unknown here.
 	if strings.Contains(given.Group, ".") || legacyscheme.Scheme.Recognizes(given) {
 		return nil
 	}
 	for _, k := range Kinds {
+		// A kind that only a snapshot needs is ignored in a manifest, and so is a typo of it.
 		isNeeded := !k.onlyLive || strictness == Lenient
 		// Allow two wrong letters, but fewer in a short name: only one for Pod or Node.
 		if isNeeded && levenshtein.ComputeDistance(strings.ToLower(given.Kind), strings.ToLower(k.Kind)) <= min(2, len(k.Kind)/3) {

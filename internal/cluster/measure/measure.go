@@ -87,6 +87,7 @@ func New(ctx context.Context, w *world.World) (*Cluster, error) {
 			continue
 		}
 		node := pod.Spec.NodeName
+		// Every pod takes from what is free. A DaemonSet or mirror pod also takes from the room, and is no replica.
 		request := placement.RequestOf(pod)
 		c.free[node] = c.free[node].Minus(request)
 		if placement.IsNodeAgent(pod) {
@@ -105,26 +106,27 @@ func New(ctx context.Context, w *world.World) (*Cluster, error) {
 	return c, nil
 }
 
-// namer returns a function that gives the workload ID of any of the pods. If two workload labels with different
-// keys have the same value in a namespace, it tells them apart by naming them key=value.
+// namer returns a function that gives the workload ID of any of the pods. Pods may be grouped by a label, whose
+// value then names the workload. If two such labels have the same value in one namespace, the workloads are named
+// key=value instead, to tell them apart.
 func (c *Cluster) namer(pods []*v1.Pod) func(*v1.Pod) workload.ID {
 	idOf := func(pod *v1.Pod) (id workload.ID, key string) {
 		policy := c.world.SpreadProfile(placement.SchedulerOf(pod)).Policy
 		w := policy.WorkloadOf(pod)
 		return workload.ID{Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}, w.Label
 	}
-	keys := map[workload.ID]string{}
-	shared := sets.New[workload.ID]()
+	labelKeys := map[workload.ID]string{}
+	ambiguous := sets.New[workload.ID]()
 	for _, pod := range pods {
 		id, key := idOf(pod)
-		if other, seen := keys[id]; seen && other != key {
-			shared.Insert(id)
+		if other, seen := labelKeys[id]; seen && other != key {
+			ambiguous.Insert(id)
 		}
-		keys[id] = key
+		labelKeys[id] = key
 	}
 	return func(pod *v1.Pod) workload.ID {
 		id, key := idOf(pod)
-		if shared.Has(id) {
+		if ambiguous.Has(id) {
 			id.Name = key + "=" + id.Name
 		}
 		return id

@@ -41,6 +41,7 @@ func NewZoneMap(policy placement.Policy, nodes []*v1.Node, pods []*v1.Pod, name 
 		replicas[node.Name] = map[string]int{}
 	}
 	for _, pod := range pods {
+		// Skip the pods that are on none of these nodes, and those that are leaving or being moved.
 		if on := replicas[pod.Spec.NodeName]; on != nil && !placement.IsReplaced(pod) {
 			requested[pod.Spec.NodeName] = requested[pod.Spec.NodeName].Plus(placement.RequestOf(pod))
 			if name := name(pod); name != "" {

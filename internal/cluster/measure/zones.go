@@ -15,10 +15,12 @@ func (c *Cluster) ZonesDown() []string {
 	working := sets.New("")
 	for _, node := range c.Everywhere.Nodes {
 		isUnreachable := slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeUnreachable })
+		// room already leaves out the DaemonSet and mirror pods, so any difference comes from other pods.
+		hasWorkloadPods := c.free[node.Name] != c.room[node.Name]
 		switch zone := c.profile.Zone(node); {
 		case !IsDown(node):
 			working.Insert(zone)
-		case isUnreachable || c.free[node.Name] != c.room[node.Name]:
+		case isUnreachable || hasWorkloadPods:
 			lost.Insert(zone)
 		}
 	}

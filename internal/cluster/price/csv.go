@@ -73,9 +73,11 @@ func findTable(text []byte, separator rune) *table {
 		for _, name := range row {
 			t.columns = append(t.columns, plain(name))
 		}
+		// Our own files and OpenCost's have a price, and a column that says of what.
 		if t.has(priceColumns...) && t.has("instancetype", "node", "instanceid") {
 			return t
 		}
+		// This is an export of instances.vantage.sh.
 		if t.has(onDemandColumns...) && t.has("apiname") {
 			t.isCatalogue = true
 			return t

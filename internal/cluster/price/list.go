@@ -23,6 +23,7 @@ type List struct {
 	spotRows []subject
 	// unknownClasses has the values of OpenCost's column AssetClass whose rows were passed over.
 	unknownClasses sets.Set[string]
+	// pricesMachines is true once some row has given a machine a valid price.
 	pricesMachines bool
 	firstFault     error
 }

@@ -25,8 +25,10 @@ func (l *List) noteGaps(w *world.World, nodes []*v1.Node) {
 		case len(l.cardLabels) == 0 || q.machine == nil || q.card != nil:
 			// The file prices no GPUs, or not this machine, or the node's GPUs have their row.
 		case cardsOf(node) > 0:
+			// The node has GPUs, but no row prices them.
 			withoutRow = append(withoutRow, node.Name)
 		case l.ofCard(node) != nil:
+			// A GPU row matches the node's labels, but the node has no GPU.
 			withoutCards = append(withoutCards, node.Name)
 		}
 	}
@@ -45,6 +47,8 @@ func (l *List) noteGaps(w *world.World, nodes []*v1.Node) {
 // unusedSpotRows describes the rows with a spot price that fit no node. Such a row suggests a spot node whose
 // label is not recognized.
 func (l *List) unusedSpotRows(nodes []*v1.Node) []string {
+	// fitting has each subject by which a row could match a node's type and capacity type, with and without a
+	// region.
 	fitting := sets.New[subject]()
 	types := sets.New[string]()
 	for _, node := range nodes {
@@ -65,13 +69,16 @@ func (l *List) unusedSpotRows(nodes []*v1.Node) []string {
 		case types.Has(s.instanceType):
 			inUse = append(inUse, name)
 		case !l.isCatalogue:
+			// No node has this type, which is only to be expected in a catalogue.
 			others = append(others, name)
 		}
 	}
 	return append(inUse, others...)
 }
 
-// noteGuesses adds a note to the world if some nodes' prices were guessed, or if the list prices no node at all.
+// noteGuesses adds a note to the world that names the instance types of the unpriced nodes. It says that their
+// prices were guessed from the other nodes', or else that the price file fits no node at all. With neither a price
+// nor a file, it adds none.
 func (p *Prices) noteGuesses(w *world.World, unpriced []*v1.Node, list *List) {
 	types := sets.New[string]()
 	for _, node := range unpriced {

@@ -50,8 +50,8 @@ func (p *Prices) Sum(nodes []*v1.Node) (sum Hourly) {
 	return sum
 }
 
-// Find returns the prices of the nodes. A node with no stated price gets a guess by its size, which is noted in
-// the world. The list may be nil. A row that Check refuses counts as missing.
+// Find returns the prices of the nodes. A node with no stated price gets a guess by its size, which is noted in the
+// world. The list may be nil. A row that is faulty, or in another currency, counts as missing.
 func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	list = cmp.Or(list, &List{})
 	if err := list.Check(nodes); err != nil {
@@ -60,7 +60,8 @@ func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	currency := list.currencyOf(list.usedBy(nodes))
 	p := &Prices{byNode: map[string]Hourly{}}
 	var unpriced []*v1.Node
-	// These add up the prices and the weights of the priced nodes, to find the rate for guessing the others.
+	// A node's weight is what its size would cost at standard rates. These add up the prices and the weights of the
+	// priced nodes, whose ratio is the rate for guessing the others.
 	var paid, weighed float64
 	for _, node := range nodes {
 		price, found := stated(w, node, list.quoteFor(node), currency)
@@ -83,6 +84,8 @@ func Find(w *world.World, nodes []*v1.Node, list *List) *Prices {
 	}
 	for _, node := range unpriced {
 		p.byNode[node.Name] = p.guess(node, list.quoteFor(node), rate)
+		// Currency is set only if some node has a stated price. Otherwise all figures are weights, and none is a
+		// guess.
 		if p.Currency != "" {
 			p.Guessed = append(p.Guessed, node.Name)
 		}

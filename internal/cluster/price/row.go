@@ -30,7 +30,8 @@ func (r row) cell(columns ...string) string {
 
 func isBlank(cells ...string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
-// addTo records the row in the list: as a catalogue's offers, as the price of a GPU, or as the price of a machine.
+// addTo records the row in the list: as a catalogue's on-demand and spot prices, as the price of a GPU, or as the
+// price of a machine. OpenCost's column AssetClass tells the last two apart.
 func (r row) addTo(l *List) {
 	if isBlank(r.cells...) {
 		return
@@ -54,6 +55,7 @@ func (r row) addTo(l *List) {
 		l.unknownClasses.Insert(r.cell("assetclass"))
 		return
 	}
+	// Only a row about a machine gets this far.
 	if r.garbled != nil {
 		// The cells may be under the wrong columns, so any of them may name the machine. Record the fault under
 		// each, so that a node which needs this row gets an error and not a guess.
@@ -108,8 +110,8 @@ func (r row) addOffers(l *List) {
 	}
 }
 
-// addMachine records a row that prices a machine: one node by its name, one instance by an ID, or an instance
-// type.
+// addMachine records a row that prices a machine. It goes by the first of these that the row names: a node, an
+// instance's ID, or an instance type.
 func (r row) addMachine(l *List) {
 	price := r.priceIn(priceColumns)
 	ofType := subject{instanceType: strings.ToLower(r.cell("instancetype")), capacity: plain(r.cell("capacitytype"))}.in(r.cell("region"))
@@ -121,7 +123,8 @@ func (r row) addMachine(l *List) {
 	case ofType.instanceType == "":
 		l.noteFault(r.faulty(errors.New("the row names neither an instance type nor a node; fill one in, or take the row out")))
 	case !slices.Contains([]string{"", spot, onDemand}, ofType.capacity):
-		// It may be meant for any node of the type that has no row for its own capacity type.
+		// The capacity type is unknown, so record the fault for all nodes of the type. A row for a node's own
+		// capacity type still wins over it.
 		ofType.capacity = ""
 		l.add(ofType, r.faulty(fmt.Errorf("capacityType cannot be %q; choose spot or on-demand, or leave it empty for both", r.cell("capacitytype"))))
 	default:
@@ -145,7 +148,7 @@ func (r row) addInstance(l *List, ofType subject, price entry) {
 		return
 	}
 	l.add(by(field), price)
-	// In OpenCost, too, a machine's row serves for others of its type.
+	// As in OpenCost, the price also serves for other machines of the type, unless the type has a row already.
 	if ofType.instanceType != "" && price.fault == nil && l.entries[ofType] == nil {
 		l.entries[ofType] = &price
 	}

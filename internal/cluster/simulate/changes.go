@@ -56,6 +56,7 @@ func (s *simulation) readFiles(ctx context.Context) ([]change, error) {
 			return nil, err
 		}
 		for _, item := range items {
+			// ignored collects the kinds that make pods but are not simulated, for a note.
 			if makesOtherPods(item) && !slices.Contains(ignored, item.Kind) {
 				ignored = append(ignored, item.Kind)
 			}
@@ -150,12 +151,14 @@ func withoutOwnedPods(changes []change) []change {
 	})
 }
 
-// store validates and applies a workload as kubectl and the API server would. It replaces c.Object with the
-// result, and returns the previous version, or nil if that is not known.
+// store validates and applies a workload as kubectl and the API server would, with the SchedulerName of the options
+// if that is set. It replaces c.Object with the result, and returns the previous version, or nil if that is not
+// known.
 func (s *simulation) store(ctx context.Context, c *change) (before manifest.Object, err error) {
 	template := workload.TemplateOf(c.Object)
-	// Jobs and pods are created anew. A Rollout is not stored either: it is read as a Deployment, and
-	// could overwrite one of the same name. Its ReplicaSets tell enough of its history.
+	// Only Deployments, StatefulSets and DaemonSets have a template here, and are kept in the world. Jobs and pods
+	// are created anew. A Rollout is read as a Deployment, so it could overwrite one of the same name; its
+	// ReplicaSets tell enough of its history.
 	isStored := template != nil && c.Kind != workload.Rollout
 	if isStored {
 		before = s.Stored(c.Object)

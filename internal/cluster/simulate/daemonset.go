@@ -22,19 +22,23 @@ type agents struct {
 	set *appsv1.DaemonSet
 	// hash is the revision label of up-to-date pods. If it is empty, no pod counts as outdated.
 	hash string
-	// isLive is true if the snapshot's pods have this revision's template too.
+	// isLive is true if the DaemonSet had this template before any manifest, so that the snapshot's pods are up to
+	// date.
 	isLive bool
 }
 
-// daemonSet prepares the play of a DaemonSet. before is nil if the live object is not known.
+// daemonSet sets p's Action and its advance function for a DaemonSet. set is the version to roll out. before is the
+// version that it replaces, or nil if that is not known.
 func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1.DaemonSet) {
 	a := agents{simulation: s, set: set, hash: workload.NewHash(&set.Spec.Template)}
 	existing := s.PodsOf(p.ID)
-	if live, known := s.live[p.ID].(*appsv1.DaemonSet); known {
-		a.isLive = workload.SameTemplate(&live.Spec.Template, &set.Spec.Template)
+	// original is the version from before the first manifest, which the snapshot's pods are taken to have.
+	if original, known := s.live[p.ID].(*appsv1.DaemonSet); known {
+		a.isLive = workload.SameTemplate(&original.Spec.Template, &set.Spec.Template)
 	}
 	switch {
 	case len(existing) == 0:
+		// With no pods yet, the action stays as it is.
 	case !slices.ContainsFunc(existing, a.isOutdated):
 		p.Action = Unchanged
 	default:
@@ -44,7 +48,7 @@ func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1
 		}
 		if set.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType {
 			s.Note("The update strategy of %s leaves old pods in place, and the new template was not tried for those.", p.ID)
-			a.hash = ""
+			a.hash = "" // No pod counts as outdated now, so none is replaced.
 		}
 	}
 	p.advance = func() error { return a.advance(ctx, p) }
@@ -83,6 +87,7 @@ func (a agents) targets(ctx context.Context, id workload.ID) (targets []*target,
 			// Of two old pods, the one that a stuck release has left waiting goes at once.
 			err = errors.Join(err, a.remove(ctx, pod))
 		default:
+			// Otherwise, the old pod that was found first goes.
 			err = errors.Join(err, a.remove(ctx, onNode.old))
 			onNode.old = pod
 		}
@@ -116,12 +121,13 @@ func (a agents) advance(ctx context.Context, p *play) error {
 	}
 	// A node whose update has begun, or that runs no old pod, may go ahead whatever maxSurge and
 	// maxUnavailable allow. It still counts against them, so such nodes come first.
-	isFree := func(node *target) bool { return node.current != nil || node.old == nil || hasNoNode(node.old) }
+	mayGoAhead := func(node *target) bool { return node.current != nil || node.old == nil || hasNoNode(node.old) }
+	// budget is how many nodes may be in the middle of their update at once.
 	budget := max(1, surge, unavailable)
 	for _, isFirstPass := range []bool{true, false} {
 		for _, node := range targets {
-			// The first pass takes the free nodes, and the second the others while the budget lasts.
-			if isFree(node) != isFirstPass {
+			// The first pass takes those nodes, and the second the others while the budget lasts.
+			if mayGoAhead(node) != isFirstPass {
 				continue
 			}
 			if !isFirstPass && budget <= 0 {
@@ -152,7 +158,8 @@ func (a agents) advance(ctx context.Context, p *play) error {
 	return nil
 }
 
-// update gives a node an up-to-date pod. With maxSurge, the old pod stays until the new one runs.
+// update gives a node an up-to-date pod, tries to place it, and records both pods in onNode. The old pod is removed
+// first, unless surges is true and that pod runs. It then stays until the new pod is placed.
 func (a agents) update(ctx context.Context, onNode *target, surges bool) (err error) {
 	retire := func() error {
 		old := onNode.old

@@ -11,7 +11,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// deployment prepares the play of a Deployment. before is nil if the live object is not known.
+// deployment sets p's Action and its advance function for a Deployment. It also adds the ReplicaSet for a new
+// template, and applies a change of replicas. d is the version to roll out. before is the version that it replaces,
+// or nil if that is not known.
 func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.Deployment) error {
 	if err := s.restoreLiveRevision(ctx, p.ID, before); err != nil {
 		return err
@@ -23,8 +25,9 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 	})
 	switch {
 	case len(all) == 0:
-	// With no pods yet, the action stays as it is.
+		// With no pods yet, the action stays as it is.
 	case matching < 0 || len(all) > 1:
+		// The template is new, or a rollout is under way.
 		p.Action = Update
 	case all.size() == int(*d.Spec.Replicas):
 		p.Action = Unchanged
@@ -48,6 +51,7 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 		}
 		current.owner = workload.OwnedBy(current.set)
 	}
+	// Each advance gets an empty copy of the revision, since roll reads its pods from the world again.
 	p.advance = func() error { return s.roll(ctx, p, d, &revision{set: current.set, owner: current.owner}) }
 	if before == nil {
 		return nil
@@ -71,8 +75,9 @@ func (s *simulation) restoreLiveRevision(ctx context.Context, id workload.ID, li
 	return s.Restore(ctx, set)
 }
 
-// scaleFirst scales the existing ReplicaSets to a new number of replicas, as the controller does
-// before it rolls out. The added pods can take the room that the surge needs.
+// scaleFirst scales the existing ReplicaSets from before's number of replicas to d's, as the controller does before
+// it rolls out. The added pods can take the room that the surge needs. current is the revision with d's template,
+// and only decides how new pods are named.
 func (s *simulation) scaleFirst(ctx context.Context, all revisions, current *revision, d, before *appsv1.Deployment) error {
 	if *before.Spec.Replicas == *d.Spec.Replicas {
 		return nil
@@ -96,6 +101,7 @@ func (s *simulation) scaleFirst(ctx context.Context, all revisions, current *rev
 // roll plays the Deployment controller: it replaces old pods with those of the current revision, as far as
 // maxSurge and maxUnavailable allow, and records the result in the play.
 func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, current *revision) error {
+	// current comes in with no pods. If its ReplicaSet has some, take the revision that lists them instead.
 	var old revisions
 	for _, r := range s.revisionsOf(p.ID) {
 		if r.owner.UID == current.owner.UID {
@@ -111,7 +117,8 @@ func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, cu
 			return err
 		}
 	}
-	// As in the scheduler, new pods may begin to wait for a zone only while old pods serve.
+	// As in the scheduler, new pods may wait for room in a zone that the workload lacks. Such a wait begins only
+	// while old pods serve, but may then go on without them.
 	serves := func(r *revision) bool { return r.running.Len() > 0 }
 	if !p.wait.isOver && (p.wait.pods.Len() > 0 || slices.ContainsFunc(old, serves)) {
 		current.wait = &p.wait
@@ -131,6 +138,7 @@ func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, cu
 	}
 	// Old pods that are still Pending may fit where the new ones do not, so try them again.
 	for _, r := range old {
+		// At an unchanged size, resize only places pods.
 		if err := s.resize(ctx, all, r, r.size(), ""); err != nil {
 			return err
 		}
@@ -141,12 +149,13 @@ func (s *simulation) roll(ctx context.Context, p *play, d *appsv1.Deployment, cu
 	return nil
 }
 
-// retire removes n old pods: first those that have no node, and then running ones, oldest revision first.
+// retire removes n pods of the old revisions: first those that have no node, and then running ones, oldest revision
+// first. all is every revision of the Deployment, by which the running pods are ranked.
 func (s *simulation) retire(ctx context.Context, all, old revisions, n int) error {
 	pendingPods := func(r *revision) int { return len(r.pending) }
-	for _, share := range []func(*revision) int{pendingPods, (*revision).size} {
+	for _, removableOf := range []func(*revision) int{pendingPods, (*revision).size} {
 		for _, r := range old {
-			taken := min(n, share(r))
+			taken := min(n, removableOf(r))
 			if err := s.shrink(ctx, all, r, taken); err != nil {
 				return err
 			}

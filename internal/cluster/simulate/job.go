@@ -63,9 +63,9 @@ func (s *simulation) barePod(ctx context.Context, p *play, pod *v1.Pod) error {
 	})
 }
 
-// replace removes a workload's pods, calls create for each new one, and sets the play to place those. It is for
-// the kinds whose pods cannot be rolled out, only deleted and made again.
-func (s *simulation) replace(ctx context.Context, p *play, id workload.ID, pods int32, create func() (*v1.Pod, error)) error {
+// replace removes the pods of the workload id, calls create once for each of count new pods, and sets p to place
+// those. It is for the kinds whose pods cannot be rolled out, only deleted and made again.
+func (s *simulation) replace(ctx context.Context, p *play, id workload.ID, count int32, create func() (*v1.Pod, error)) error {
 	old := s.PodsOf(id)
 	if len(old) > 0 {
 		p.Action = Update
@@ -73,7 +73,7 @@ func (s *simulation) replace(ctx context.Context, p *play, id workload.ID, pods 
 	if err := s.remove(ctx, old...); err != nil {
 		return err
 	}
-	for range pods {
+	for range count {
 		pod, err := create()
 		if err != nil {
 			return err

@@ -19,12 +19,12 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// update returns a live workload as it is once a manifest is applied.
+// update returns a live workload as it is once a manifest is applied. given is the decoded manifest, which update
+// may change, and text is its JSON. A change to an immutable field is an error.
 //
-// A manifest is merged into a workload that kubectl apply manages. For any other, such as Helm's,
-// the last manifest is not known, and merging would keep a rule that the new one drops. The
-// manifest then replaces the whole spec except replicas, which an autoscaler may own. differs
-// reports whether merging would have given another result.
+// If kubectl apply manages the workload, the manifest is merged into it. For any other, such as Helm's, the last
+// manifest is not known, and merging would keep a rule that the new one drops. The manifest then replaces the whole
+// spec, and differs reports whether merging would have given another template or strategy.
 func update(live, given manifest.Object, text []byte) (updated manifest.Object, differs bool, err error) {
 	merged := reflect.New(reflect.TypeOf(live).Elem()).Interface().(manifest.Object)
 	err = merge(live, text, merged)
@@ -34,11 +34,12 @@ func update(live, given manifest.Object, text []byte) (updated manifest.Object, 
 	case wasApplied:
 		return merged, false, checkFixedFields(live, merged)
 	}
-	// A manifest with no replicas keeps the live number.
+	// A manifest with no replicas keeps the live number, which an autoscaler may own.
 	if replicas := partsOf(given).replicas; replicas != nil {
 		*replicas = cmp.Or(*replicas, *partsOf(live).replicas)
 	}
 	legacyscheme.Scheme.Default(given)
+	// Here the merge serves only for comparison, so its failure is no error.
 	isSameTemplate := workload.SameTemplate(workload.TemplateOf(merged), workload.TemplateOf(given))
 	differs = !isSameTemplate || !equality.Semantic.DeepEqual(partsOf(merged).strategy, partsOf(given).strategy)
 	return given, differs && err == nil, checkFixedFields(live, given)

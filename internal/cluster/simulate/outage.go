@@ -73,13 +73,13 @@ func (s *simulation) lostNodes() (sets.Set[string], error) {
 	return lost, nil
 }
 
-// recovery returns the play that places a workload's pods again after the outage. It must be called before the
-// outage strikes, while the workload still has its pods on the lost nodes.
+// recovery returns the play that places a workload's pods again after the outage, with its count of surviving pods.
+// It must be called while the workload still has its pods on the lost nodes, before outage.Strike.
 func (s *simulation) recovery(ctx context.Context, outage *world.Outage, id workload.ID) *play {
 	p := &play{Workload: Workload{ID: id, Action: Recover, Survivors: new(int)}}
 	p.wrap = func(err error) error { return fmt.Errorf("%s: %w", id, err) }
 	pods := s.PodsOf(id)
-	// Nothing makes a pod with no controller again.
+	// Nothing recreates a lost pod that has no controller, so its play stays one pod short.
 	if id.Kind == workload.Pod && slices.Contains(outage.Unowned, world.Get[*v1.Pod](s.World, id.Namespace, id.Name)) {
 		p.uncreated = 1
 		p.Causes = []diagnose.Cause{{Type: "NoController", Fact: diagnose.NoController{}}}

@@ -32,8 +32,9 @@ func (s *simulation) place(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	return s.placeUnless(ctx, pod, func(*placement.View, placement.NodeID) bool { return false })
 }
 
-// placeUnless is place, but leaves the pod unbound if holds returns true for the node that SpreadPack has picked.
-func (s *simulation) placeUnless(ctx context.Context, pod *v1.Pod, holds func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
+// placeUnless tries to schedule a pod, and returns the bound pod, or else the same pod. It calls shouldWait with the
+// node that SpreadPack has picked, and leaves the pod unbound if that returns true.
+func (s *simulation) placeUnless(ctx context.Context, pod *v1.Pod, shouldWait func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
 	scheduler := s.schedulerOf(pod)
 	if !hasNoNode(pod) {
 		return pod, nil
@@ -44,12 +45,12 @@ func (s *simulation) placeUnless(ctx context.Context, pod *v1.Pod, holds func(*p
 	}
 	s.used.Insert(scheduler)
 	s.Progress(fmt.Sprintf("Placing pods: %d moves so far", s.steps))
-	bound, err := s.ScheduleUnless(ctx, scheduler, pod, holds)
+	bound, err := s.ScheduleUnless(ctx, scheduler, pod, shouldWait)
 	if bound == nil {
 		return pod, err
 	}
 	if user, _ := diagnose.DiskUser(s.World, bound, bound.Spec.NodeName); user != nil {
-		// It would wait there for the disk, so it counts as having no node.
+		// A pod on another node has its disk attached, so it would not start. Undo the binding.
 		return pod, errors.Join(err, s.Restore(ctx, pod))
 	}
 	s.steps++

@@ -19,14 +19,15 @@ type play struct {
 	// pods lists the desired pods that exist, bound or not. uncreated counts the rest.
 	pods      []*v1.Pod
 	uncreated int
-	// passing is whether the workload only runs now and then. It is played once all
-	// others have settled, and takes no room from them.
+	// passing is true for a CronJob, whose pods only run now and then. It is played once all others have settled,
+	// and takes no room from them.
 	passing bool
 	// wrap gives an error the workload's name and source.
 	wrap func(error) error
 	// triedAt is the simulation's count of steps when this play last advanced.
 	triedAt int
-	wait    wait
+	// wait has the new pods that are held back for room in a zone that the workload lacks.
+	wait wait
 }
 
 // isStuck reports whether the play has work left: pods to create or to place, or old pods to remove.
@@ -64,8 +65,8 @@ func (s *simulation) goOn(plays []*play) error {
 	return nil
 }
 
-// settle runs plays that have each been tried once to their end, and returns their results. Stuck plays are
-// retried, so as in a real cluster their order does not matter.
+// settle runs the plays to their end, and returns their results. The caller must have tried each of them once. Stuck
+// plays are retried, so as in a real cluster their order does not matter.
 func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, error) {
 	// Pods that wait for a zone give up only when nothing else moves, and that may free other plays again.
 	for _, step := range []func([]*play) error{s.goOn, s.endWaits, s.goOn} {
@@ -78,7 +79,7 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 		var err error
 		switch {
 		case p.passing:
-			// A passing workload is rolled back, so that it takes no room from the others.
+			// A CronJob's run is played only now, and rolled back, so that it takes no room from the others.
 			err = s.Try(ctx, func() error {
 				if err := p.advance(); err != nil {
 					return p.wrap(err)
@@ -86,6 +87,7 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 				return s.finish(ctx, p)
 			})
 		case !p.Superseded:
+			// A superseded play has had its result recorded already.
 			err = s.finish(ctx, p)
 		}
 		if err != nil {
@@ -96,7 +98,8 @@ func (s *simulation) settle(ctx context.Context, plays []*play) ([]Workload, err
 	return results, nil
 }
 
-// finish records where a play's pods are, and why any of them has no node.
+// finish fills in a play's result: where its pods are, how many have no node, and why. It adds a note if an update
+// ends with all replicas on one node.
 func (s *simulation) finish(ctx context.Context, p *play) error {
 	p.Pods = []Pod{}
 	p.Unplaced = p.uncreated

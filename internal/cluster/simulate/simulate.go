@@ -1,5 +1,6 @@
 // Package simulate plays the controllers on a world, and reports how each workload
-// ends up. Every pod that gets a node turns ready at once.
+// ends up. A play is the simulation of one workload's controller. It is first prepared, and then advanced until it
+// is done or stuck. Every pod that gets a node turns ready at once.
 //
 // For example, web has one replica in each of the zones a, b and c, and WithoutZones names a. Run fails a's
 // nodes, makes a successor for the lost pod, and has the scheduler place it. The Report lists web with the
@@ -35,18 +36,20 @@ type Options struct {
 	Progress      func(string)
 }
 
-// A simulation keeps no pod of its own. Each step reads them from the world.
+// A simulation is the state that all plays of one run share. It keeps no pod of its own, but reads them from the
+// world at each step.
 type simulation struct {
 	Options
 	*world.World
 	schedulers *diagnose.Schedulers
-	// steps counts the pods that were placed or removed.
+	// steps counts the pods that were placed or removed. While it stays the same, no play has made progress.
 	steps int
 	// used is the schedulers that have been asked.
 	used sets.Set[string]
 	// lost is the nodes of the outage.
 	lost sets.Set[string]
-	// live is each workload as it was before its first manifest, for a rollback to find.
+	// live has each workload as it was before the first of its manifests, or nil if it was not known. By this, a
+	// later manifest is recognized as a rollback.
 	live map[workload.ID]manifest.Object
 }
 
@@ -102,13 +105,15 @@ func (s *simulation) endTransitions(ctx context.Context) (err error) {
 	return err
 }
 
-// applyAll plays the changes together with the recoveries from the outage, for which they may make room. It
-// returns how each workload ends up.
+// applyAll plays the changes together with the recoveries from the outage, for which they may make room. It returns
+// how each workload ends up.
 func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes []change) ([]Workload, error) {
 	results := []Workload{}
 	plays := recoveries
+	// playing has the workloads whose manifests are among the plays.
 	playing := sets.New[workload.ID]()
-	settle := func() error {
+	// endPlays runs the plays so far to their end, and moves them to the results.
+	endPlays := func() error {
 		settled, err := s.settle(ctx, plays)
 		results = append(results, settled...)
 		plays = nil
@@ -119,7 +124,7 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 	for _, c := range changes {
 		// A second manifest of one workload is a later release, so all plays so far must end first.
 		if playing.Has(c.id()) {
-			if err := settle(); err != nil {
+			if err := endPlays(); err != nil {
 				return nil, err
 			}
 		}
@@ -140,7 +145,7 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 		plays = append(plays, p)
 		playing.Insert(c.id())
 	}
-	err := settle()
+	err := endPlays()
 	return results, err
 }
 
@@ -151,6 +156,7 @@ func (s *simulation) start(ctx context.Context, c change) (*play, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Only the first manifest of a workload finds its original version, so keep that for a rollback.
 	if _, seen := s.live[p.ID]; !seen {
 		s.live[p.ID] = before
 	}

@@ -23,36 +23,33 @@ type ordinals struct {
 	*simulation
 	set   *appsv1.StatefulSet
 	owner *metav1.OwnerReference
-	hash  string
+	// hash is the revision label of up-to-date pods.
+	hash string
+	// names has the names of the wanted pods, by rising ordinal. A position is an index into it.
 	names []string
 	// hadPod lists the existing pods. Their claims exist too, even if the snapshot lacks them.
 	hadPod sets.Set[string]
 }
 
-// statefulSet prepares the play of a StatefulSet. before is nil if the live object is not known.
+// statefulSet sets p's Action and its advance function for a StatefulSet, and stores the set with its update
+// revision in the status. set is the version to roll out. before is the version that it replaces, or nil if that is
+// not known.
 func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *appsv1.StatefulSet) error {
+	existing := s.PodsOf(p.ID)
+	original, _ := s.live[p.ID].(*appsv1.StatefulSet)
 	controller := ordinals{
 		simulation: s, set: set, names: podNames(set), hadPod: sets.New[string](),
 		owner: metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind(workload.StatefulSet)),
-		hash:  set.Name + "-" + workload.NewHash(&set.Spec.Template),
+		hash:  revisionHash(set, before, original, existing),
 	}
-	existing := s.PodsOf(p.ID)
-	unchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
-	live, known := s.live[p.ID].(*appsv1.StatefulSet)
-	isRollback := known && workload.SameTemplate(&live.Spec.Template, &set.Spec.Template)
-	// Keep the owner that the existing pods have. If a live revision has this template, take its hash too, so that
-	// its pods do not count as outdated.
 	for _, pod := range existing {
 		controller.hadPod.Insert(pod.Name)
+		// New pods get the same owner reference as the existing ones.
 		controller.owner = metav1.GetControllerOf(pod)
-		if unchanged {
-			controller.hash = cmp.Or(before.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
-		} else if isRollback && !world.IsSimulated(pod) {
-			controller.hash = cmp.Or(live.Status.UpdateRevision, pod.Labels[appsv1.StatefulSetRevisionLabel])
-		}
 	}
 	switch {
 	case len(existing) == 0:
+		// With no pods yet, the action stays as it is.
 	case slices.ContainsFunc(existing, controller.isOutdated):
 		p.Action = Update
 		if why := s.Lacks("statefulsets"); why != "" && before == nil {
@@ -71,6 +68,28 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 	observed := set.DeepCopy()
 	observed.Status.UpdateRevision = controller.hash
 	return s.Apply(ctx, observed)
+}
+
+// revisionHash returns the revision label that marks a pod of set as up to date. If the template is not new, that is
+// the hash which it had earlier, so that its pods are not replaced.
+//
+// before is the version that set replaces, and original is the version from before the first manifest. They differ
+// only if the workload has several manifests, and either may be nil. pods is the set's existing pods.
+func revisionHash(set, before, original *appsv1.StatefulSet, pods []*v1.Pod) string {
+	isUnchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
+	isRollback := original != nil && workload.SameTemplate(&original.Spec.Template, &set.Spec.Template)
+	// If the status names no revision, go by the label of the last pod that can have this template.
+	for _, pod := range slices.Backward(pods) {
+		label := pod.Labels[appsv1.StatefulSetRevisionLabel]
+		if isUnchanged {
+			return cmp.Or(before.Status.UpdateRevision, label)
+		}
+		// Only a pod from the snapshot shows the original's hash.
+		if isRollback && !world.IsSimulated(pod) {
+			return cmp.Or(original.Status.UpdateRevision, label)
+		}
+	}
+	return set.Name + "-" + workload.NewHash(&set.Spec.Template)
 }
 
 // pod returns the pod at a position among the set's ordinals, or nil if it does not exist.
@@ -126,6 +145,7 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 		if pod != nil {
 			p.pods = append(p.pods, pod)
 		}
+		// An outdated pod counts only if it runs, and the update strategy is meant to replace it.
 		if i >= firstToUpdate(o.set) && o.isOutdated(pod) && !hasNoNode(pod) {
 			p.OldPods++
 		}
@@ -134,11 +154,11 @@ func (o ordinals) advance(ctx context.Context, p *play) error {
 	return err
 }
 
-// fill creates and places the pods at the positions from from up to, but not including, to. It returns how many of
-// them are left with no node. Under OrderedReady it stops at the first such pod, and counts the rest as waiting
-// too.
-func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err error) {
-	for i := from; i < to; i++ {
+// fill creates the missing pods at the positions from start up to, but not including, end, and places those with no
+// node. It returns how many are left with no node. Under OrderedReady it stops at the first such pod, and counts the
+// rest as waiting too.
+func (o ordinals) fill(ctx context.Context, start, end int) (waiting int, err error) {
+	for i := start; i < end; i++ {
 		pod := o.pod(i)
 		if pod == nil {
 			pod, err = o.createPod(ctx, o.names[i])
@@ -151,7 +171,7 @@ func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err erro
 			return 0, err
 		}
 		if hasNoNode(pod) && o.isOrdered() {
-			return to - i, nil
+			return end - i, nil
 		}
 		if hasNoNode(pod) {
 			waiting++
@@ -160,11 +180,12 @@ func (o ordinals) fill(ctx context.Context, from, to int) (waiting int, err erro
 	return waiting, nil
 }
 
-// update replaces outdated pods from the last to the first, in batches of as many as may be unavailable. waiting
-// is how many of the set's pods have no node at the start.
+// update replaces outdated pods in batches, from the last position down to the partition. waiting is how many of the
+// set's pods have no node. Those count against maxUnavailable, so they make the batches smaller, and can stall the
+// update.
 func (o ordinals) update(ctx context.Context, waiting int) error {
-	allowed := workload.BudgetOfSet(o.set).Unavailable
-	for end := len(o.names); end > firstToUpdate(o.set) && waiting < allowed; {
+	maxUnavailable := workload.BudgetOfSet(o.set).Unavailable
+	for end := len(o.names); end > firstToUpdate(o.set) && waiting < maxUnavailable; {
 		if waiting > 0 && o.isOrdered() {
 			break
 		}
@@ -172,7 +193,7 @@ func (o ordinals) update(ctx context.Context, waiting int) error {
 		var batch []*v1.Pod
 		var waitedAlready int
 		start := end
-		for start > firstToUpdate(o.set) && waiting+len(batch) < allowed {
+		for start > firstToUpdate(o.set) && waiting+len(batch) < maxUnavailable {
 			start--
 			if pod := o.pod(start); hasNoNode(pod) {
 				waitedAlready++
@@ -183,12 +204,12 @@ func (o ordinals) update(ctx context.Context, waiting int) error {
 		if err := o.remove(ctx, batch...); err != nil {
 			return err
 		}
-		left, err := o.fill(ctx, start, end)
+		stillWaiting, err := o.fill(ctx, start, end)
 		if err != nil {
 			return err
 		}
-		// fill counts the pods that were waiting before this batch too.
-		waiting += left - waitedAlready
+		// fill also counts the pods that were waiting before this batch, so do not add those twice.
+		waiting += stillWaiting - waitedAlready
 		end = start
 	}
 	return nil
@@ -210,7 +231,8 @@ func (o ordinals) createPod(ctx context.Context, name string) (*v1.Pod, error) {
 	return o.create(ctx, o.set.Namespace, name, workload.StatefulTemplate(o.set, name, o.hash), o.owner)
 }
 
-// firstToUpdate returns the position of the first pod that an update replaces.
+// firstToUpdate returns the lowest position that an update replaces, which is the partition. Under OnDelete, it is
+// beyond all pods.
 func firstToUpdate(set *appsv1.StatefulSet) int {
 	strategy := set.Spec.UpdateStrategy
 	if strategy.Type == appsv1.OnDeleteStatefulSetStrategyType {

@@ -33,6 +33,7 @@ func Switch(ctx context.Context, w *world.World, ids []workload.ID, options Opti
 		return NotSwitched{}, err
 	}
 	notSwitched := NotSwitched{Untried: map[workload.ID]error{}}
+	// podsLeft bounds the work: all rollouts together may have at most maxPods replicas.
 	podsLeft := int32(maxPods)
 	for _, id := range ids {
 		pods := s.podsWanted(s.ControllerOf(id))
@@ -46,6 +47,8 @@ func Switch(ctx context.Context, w *world.World, ids []workload.ID, options Opti
 			if err := s.startRollout(ctx, p, func(t *v1.PodTemplateSpec) { t.Spec.SchedulerName = s.SchedulerName }); err != nil {
 				return false, err
 			}
+			// Keep a rollout that completes; Attempt rolls back on an error anyway. For a stuck rollout, record the
+			// causes before it is undone.
 			if err := p.advance(); err != nil || !p.isStuck() {
 				return true, err
 			}
@@ -63,8 +66,8 @@ func Switch(ctx context.Context, w *world.World, ids []workload.ID, options Opti
 	return notSwitched, nil
 }
 
-// RollOut plays a restart of a Deployment or StatefulSet, and returns the new pods that find no node. A rollout
-// whose pods are invalid, or too many, is not played.
+// RollOut plays a restart of a Deployment or StatefulSet, and returns the new pods that find no node. It leaves its
+// changes in the world. If the pods are invalid, or too many to simulate, it returns no pods and no error.
 func RollOut(ctx context.Context, w *world.World, id workload.ID) (stuck []*v1.Pod, _ error) {
 	s := newSimulation(w, Options{Progress: func(string) {}})
 	if s.podsWanted(s.ControllerOf(id)) > maxPods {

@@ -17,20 +17,23 @@ import (
 // go first, and takes another zone only when none of them moves any more.
 type wait struct {
 	// pods is those that wait now.
-	pods   sets.Set[types.UID]
+	pods sets.Set[types.UID]
+	// isOver is true once the pods have given up. No pod of the rollout waits after that.
 	isOver bool
 }
 
-// placeOrWait is placeAll for a rollout's new pods, except that one pod is left waiting for each zone that the
-// workload lacks and has no room in. It records the waiting pods in w.
+// placeOrWait tries to schedule a rollout's new pods, and updates the slice with those that were bound. It holds
+// back one pod for each zone that the workload lacks and has no room in, and records those pods in w.
 func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (err error) {
-	waited := w.pods
+	waitedBefore := w.pods
 	w.pods = sets.New[types.UID]()
 	for i, pod := range pods {
 		var gainsZone bool
 		pods[i], err = s.placeUnless(ctx, pod, func(view *placement.View, id placement.NodeID) bool {
 			gainsZone = view.Lacks(id)
 			profile, _ := s.Profile(s.schedulerOf(pod))
+			// The pod waits if the chosen node adds no zone although another could, unless each missing zone has a
+			// waiting pod already.
 			if profile.WaitsForZones && view.LacksAnother(id) && w.pods.Len() < view.Lacking() {
 				w.pods.Insert(pod.UID)
 			}
@@ -43,7 +46,7 @@ func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (
 			// This pod fits nowhere, and the remaining pods are just like it.
 			return nil
 		}
-		if gainsZone && waited.Has(pod.UID) {
+		if gainsZone && waitedBefore.Has(pod.UID) {
 			s.Note("A new pod of %s would wait for old pods to leave a zone. If that took longer than zone.wait, it would take another.", workload.Of(pod))
 		}
 	}

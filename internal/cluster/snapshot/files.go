@@ -15,7 +15,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/phrase"
 )
 
-// FromFiles reads files and folders of YAML or JSON as one cluster. The path "-" is stdin.
+// FromFiles reads files and folders of YAML or JSON as one cluster. The path "-" is stdin. It returns an error if
+// they have no node.
 func FromFiles(paths []string, stdin io.Reader) (*Snapshot, error) {
 	var items []manifest.Item
 	var notes []string

@@ -65,8 +65,8 @@ func newClient(config *rest.Config) (rest.Interface, error) {
 }
 
 // gather calls read for each kind, and makes a snapshot of the objects, to which it adds no defaults. soFar is how
-// many objects have been read before. A kind that may not be listed is recorded as lacking, unless it is
-// essential, which is an error.
+// many objects have been read before. A kind that the user is forbidden to list is recorded as lacking. For nodes
+// and pods, which are essential, that is an error.
 func gather(read func(kind manifest.Kind, soFar int) ([]manifest.Object, error)) (*Snapshot, error) {
 	var all []manifest.Object
 	var denied error

@@ -72,7 +72,8 @@ func newSnapshot(objects []manifest.Object, lacks map[string]string) *Snapshot {
 const kubeletMaxPods = "110"
 
 // Complete gives an object that was written by hand what every real one has: the API defaults and a UID, and for a
-// node its hostname label and its limit on pods.
+// node its hostname label and its limit on pods. It also clears the resourceVersion of any pod, and gives one to any
+// other object that has none.
 func Complete(object manifest.Object) {
 	legacyscheme.Scheme.Default(object)
 	if _, isPod := object.(*v1.Pod); isPod {

@@ -38,7 +38,7 @@ type Watcher struct {
 	client rest.Interface
 	// onChange is called from other goroutines.
 	onChange func(_ manifest.Object, isGone bool)
-	// These are by resource.
+	// feeds has the running watches, and notServed when each unknown kind was last asked for. Both are by resource.
 	feeds     map[string]*feed
 	notServed map[string]time.Time
 }
@@ -79,6 +79,7 @@ func (w *Watcher) Snapshot(ctx context.Context) (*Snapshot, error) {
 	}
 	return gather(func(kind manifest.Kind, _ int) (objects []manifest.Object, _ error) {
 		isUnneeded := unwatched.Has(kind.Resource) || (w.HasOwnConfig && kind.Resource == "configmaps")
+		// notServed has when the cluster last said that it does not serve the kind. Do not ask again too soon.
 		isNotServed := time.Since(w.notServed[kind.Resource]) < AskAgainAfter
 		if isUnneeded || isNotServed {
 			return nil, nil
@@ -126,7 +127,8 @@ func (w *Watcher) start(ctx context.Context, served, wanted manifest.Kind) (*fee
 		}
 		return request(w.client, served, options)
 	}
-	// An informer would try for ever, and never say that the kind is forbidden or unknown.
+	// Probe with one request first. An informer would try for ever, and never say that the kind is forbidden or
+	// unknown.
 	if err := ask(metav1.ListOptions{Limit: 1}).Timeout(probeTimeout).Do(ctx).Error(); err != nil {
 		return nil, err
 	}
@@ -153,7 +155,7 @@ func (w *Watcher) start(ctx context.Context, served, wanted manifest.Kind) (*fee
 			AddFunc:    func(object any) { w.onChange(object.(manifest.Object), false) },
 			UpdateFunc: func(_, object any) { w.onChange(object.(manifest.Object), false) },
 			DeleteFunc: func(object any) {
-				// After a gap in the watch, only a tombstone comes.
+				// If the watch has missed the deletion, a tombstone comes in place of the object, and is not passed on.
 				if last, isKnown := object.(manifest.Object); isKnown {
 					w.onChange(last, true)
 				}

@@ -37,7 +37,8 @@ func (m Manager) String() string {
 func ManagerOf(object metav1.Object) (_ Manager, found bool) {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
-	// Helm comes last. Flux runs Helm, and a tool that takes a release over leaves its annotations.
+	// The first match wins, and Helm comes last: Flux runs Helm, and a tool that takes a release over leaves Helm's
+	// annotations in place.
 	for _, m := range []Manager{
 		{FluxHelmRelease, labels["helm.toolkit.fluxcd.io/namespace"], labels["helm.toolkit.fluxcd.io/name"]},
 		{FluxKustomization, labels["kustomize.toolkit.fluxcd.io/namespace"], labels["kustomize.toolkit.fluxcd.io/name"]},
@@ -48,8 +49,8 @@ func ManagerOf(object metav1.Object) (_ Manager, found bool) {
 		}
 	}
 	release := annotations["meta.helm.sh/release-name"]
-	// This also covers an empty name. Helm allows no other kind of name, and in a suggested command one might be
-	// read as a flag.
+	// An empty or invalid name means that there is no release. Helm allows no such name, and in a suggested command
+	// it might be read as a flag.
 	if len(validation.IsDNS1123Subdomain(release)) > 0 {
 		return Manager{}, false
 	}

@@ -57,6 +57,7 @@ func (a Applicant) WhyNot() string {
 func (a Applicant) WhyNever() string {
 	switch {
 	case IsProvidersNamespace(a.Namespace) || a.Labels[installKey] == installValue:
+		// The pod belongs to the platform, or to SpreadPack itself.
 		return "it must not depend on a second scheduler"
 	case strings.HasPrefix(a.PriorityClassName, scheduling.SystemPriorityClassPrefix):
 		return "it is system-critical, and must not depend on a second scheduler"

@@ -120,8 +120,8 @@ func Resize(before, after *appsv1.Deployment, sizes []int) []int {
 	case newBudget.Replicas == 0:
 		return make([]int, len(sizes))
 	}
-	// During a rollout the ReplicaSets share the change in proportion, the largest first. Among
-	// equals, the newer gains first and the older loses first.
+	// During a rollout the ReplicaSets share the change in proportion. order lists their indexes, the largest first.
+	// Among equals, the newer gains first and the older loses first.
 	order := make([]int, len(sizes))
 	// left is how many pods are still to be added, or removed if it is negative.
 	left := newBudget.Replicas + newBudget.Surge
@@ -138,6 +138,7 @@ func Resize(before, after *appsv1.Deployment, sizes []int) []int {
 		// For example, if replicas and surge together go from 10 to 15, a ReplicaSet of 4 pods is to have 6.
 		scaled := float64(sizes[i]*(newBudget.Replicas+newBudget.Surge)) / float64(max(1, oldBudget.Replicas+oldBudget.Surge))
 		share := int(math.Round(scaled)) - sizes[i]
+		// No ReplicaSet gains or loses more than is left. A loss is negative, so max is what limits it.
 		switch {
 		case left == 0:
 			share = 0

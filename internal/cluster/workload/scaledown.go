@@ -17,6 +17,7 @@ type Replicas struct {
 	count  int
 }
 
+// A queue is the pods of one node. sorted is whether they are in deletion order yet.
 type queue struct {
 	pods   []*v1.Pod
 	sorted bool
@@ -49,12 +50,13 @@ func (r *Replicas) Add(pod *v1.Pod) {
 	r.count++
 }
 
-// Remove takes out and returns the n pods that the ReplicaSet controller would
-// delete. related counts the pods of all the Deployment's revisions on a node.
+// Remove takes out and returns the n pods that the ReplicaSet controller would delete. n must be at most Len.
+// related counts the pods of all the Deployment's revisions on a node. That is a pod's rank: other things being
+// equal, the controller deletes from the most crowded node.
 func (r *Replicas) Remove(n int, related func(node string) int) []*v1.Pod {
-	// The controller ranks the pods once for each change of size.
 	r.queues = slices.DeleteFunc(r.queues, func(q *queue) bool { return len(q.pods) == 0 })
-	// heads has the next pod to go of each node, in the order of the queues, for the controller's own comparison.
+	// heads has the next pod to go of each node, in the order of the queues. As in the controller, the ranks are
+	// worked out once, and do not fall as pods are removed.
 	heads := controller.ActivePodsWithRanks{}
 	for _, q := range r.queues {
 		if !q.sorted {

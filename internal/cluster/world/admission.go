@@ -45,7 +45,8 @@ func Validate(ctx context.Context, object manifest.Object) error {
 	case *appsv1.StatefulSet:
 		strategy = statefulsetregistry.Strategy
 		if typed.Spec.UpdateStrategy.Type == appsv1.RecreateStatefulSetStrategyType {
-			// Its feature gate is off by default. Whoever uses it has turned that on.
+			// Recreate needs a feature gate that is off here, but must be on in a cluster that uses it. So
+			// validate a copy with another strategy.
 			typed = typed.DeepCopy()
 			typed.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 			object = typed
@@ -112,10 +113,11 @@ func (w *World) NewPod(ctx context.Context, namespace, name string, template *v1
 func (w *World) applyLimitRanges(pod *core.Pod) error {
 	ranges, err := w.scheduler.Informers.Core().V1().LimitRanges().Lister().LimitRanges(pod.Namespace).List(labels.Everything())
 	slices.SortFunc(ranges, func(a, b *v1.LimitRange) int { return cmp.Compare(a.Name, b.Name) })
-	isSilent := func(container core.Container) bool { return len(container.Resources.Requests) == 0 }
-	if why := w.Lacks("limitranges"); why != "" && len(ranges) == 0 && slices.ContainsFunc(pod.Spec.Containers, isSilent) {
+	hasNoRequests := func(container core.Container) bool { return len(container.Resources.Requests) == 0 }
+	if why := w.Lacks("limitranges"); why != "" && len(ranges) == 0 && slices.ContainsFunc(pod.Spec.Containers, hasNoRequests) {
 		w.Note("Containers with no requests were given no default ones, because %s.", why)
 	}
+	// All ranges add their defaults before any of them checks the pod.
 	for _, step := range []func(*v1.LimitRange, *core.Pod) error{limitranger.PodMutateLimitFunc, limitranger.PodValidateLimitFunc} {
 		for _, limits := range ranges {
 			if denial := step(limits, pod); denial != nil {

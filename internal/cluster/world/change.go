@@ -20,6 +20,7 @@ import (
 // dawn is when a world's clock starts. It is later than the creation time of any real object.
 var dawn = time.Date(3000, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// madeHere starts the UIDs and resource versions that a world makes up.
 const madeHere = "simulated-"
 
 // IsSimulated reports whether the object was created in a world, and did not come from the snapshot.
@@ -40,8 +41,7 @@ func (w *World) Apply(ctx context.Context, object manifest.Object) error {
 		object.SetCreationTimestamp(metav1.NewTime(dawn.Add(time.Duration(w.writes) * time.Second)))
 		w.admitClaim(object)
 	}
-	// A pod has no resourceVersion here, so that the plugin reads it again after each change; see
-	// snapshot.Complete.
+	// A pod gets no resourceVersion. The SpreadPack plugin then reads it again after each change.
 	if _, isPod := object.(*v1.Pod); !isPod {
 		object.SetResourceVersion(fmt.Sprint(madeHere, w.writes))
 	}

@@ -109,8 +109,9 @@ func (w *World) AttachesOnce(claim *v1.PersistentVolumeClaim) bool {
 		volume.Spec.Cinder != nil || volume.Spec.VsphereVolume != nil
 }
 
-// whyNotVolume returns why the filters cannot judge one of the pod's volumes, or "" if they can. A claim or a
-// volume that is missing can be judged, as missing, if the snapshot has its kind.
+// whyNotVolume returns why the filters cannot judge one of the pod's volumes, or "" if they can. They cannot if they
+// need an object of a kind that the snapshot lacks, or one that a controller has yet to create or bind. Any other
+// missing object is really missing, and the filters may say so.
 func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	name := ClaimName(pod, volume)
 	if name == "" {
@@ -131,16 +132,18 @@ func (w *World) whyNotVolume(pod *v1.Pod, volume *v1.Volume) string {
 	case claim.Spec.VolumeName != "":
 		return w.Lacks("persistentvolumes")
 	}
-	// The claim is unbound. If it is not in the real cluster yet, it may be bound before the scheduler is asked.
+	// The claim is unbound. It is new if it comes from a file or a simulation, and not from the real cluster.
 	isNew := claim.CreationTimestamp.IsZero() || IsSimulated(claim)
 	className := volumehelper.GetPersistentVolumeClaimClass(claim)
 	class := Get[*storagev1.StorageClass](w, "", className)
+	// The class matters if the claim names one, or is new and so would get the default one.
 	if why := w.Lacks("storageclasses"); why != "" && class == nil && (className != "" || isNew) {
 		return why
 	}
 	if !isNew {
 		return ""
 	}
+	// In these two cases, a real cluster would bind a new claim without waiting for its pod.
 	mayGetClasslessVolume := className == "" && w.mayHaveClasslessVolume()
 	bindsImmediately := class != nil && *class.VolumeBindingMode == storagev1.VolumeBindingImmediate
 	if mayGetClasslessVolume || bindsImmediately {

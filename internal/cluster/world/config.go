@@ -94,8 +94,9 @@ func (w *World) addProfiles(cfg *configv1.KubeSchedulerConfiguration, leaseNames
 		if ptr.Deref(cfg.LeaderElection.LeaderElect, true) {
 			p.Lease = types.NamespacedName{Namespace: leaseNamespace, Name: cfg.LeaderElection.ResourceName}
 		}
+		// SpreadPack's arguments, if the profile has any, replace the defaults above.
 		for _, plugin := range profile.PluginConfig {
-			// config.Parse has checked the args.
+			// config.Parse has checked them, so an error comes only from the arguments of another plugin.
 			if args, err := pluginargs.Parse(plugin.Args.Raw); plugin.Name == spreadpack.Name && err == nil {
 				p.Policy = args.Policy
 				p.WaitsForZones = args.ZoneWait > 0

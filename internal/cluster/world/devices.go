@@ -50,6 +50,7 @@ func (w *World) HasDevicesLeft(node fwk.NodeInfo, pod *v1.Pod) bool {
 			promised += len(other.GetPod().Spec.ResourceClaims)
 		}
 	}
+	// With no devices promised to simulated pods, the scheduler's own verdict is right.
 	if promised == 0 {
 		return true
 	}
@@ -69,6 +70,6 @@ func (w *World) HasDevicesLeft(node fwk.NodeInfo, pod *v1.Pod) bool {
 			free -= len(slices.DeleteFunc(slices.Clone(allocation.Devices.Results), isElsewhere))
 		}
 	}
-	// Devices on the network belong to no node.
+	// A node with no pools of its own can only use devices on the network, which are not counted here.
 	return pools.Len() == 0 || free-promised >= len(pod.Spec.ResourceClaims)
 }

@@ -28,7 +28,8 @@ type Rejection struct {
 	Status *fwk.Status
 }
 
-// Evaluate filters and scores all nodes for an unbound pod.
+// Evaluate filters and scores all nodes for an unbound pod. If several filters reject a node, it prefers a reason
+// that does not depend on other pods, such as a taint, to one that does, such as a lack of room.
 func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Evaluation, error) {
 	f := w.scheduler.Profiles[profile]
 	pod = w.judgeable(pod)
@@ -38,7 +39,8 @@ func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Eval
 	}
 	var e Evaluation
 	state := framework.NewCycleState()
-	// Ignore the nodes that PreFilter returns. Other plugins that return some reject the rest in Filter too.
+	// PreFilter may narrow the cycle to some nodes, but all are wanted here. That is safe to ignore, since a plugin
+	// that rules nodes out in PreFilter rejects them in Filter too.
 	_, preStatus, _ := f.RunPreFilterPlugins(ctx, state, pod)
 	e.View = viewIn(state)
 	for _, node := range nodes {
@@ -62,9 +64,9 @@ func (w *World) Evaluate(ctx context.Context, profile string, pod *v1.Pod) (Eval
 // sampleSize is the fewest feasible nodes that the stock scheduler compares.
 const sampleSize = 100
 
-// Sample is Evaluate for a profile that looks at only a part of a large cluster, as the stock one does. It stops
-// at sampleSize feasible nodes, and lists no rejections. The node named first is always looked at. For the others,
-// each call goes on where the last one stopped.
+// Sample filters and scores only a part of a large cluster for an unbound pod, as the stock scheduler does. It stops
+// at sampleSize feasible nodes, and lists no rejections. first names a node that is always looked at. For the
+// others, each call goes on where the last one stopped.
 func (w *World) Sample(ctx context.Context, profile string, pod *v1.Pod, first string) (e Evaluation, _ error) {
 	f := w.scheduler.Profiles[profile]
 	pod = w.judgeable(pod)
@@ -90,7 +92,8 @@ func (w *World) Sample(ctx context.Context, profile string, pod *v1.Pod, first s
 	return e, e.rank(ctx, f, state, pod)
 }
 
-// rank scores the feasible nodes, and sorts e.Fits in place, best first. Ties go by name.
+// rank scores the feasible nodes, and sorts e.Fits in place. Nodes whose kubelet has just refused such a pod come
+// last. Otherwise the highest score comes first, and ties go by name.
 func (e Evaluation) rank(ctx context.Context, f framework.Framework, state fwk.CycleState, pod *v1.Pod) error {
 	if len(e.Fits) < 2 {
 		return nil

@@ -22,7 +22,8 @@ type Opinion struct {
 	Stated int64
 	// ByAffinity and BySpread are the scores for soft rules about other pods.
 	ByAffinity, BySpread int64
-	Reluctance           placement.Reluctance
+	// Reluctance is why SpreadPack would avoid the node, if it would.
+	Reluctance placement.Reluctance
 }
 
 // Opinions filters and scores the named nodes for an unbound pod, whether they fit or not. It returns one Opinion
@@ -39,6 +40,7 @@ func (w *World) Opinions(ctx context.Context, profile string, pod *v1.Pod, nodeN
 	if _, status, _ := f.RunPreFilterPlugins(ctx, state, judged); !status.IsSuccess() || len(nodeNames) == 0 {
 		return opinions, nil
 	}
+	// view is SpreadPack's picture of the nodes for this pod. It is nil under a profile without SpreadPack.
 	view := viewIn(state)
 	var nodes []fwk.NodeInfo
 	for i, name := range nodeNames {

@@ -20,6 +20,7 @@ const policies = "mutatingadmissionpolicies"
 // the scheduler that the label names.
 func (w *World) optIn(pod *v1.Pod) {
 	namespace := Get[*v1.Namespace](w, "", pod.Namespace)
+	// The policy passes over a pod that has chosen a scheduler, and one that must never use SpreadPack.
 	if namespace == nil || pod.Spec.SchedulerName != v1.DefaultSchedulerName || workload.ApplicantOf(pod.ObjectMeta, &pod.Spec).WhyNever() != "" {
 		return
 	}

@@ -41,7 +41,8 @@ func (w *World) NodesIn(profile Profile, zones ...string) sets.Set[string] {
 	return names
 }
 
-// Outage works out what the loss of some nodes would mean for their pods. It changes nothing; Strike does.
+// Outage works out which pods the loss of some nodes would displace, and which it would end for good. It changes
+// nothing in the world; the result's Strike does.
 func (w *World) Outage(nodes sets.Set[string]) *Outage {
 	o := &Outage{Nodes: nodes, world: w, samples: map[placement.Site]*v1.Node{}}
 	profile := w.SpreadProfile("")
@@ -76,7 +77,7 @@ func (o *Outage) TakesVolumeOf(pod *v1.Pod) bool {
 			return false
 		}
 		for site, node := range o.samples {
-			// The older way to tie a volume is a label that lists its zones.
+			// The older way to tie a volume is a label that lists its zones, joined by "__".
 			zones := volume.Labels[v1.LabelTopologyZone]
 			isInZone := zones == "" || slices.Contains(strings.Split(zones, "__"), site.Zone)
 			if isInZone && volumehelper.CheckNodeAffinity(volume, node.Labels) == nil {

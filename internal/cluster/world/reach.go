@@ -61,8 +61,9 @@ func (w *World) preferLasting(ctx context.Context, pod *v1.Pod, rejections []Rej
 	}
 }
 
-// Reach returns the nodes within a pod's reach that can also use the volumes of the given
-// claims, and a key that is the same for all pods with those constraints.
+// Reach returns the nodes that a pod could use if they had room, and that can also use the volumes of the given
+// claims. key is the same for all pods with those constraints. The nodes are cached under it, so the caller must not
+// change the slice.
 func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.PersistentVolumeClaim) (nodes []*v1.Node, key string, err error) {
 	// plain is a pod with only the rules about nodes, and the volumes that are tied to some nodes.
 	plain := placement.NodeRulesOf(pod)
@@ -87,6 +88,7 @@ func (w *World) Reach(ctx context.Context, pod *v1.Pod, claims ...*v1.Persistent
 	}
 	nodes = placement.ReachOf(plain).Among(nodes)
 	if len(plain.Spec.Volumes) > 0 {
+		// The stock filters judge the volumes. filter is nil if they rule out every node.
 		filter := w.lastingFilters(ctx, plain)
 		nodes = slices.DeleteFunc(nodes, func(node *v1.Node) bool {
 			info, _ := w.scheduler.Snapshot.Get(node.Name) // The node has just been listed.

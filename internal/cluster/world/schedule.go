@@ -26,13 +26,17 @@ func (w *World) Schedule(ctx context.Context, profileName string, pod *v1.Pod) (
 	return w.ScheduleUnless(ctx, profileName, pod, func(*placement.View, placement.NodeID) bool { return false })
 }
 
-// ScheduleUnless is Schedule, but under a profile with SpreadPack it first calls holds with the chosen node. If
-// that returns true, the pod stays unbound and the result is nil. This lets the caller simulate a wait, which the
-// plugin cannot do here: it looks for rollouts in an informer that has no running pods.
-func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.Pod, holds func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
+// ScheduleUnless schedules a pod that has no node, and binds it and its claims in the world. It returns the pod as
+// it then runs, or nil if it fits nowhere.
+//
+// Under a profile with SpreadPack, it first calls shouldWait with the chosen node. If that returns true, the pod
+// stays unbound and the result is nil. This lets the caller simulate a wait for a better node, which the plugin
+// cannot do here: it looks for rollouts in an informer that has no running pods.
+func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.Pod, shouldWait func(*placement.View, placement.NodeID) bool) (*v1.Pod, error) {
 	profile, _ := w.Profile(profileName)
 	f := w.scheduler.Profiles[profile.Name]
 	state := framework.NewCycleState()
+	// The plugins see a copy of the pod, without the volumes and devices of which the snapshot knows too little.
 	judged := w.judgeable(pod)
 	result, err := w.scheduler.DecideBy(ctx, &inOrder{Framework: f, isTrial: w.IsForTrials}, state, judged)
 	var fitsNowhere *framework.FitError
@@ -44,7 +48,7 @@ func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.
 	}
 	node := result.SuggestedHost
 	if view := viewIn(state); view != nil {
-		if id, _ := view.Lookup(node); holds(view, id) {
+		if id, _ := view.Lookup(node); shouldWait(view, id) {
 			return nil, nil
 		}
 	}
@@ -73,6 +77,7 @@ func (w *World) ScheduleUnless(ctx context.Context, profileName string, pod *v1.
 	}
 	bound := Running(pod, node)
 	bound.Spec.SchedulerName = profileName
+	// w.binding is the Binding that the bind plugin has just sent. The API server would copy its annotations too.
 	bound.Annotations = labels.Merge(bound.Annotations, w.binding.Annotations)
 	return bound, w.replace(ctx, w.Stored(pod), bound)
 }

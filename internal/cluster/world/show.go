@@ -55,9 +55,9 @@ func (w *World) showNode(ctx context.Context, before, after *v1.Node) error {
 	return nil
 }
 
-// showPod passes a change of a pod to the scheduler, by removing the old version and adding the new one. A bound
-// pod belongs in the cache, and a nominated pod in the informer and the queue. The scheduler is told of no other
-// pod.
+// showPod passes a change of a pod to the scheduler, by removing the old version and adding the new one. Either may
+// be nil. A bound pod belongs in the cache, and a nominated pod in the informer and the queue. The scheduler is told
+// of no other pod.
 func (w *World) showPod(ctx context.Context, before, after *v1.Pod) error {
 	logger := klog.FromContext(ctx)
 	waiting := w.scheduler.Informers.Core().V1().Pods().Informer().GetStore()

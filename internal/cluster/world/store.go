@@ -17,9 +17,11 @@ type store struct {
 	shelves map[reflect.Type]*shelf
 	// places has the positions on the shelf where each workload's pods are, or have been.
 	places map[workload.ID][]int
+	// listed has each entry of places, so that none is added twice.
 	listed map[placeOf]bool
 }
 
+// A placeOf is a position on the shelf of pods that one of a workload's pods has had.
 type placeOf struct {
 	workload workload.ID
 	place    int
@@ -59,8 +61,7 @@ func (s *store) set(like, object manifest.Object) {
 		on.objects = append(on.objects, nil)
 	}
 	on.objects[place] = object
-	// Index the place under the pod's workload, once. It stays there when the pod goes, so PodsOf checks each
-	// place.
+	// Index the place under the pod's workload, once. The entry stays when the pod goes.
 	if pod, isPod := object.(*v1.Pod); isPod {
 		if at := (placeOf{workload.Of(pod), place}); !s.listed[at] {
 			s.listed[at] = true

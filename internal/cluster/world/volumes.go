@@ -30,8 +30,9 @@ func (w *World) admitClaim(object manifest.Object) {
 	}
 }
 
-// bindClaims plays the volume controller and the provisioners, for the claims that
-// have waited for the pod to get its node.
+// bindClaims plays the volume controller and the provisioners for a pod that has just got its node. It binds each of
+// the pod's unbound claims to a matching volume of the claim's class, or else to a new one. A claim whose class is
+// not known stays unbound.
 func (w *World) bindClaims(ctx context.Context, pod *v1.Pod, node *v1.Node) error {
 	for _, use := range pod.Spec.Volumes {
 		claim := Get[*v1.PersistentVolumeClaim](w, pod.Namespace, ClaimName(pod, &use))
@@ -103,6 +104,7 @@ func (w *World) topologyOf(claim *v1.PersistentVolumeClaim, class *storagev1.Sto
 			return drivers.Spec.Drivers[i].TopologyKeys
 		}
 	}
+	// The guess is that a shared volume is tied to nothing, a local one to its node, and any other to its zone.
 	switch {
 	case slices.Contains(claim.Spec.AccessModes, v1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, v1.ReadOnlyMany):
 		w.Note("New volumes of the class %s are taken to be usable from every node, because their claims are for several nodes.", class.Name)

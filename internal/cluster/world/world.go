@@ -29,31 +29,35 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 )
 
-// World is not safe for concurrent use.
+// A World is a copy of a cluster, with a scheduler that sees each change to it at once. It is not safe for
+// concurrent use.
 type World struct {
 	Profiles []Profile
 	// ConfigSource says where the profiles came from.
 	ConfigSource string
 	// Notes say what could not be judged.
 	Notes []string
-	// IsForTrials is for one who plays many variants. Ties then go by name, so that no trial depends on
-	// those before it, and a profile that looks at only a part of a large cluster looks at the least.
+	// IsForTrials is set by a caller that tries out many alternatives on one world. Ties between nodes then go by
+	// name, so that no trial depends on those before it, and a profile that scores only a part of a large cluster
+	// scores as few nodes as it can.
 	IsForTrials bool
 
 	origin *snapshot.Snapshot
 	store  store
-	// undo is what Rollback runs, last first. It is kept only while a checkpoint is open.
+	// undo has the steps that roll changes back, to be run last first. It is kept only while checkpoints, the number
+	// of running calls of Try and Attempt, is above 0.
 	undo        []func(context.Context) error
 	checkpoints int
-	// writes is the world's clock.
+	// writes counts the calls of Apply. New UIDs, resource versions and creation times are made from it.
 	writes int64
-	// nextSample is a position in the scheduler's list of nodes.
+	// nextSample is where Sample has stopped in the scheduler's list of nodes.
 	nextSample int
 
 	client    *fake.Clientset
 	scheduler *dryrun.Scheduler
 	// binding is the last one that the scheduler has sent.
 	binding *v1.Binding
+	// reaches caches the results of Reach, by their key.
 	reaches map[string][]*v1.Node
 }
 
@@ -85,6 +89,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Worl
 		return nil, err
 	}
 	for _, object := range objects {
+		// The scheduler's cache refuses a new object only if it is a pod whose UID it has already.
 		if err := w.show(ctx, nil, object); err != nil {
 			return nil, fmt.Errorf("two pods have the same UID: %w", err)
 		}
@@ -93,7 +98,7 @@ func New(ctx context.Context, snap *snapshot.Snapshot, configPath string) (*Worl
 }
 
 // startScheduler builds the scheduler on the fake client, and waits until it has synced. The client gets only what
-// cannot be shown to the scheduler later: the failed pods and the DRA objects.
+// cannot be passed to the scheduler later: the failed pods and the DRA objects.
 func (w *World) startScheduler(ctx context.Context, objects []manifest.Object) (err error) {
 	w.client.PrependReactor("create", "pods", w.takeBinding)
 	dryrun.ServeFailedPods(w.client, All[*v1.Pod](w))
@@ -101,6 +106,7 @@ func (w *World) startScheduler(ctx context.Context, objects []manifest.Object) (
 		if isDeviceKind(object) {
 			err = errors.Join(err, w.client.Tracker().Add(object))
 		}
+		// A claim that a pod owns also gets an unallocated copy, for that pod's successor to use.
 		if claim, is := object.(*resourcev1.ResourceClaim); is && metav1.GetControllerOfNoCopy(claim) != nil {
 			err = errors.Join(err, w.client.Tracker().Add(blankOf(claim)))
 		}
@@ -108,6 +114,7 @@ func (w *World) startScheduler(ctx context.Context, objects []manifest.Object) (
 	if err != nil {
 		return err
 	}
+	// The first two profiles are for the world's own queries, and no pod can ask for them.
 	profiles := []configv1.KubeSchedulerProfile{lastingProfile, viewProfile}
 	for _, profile := range w.Profiles {
 		profiles = append(profiles, profile.config)
