@@ -12,7 +12,9 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/execute"
 )
 
-// applyPlans is rebalance --apply. It shows the first plan and asks, makes the moves, plans again until no move is left, and prints the result.
+// applyPlans is rebalance --apply. It shows the first plan and asks, makes the moves, plans again until no move is left,
+// and prints the result. A pod whose mark (the record of its move) cannot be read holds back only its own workload,
+// so that error is returned after the result has been printed.
 func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error {
 	executor, err := o.newExecutor()
 	if err != nil {
@@ -23,6 +25,7 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error 
 		return err
 	}
 	output := o.outputFor(first.world)
+	// Only text output shows the plan first. JSON and YAML are one document, which is printed at the end.
 	if o.output == "" {
 		out, err := output.Rebalancing(&render.Rebalancing{Report: first.Report})
 		if err := o.write(out, err, true); err != nil {
@@ -52,16 +55,17 @@ func (o *rebalanceOptions) applyPlans(ctx context.Context, first planned) error 
 	}
 	out, renderErr := output.Rebalancing(answer)
 	writeErr := o.write(out, renderErr, answer.Applied.IsWell())
-	// A mark that cannot be read has held back only its own workload, but is an error all the same.
+	// By now err is nil, or is about a mark that cannot be read.
 	return cmp.Or(err, writeErr)
 }
 
-// carryAll has the executor carry out the first plan and then fresh plans, until no move is due or the plans
-// make no progress. It fills in applied, whose counts are valid even after an error.
+// carryAll has the executor carry out the first plan and then fresh plans, until no move is left or the plans
+// make no progress. It fills in applied, whose counts of plans and ended moves are valid even after an error.
 func (o *rebalanceOptions) carryAll(ctx context.Context, executor *execute.Executor, first planned, applied *render.Applied) error {
 	tally := newTally(executor, o.ErrOut)
 	current := first
 	defer func() { current.close() }()
+	// The executor calls this function whenever it needs a plan, with the outcome of the previous one.
 	err := executor.Run(ctx, func(ctx context.Context, last execute.Outcome) (*execute.Plan, error) {
 		tally.noteEnd(last)
 		if tally.plans > 0 {

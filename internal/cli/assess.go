@@ -38,6 +38,7 @@ a zone, or of a node if there is only one zone.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var err error
 			what.Prices, err = price.ReadFile(prices)
+			// Without the flag the reserve is empty, and assess chooses one.
 			if cmd.Flags().Changed("reserve") {
 				err = errors.Join(err, what.Reserve.Validate())
 			}
@@ -49,7 +50,7 @@ a zone, or of a node if there is only one zone.`,
 			if err != nil {
 				return err
 			}
-			// The proofs make much garbage beside a small heap.
+			// The simulated drains make much garbage beside a small heap, so it pays to collect less often.
 			debug.SetGCPercent(300)
 			// Nodes serve all namespaces, so only an explicit -n narrows this, not the kubeconfig.
 			if !allNamespaces {
@@ -57,6 +58,7 @@ a zone, or of a node if there is only one zone.`,
 			}
 			what.Now = o.now(cluster)
 			what.Progress = o.progress.step
+			// A profile from --config is only being tried, so the cluster's scheduler may lack it.
 			what.IsTrial = o.config != ""
 			report, err := assess.Run(cmd.Context(), cluster, what)
 			if err != nil {

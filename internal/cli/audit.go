@@ -6,6 +6,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cli/audit"
 )
 
+// newAudit returns the audit command, which exits with code 1 if there are findings.
 func newAudit(o *options) *cobra.Command {
 	var allNamespaces bool
 	cmd := &cobra.Command{

@@ -49,6 +49,7 @@ func (o *drainOptions) carryOut(ctx context.Context, first drainPlan, answer *re
 		return err
 	}
 	output := o.outputFor(first.world)
+	// Only text output shows the plan first. JSON and YAML are one document, which is printed at the end.
 	if o.output == "" {
 		out, err := output.Draining(&render.Draining{Drainage: first.Drainage, ExpectedSeconds: answer.ExpectedSeconds})
 		if err := o.write(out, err, true); err != nil {
@@ -66,6 +67,7 @@ func (o *drainOptions) carryOut(ctx context.Context, first drainPlan, answer *re
 		return err
 	}
 	defer drain.watcher.Close()
+	// drain.current changes with each new plan, and it is the last one that needs closing.
 	defer func() { drain.current.close() }()
 	drain.cordoned, err = executor.Cordon(ctx, first.Drainage)
 	if err == nil {
@@ -101,7 +103,8 @@ func (e *emptying) untilDone(ctx context.Context) (*render.Drained, error) {
 		// Running out of time is a result and not an error. A last plan shows which pods are left.
 		err = e.planAgain(ctx, e.options.readSnapshot)
 	}
-	// Once every workload has its successors, the debts that were noted on the nodes are erased.
+	// A debt is a note on a node that a workload still lacks the successor of an evicted pod. Once no
+	// successor is lacking, the notes are erased.
 	if err == nil && len(e.current.Owed) == 0 {
 		noDebts := map[string][]move.Debt{}
 		for _, node := range e.current.Nodes {
@@ -115,10 +118,11 @@ func (e *emptying) untilDone(ctx context.Context) (*render.Drained, error) {
 	return e.result(timedOut), nil
 }
 
-// result sums up the finished moves, and takes what is left from the last plan.
+// result returns what came of the drain. The counts are of all moves so far, and what is left is from the last plan.
 func (e *emptying) result(timedOut bool) *render.Drained {
 	tally := e.tally
 	result := &render.Drained{
+		// A relapsed pod is a new one that has failed after its move was finished.
 		Undone: tally.results[move.Undone], Failed: tally.results[move.Failed] + tally.relapsed(e.current.world), TimedOut: timedOut,
 		Cordoned: e.cordoned, Left: e.current.Pods, Owed: e.current.Owed, Lacking: e.current.Lacking, LostZones: []workload.ID{},
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// drainOptions has the flags of drain.
 type drainOptions struct {
 	moving
 	kubectlFlags
@@ -29,6 +30,7 @@ type drainOptions struct {
 	timeout  time.Duration
 }
 
+// newDrain returns the drain command.
 func newDrain(shared *options) *cobra.Command {
 	o := &drainOptions{moving: moving{options: shared}}
 	cmd := &cobra.Command{
@@ -89,8 +91,8 @@ func (o *drainOptions) validate(nodes []string) error {
 	return errors.Join(o.kubectlFlags.validate(), o.moving.validate(o.writes()), o.permissions.Allow.Validate(candidate.AllowDowntime))
 }
 
-// run plans the drain of the named or selected nodes, and carries it out. It only prints the plan
-// in a dry run, on a snapshot, or if the nodes must not even be cordoned.
+// run plans the drain of the named or selected nodes, and carries it out. It only prints the plan in a dry run, on
+// a snapshot, or if the drain may not begin, as when the other nodes lack room.
 func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 	if !cmd.Flags().Changed("parallel") {
 		o.parallel = plan.Unlimited
@@ -105,6 +107,7 @@ func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	choose := func(w *world.World) ([]string, error) { return chooseNodes(w, names, selector) }
+	// This is the plan that the user sees. carryOut makes further plans as the drain goes on.
 	first, err := o.plan(cmd.Context(), o.readSnapshotWithPods, &wanted, choose)
 	if err != nil {
 		return err
@@ -148,8 +151,8 @@ type drainPlan struct {
 	close func()
 }
 
-// plan reads the cluster, and plans the drain of the nodes that choose returns. choose may add to *wanted, which
-// is read only afterwards. The caller must close the plan, which stops its world.
+// plan reads the cluster, and plans the drain of the nodes that choose returns. wanted is a pointer so that choose can
+// add to it; plan itself sets its times. The caller must close the plan, which stops its world.
 func (o *drainOptions) plan(ctx context.Context, read reader, wanted *plan.Options, choose func(*world.World) ([]string, error)) (_ drainPlan, err error) {
 	// The world lives as long as this context, so on success it is the plan's close that cancels it.
 	ctx, cancel := context.WithCancel(ctx)
@@ -167,6 +170,7 @@ func (o *drainOptions) plan(ctx context.Context, read reader, wanted *plan.Optio
 		return drainPlan{}, err
 	}
 	wanted.Now = o.now(cluster)
+	// Since is when the drain began, so only its first plan sets that.
 	wanted.Since = cmp.Or(wanted.Since, wanted.Now)
 	drainage, err := plan.Drain(ctx, cluster, nodes, *wanted)
 	if err != nil {
@@ -190,19 +194,19 @@ func chooseNodes(w *world.World, names []string, selector labels.Selector) ([]st
 		}
 		chosen.Insert(name)
 	}
-	var isOneLeft bool
+	var hasOtherUsableNode bool
 	for _, node := range world.All[*v1.Node](w) {
 		if len(names) == 0 && selector.Matches(labels.Set(node.Labels)) {
 			chosen.Insert(node.Name)
 		}
 		if !chosen.Has(node.Name) && candidate.IsInService(node) {
-			isOneLeft = true
+			hasOtherUsableNode = true
 		}
 	}
 	switch {
 	case chosen.Len() == 0:
 		return nil, fmt.Errorf("no node has the labels %s; kubectl get nodes --show-labels lists them", selector)
-	case !isOneLeft:
+	case !hasOtherUsableNode:
 		return nil, errors.New("no usable node would be left for the pods; drain fewer nodes at once, or first add or uncordon one")
 	}
 	return sets.List(chosen), nil

@@ -42,11 +42,14 @@ type emptying struct {
 	executor *execute.Executor
 	tally    *tally
 	watcher  *snapshot.Watcher
-	wanted   plan.Options
+	// wanted has the options for every plan after the first.
+	wanted plan.Options
 	// drained names the nodes to empty, and cordoned those of them that still exist and are cordoned.
 	drained, cordoned []string
-	// debts has the latest debts of each node, so that they are not lost if the node is deleted.
-	debts   map[string][]move.Debt
+	// debts has, by node, the workloads that lack the successor of an evicted pod. The nodes have the same
+	// in an annotation, which is lost if a node is deleted.
+	debts map[string][]move.Debt
+	// current is the latest plan.
 	current drainPlan
 
 	// started is when the drain began. lastMove is when a move last ended, and is zero until one has.
@@ -83,24 +86,26 @@ func newEmptying(o *drainOptions, executor *execute.Executor, first drainPlan) (
 	e.wanted.MayInterrupt = shown.Has
 	e.wanted.LastSetback = executor.LastSetback
 	e.wanted.Progress = nil
+	// The watcher is only asked for snapshots, so it needs no callback for changes.
 	e.watcher, err = snapshot.NewWatcher(config, func(manifest.Object, bool) {})
 	return e, err
 }
 
-// next is the executor's Planner. It returns the first plan, and after that a fresh plan each time, since the
-// cluster changes and pods may have come to the nodes before the cordon did. It returns ErrDone at the end.
+// next gives the executor its next plan, or ErrDone at the end. The first is the one that the user has agreed to. Each
+// later one is fresh, since the cluster changes, and pods may have come to the nodes before the cordon did.
 func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Plan, error) {
 	e.tally.noteEnd(last)
 	if ended := last.Results; ended[move.Finished]+ended[move.Undone]+ended[move.EndedElsewhere] > 0 {
 		e.lastMove = time.Now()
 		e.rest = 0
 	}
-	began := time.Now()
+	planningBegan := time.Now()
 	isFirst := e.tally.plans == 0
 	if !isFirst {
 		if err := e.look(ctx); err != nil {
 			return nil, err
 		}
+		// Before more pods go, the nodes record which workloads will need a successor, so that a later run knows too.
 		if err := e.executor.RecordDebts(ctx, e.current.world, e.current.Debts); err != nil {
 			return nil, execute.Final(err)
 		}
@@ -110,11 +115,12 @@ func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Pla
 	p := e.current
 	e.tally.total = len(e.tally.finished) + e.movesToCome(p)
 
-	rest, until := e.pace(time.Since(began))
+	rest, until := e.pace(time.Since(planningBegan))
 	return &execute.Plan{World: p.world, Close: p.close, Report: p.Report, Options: e.optionsOf(p), IsChecked: isFirst, Rest: rest, Until: until}, nil
 }
 
-// pace lengthens the pause between plans by half, and returns the Rest and the Until of a plan that took planningTime to make.
+// pace returns how long the executor rests after it has begun a plan's last move, and until when it may begin the
+// plan's moves. Each call lengthens e.rest by half, within its bounds. planningTime is how long the plan took to make.
 func (e *emptying) pace(planningTime time.Duration) (rest time.Duration, until time.Time) {
 	e.rest = min(max(shortestRest, e.rest*3/2), longestRest)
 	// A pause of four times the planning keeps planning to a fifth of the time, as far as longestRest allows.
@@ -132,15 +138,16 @@ func (e *emptying) optionsOf(p drainPlan) plan.Options {
 	return options
 }
 
-// look plans again, and returns ErrDone if there is nothing left to do. While the drain is clearly
-// still going on, it plans from a watch. A watch may lag, so only a fresh list can end the drain.
+// look replaces the current plan with a fresh one, and returns ErrDone if there is nothing left to do. While the drain is
+// clearly still going on, it reads the cluster from a watch. A watch may lag, so only a fresh list can end the drain.
 func (e *emptying) look(ctx context.Context) error {
-	if e.executor.HasOpenMoves() || len(e.awaited()) > 0 || e.mayBeLag() {
+	isGoingOn := e.executor.HasOpenMoves() || len(e.awaited()) > 0 || e.mayBeLag()
+	if isGoingOn {
 		err := e.planAgain(ctx, e.watcher.Snapshot)
 		if err == nil && !e.isDone() {
 			return nil
 		}
-		// An error is checked against a fresh list too.
+		// The watch has given an error or shown the end, and a fresh list must confirm either.
 		e.current.close()
 	}
 	if err := e.planAgain(ctx, e.options.readSnapshot); err != nil {
@@ -187,8 +194,8 @@ func (e *emptying) tellOfWaits() {
 	}
 }
 
-// planAgain reads the cluster, and replaces the current plan with one for the drained nodes that still exist.
-// It returns an error that ends the drain if someone has uncordoned a node, or a pod's mark cannot be read.
+// planAgain reads the cluster, and replaces the current plan with one for the drained nodes that still exist. It returns
+// an error that ends the drain if someone has uncordoned a node, or the record of a move on a pod cannot be read.
 func (e *emptying) planAgain(ctx context.Context, read reader) error {
 	wanted := e.wanted
 	wanted.Patience = e.patience()
@@ -196,9 +203,9 @@ func (e *emptying) planAgain(ctx context.Context, read reader) error {
 	var uncordoned []string
 	next, err := e.options.plan(ctx, read, &wanted, func(w *world.World) (cordoned []string, _ error) {
 		for _, name := range e.drained {
-			// An autoscaler may remove a node as soon as it is empty.
 			switch node := world.Get[*v1.Node](w, "", name); {
 			case node == nil:
+				// An autoscaler may remove a node as soon as it is empty, but its evicted pods still need successors.
 				wanted.DebtsOfGoneNodes = append(wanted.DebtsOfGoneNodes, e.debts[name]...)
 			case node.Spec.Unschedulable:
 				cordoned = append(cordoned, name)
@@ -240,7 +247,7 @@ func (e *emptying) patience() plan.Patience {
 // Each move off a drained node allows one. Each move from another node was such a further move, and uses one up.
 func (e *emptying) mayEven() map[workload.ID]int {
 	counts := map[workload.ID]int{}
-	// The controller takes up any open move, and may be the one to finish it.
+	// Moves that have ended elsewhere count too, since SpreadPack's controller may finish any open move.
 	for _, notice := range slices.Concat(e.tally.finished, e.tally.endedElsewhere) {
 		if notice.Way != plan.ByNewPodFirst {
 			continue

@@ -9,6 +9,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cli/explain"
 )
 
+// newExplain returns the explain command.
 func newExplain(o *options) *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain (POD | KIND/NAME)",

@@ -28,7 +28,7 @@ func (o *options) readSnapshot(ctx context.Context) (*snapshot.Snapshot, error) 
 		o.progress.step("Waiting for " + config.Host)
 		return snapshot.FromCluster(ctx, config, o.pageSize, o.progress.step)
 	}
-	// A script's unset variable must neither drop a part of the cluster, nor turn a trial into a real drain.
+	// A script's unset variable must neither drop a part of the cluster, nor turn a drain of a snapshot into a real one.
 	if slices.Contains(o.snapshots, "") {
 		return nil, errors.New("--snapshot is empty; name a file or a folder, or leave the flag out to read the live cluster")
 	}

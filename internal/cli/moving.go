@@ -90,7 +90,7 @@ func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc)
 	return ctx, stop
 }
 
-// A tally prints and counts what becomes of an executor's moves.
+// A tally prints and counts the notices in which an executor says what becomes of its moves.
 type tally struct {
 	executor *execute.Executor
 	log      io.Writer
@@ -98,7 +98,8 @@ type tally struct {
 	// plans counts all plans so far, and idlePlans the latest plans in a row that have come to nothing.
 	plans, idlePlans int
 	// total is how many moves there will have been, by the latest plan.
-	total                    int
+	total int
+	// results counts all notices by their result. finished and endedElsewhere keep the notices with those results.
 	results                  map[move.Result]int
 	finished, endedElsewhere []execute.Notice
 }
@@ -122,12 +123,13 @@ func (t *tally) hear(n execute.Notice) {
 	fmt.Fprintf(t.log, "[%d/%d] %s\n", len(t.finished), max(len(t.finished), t.total), render.Notice(n))
 }
 
-// noteEnd takes the outcome of a plan. It keeps count of the plans in a row that have come to
-// nothing, and prints why the plan was cut short, if it was.
+// noteEnd takes the outcome of a plan, and prints why the plan was cut short, if it was. It also counts the idle
+// plans in a row: those that met a setback, brought no move to a definite result, and left none open.
 func (t *tally) noteEnd(last execute.Outcome) {
 	ended := last.Results
 	// A denied or failed move is progress too, in that it has a definite result.
 	hasProgressed := ended[move.Finished]+ended[move.EndedElsewhere]+ended[move.Denied]+ended[move.Failed] > 0
+	// A surprise is a difference between the cluster and the plan, which has kept moves from beginning.
 	wasSetBack := last.Surprise != nil || ended[move.Undone]+ended[move.LeftOpen] > 0
 	switch {
 	case hasProgressed:

@@ -14,6 +14,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/scheduler/config"
 )
 
+// newOptIn returns the opt-in command.
 func newOptIn(o *options) *cobra.Command {
 	var paths []string
 	var recursive bool

@@ -23,6 +23,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// rebalanceOptions has the flags of rebalance.
 type rebalanceOptions struct {
 	moving
 	allNamespaces bool
@@ -36,6 +37,7 @@ type rebalanceOptions struct {
 	remoteStorage []string
 }
 
+// newRebalance returns the rebalance command.
 func newRebalance(shared *options) *cobra.Command {
 	o := &rebalanceOptions{moving: moving{options: shared}}
 	cmd := &cobra.Command{
@@ -134,6 +136,7 @@ func (o *rebalanceOptions) applyArgs(cmd *cobra.Command) []string {
 		list, isList := flag.Value.(pflag.SliceValue)
 		switch {
 		case !flag.Changed || flag.Name == "all-namespaces":
+			// The flag was not given, or has been added above as -A.
 		case flag.Value.Type() == "bool":
 			if flag.Value.String() == "true" {
 				args = append(args, "--"+flag.Name)
@@ -187,14 +190,15 @@ func (o *rebalanceOptions) plan(ctx context.Context, wanted plan.Options) (p pla
 	return planned{report, cluster, wanted, cancel}, err
 }
 
-// checkScope returns an error if no pod is selected and the namespace or the tenant may be misspelt. Otherwise
+// checkScope returns an error if covers selects no pod, and the namespace or the tenant may be misspelt. Otherwise
 // a typo would look like a cluster with nothing to gain. For a namespace that is only empty, it adds a note.
 func (o *rebalanceOptions) checkScope(cluster *world.World, namespace string, covers func(*v1.Pod) bool) error {
 	if slices.ContainsFunc(world.All[*v1.Pod](cluster), covers) {
 		return nil
 	}
+	knowsNamespaces := cluster.Lacks("namespaces") == ""
 	switch {
-	case namespace != "" && cluster.Lacks("namespaces") == "" && world.Get[*v1.Namespace](cluster, "", namespace) == nil:
+	case namespace != "" && knowsNamespaces && world.Get[*v1.Namespace](cluster, "", namespace) == nil:
 		return fmt.Errorf("there is no namespace %q; -A takes all of them", namespace)
 	case o.tenant != "" && namespace != "":
 		return fmt.Errorf("the namespace %s has no pod of the tenant %q; -A takes all namespaces", namespace, o.tenant)

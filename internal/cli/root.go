@@ -1,4 +1,7 @@
-// Package cli is the kubectl plugin: its verbs, flags and output.
+// Package cli is the kubectl plugin: its verbs (subcommands), flags and output.
+//
+// A verb reads the live cluster or a snapshot into a world, which is a copy of the cluster in memory with
+// a real scheduler of its own. It works out an answer there, and package render puts that into words.
 package cli
 
 import (
@@ -51,7 +54,7 @@ type options struct {
 	items []manifest.Item
 }
 
-// Run runs the plugin and returns its exit code.
+// Run runs the plugin, prints any error, and returns the exit code.
 func Run(ctx context.Context, streams genericiooptions.IOStreams, args []string) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -66,6 +69,7 @@ func Run(ctx context.Context, streams genericiooptions.IOStreams, args []string)
 	case errors.Is(err, errFindings):
 		return exitFindings
 	}
+	// The later lines of an error are indented to align with its first.
 	prefix := "error: "
 	for line := range strings.Lines(strings.TrimSpace(err.Error())) {
 		fmt.Fprintln(streams.ErrOut, prefix+render.Printable(strings.TrimSpace(line)))
@@ -151,7 +155,7 @@ func (o *options) restConfig() (*rest.Config, error) {
 // twice the memory that it needs.
 const softMemoryLimit = 1536 << 20
 
-// SetUpProcess changes settings of the whole process, which Run leaves alone.
+// SetUpProcess sets a memory limit, and silences the scheduler's log. Both affect the whole process, so they are not part of Run.
 func SetUpProcess() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)

@@ -17,6 +17,7 @@ import (
 	"github.com/spreadpack/spreadpack/internal/rebalance/plan"
 )
 
+// newSimulate returns the simulate command.
 func newSimulate(o *options) *cobra.Command {
 	var paths []string
 	var recursive, thenRebalance bool
@@ -50,7 +51,8 @@ func newSimulate(o *options) *cobra.Command {
 	return cmd
 }
 
-// simulate plays an outage and the manifests at the paths on a copy of the cluster, then a rebalance if asked, and prints the result.
+// simulate removes the lost zones and nodes from a copy of the cluster, applies the manifests at the paths to it, rebalances
+// it if asked, and prints the result. It returns errFindings if some pod would find no node.
 func (o *options) simulate(ctx context.Context, paths []string, recursive, thenRebalance bool, what simulate.Options) error {
 	if len(paths)+len(what.WithoutZones)+len(what.WithoutNodes) == 0 {
 		return errors.New("there is nothing to simulate; pass -f, --without-zone or --without-node")

@@ -1,4 +1,7 @@
 // Package audit judges how well a cluster's workloads are spread and packed.
+//
+// A check reports a fault as a finding, with find, and a mere risk as advice, with advise. A domain is one value of a
+// topology key, such as a zone. A workload's reach is the nodes that its pods could use if those had room.
 package audit
 
 import (
@@ -42,7 +45,7 @@ type auditor struct {
 	suspects []suspect
 }
 
-// Run audits a namespace, or all of them if it is empty.
+// Run audits a namespace, or all of them if it is empty. The checks of nodes and zones are always of the whole cluster.
 func Run(ctx context.Context, cluster *world.World, namespace string, progress func(string)) (*Report, error) {
 	progress("Measuring the workloads")
 	measured, err := measure.New(ctx, cluster)
@@ -86,6 +89,7 @@ func Run(ctx context.Context, cluster *world.World, namespace string, progress f
 	a.checkAgents(pods)
 	a.checkMoves(pods)
 	a.checkTenants()
+	// This comes last, since checkWorkload has collected the Deployments whose rollouts it simulates.
 	return &a.Report, a.checkRollouts(ctx, len(nodes)+len(pods), progress)
 }
 

@@ -22,6 +22,7 @@ var theCluster workload.ID
 // checkNodeLabels reports the nodes that have no zone label or no pool label. It looks only at nodes
 // that ordinary pods can use, since control plane nodes often have no pool.
 func (a *auditor) checkNodeLabels(ctx context.Context) error {
+	// An empty pod has no tolerations, and so stands for an ordinary one.
 	nodes, _, err := a.Reach(ctx, &v1.Pod{})
 	check := func(kind string, fact Unlabelled, labelOf func(*v1.Node) string) {
 		for _, node := range nodes {
@@ -32,6 +33,7 @@ func (a *auditor) checkNodeLabels(ctx context.Context) error {
 		slices.Sort(fact.Nodes)
 		switch len(fact.Nodes) {
 		case 0:
+			// Every node has the label.
 		case len(nodes):
 			// A cluster may well have no zones or no pools at all. A label that only some nodes lack is a fault.
 			a.advise(kind, theCluster, fact)
@@ -72,6 +74,7 @@ func (a *auditor) checkZonesInUse() {
 
 // checkZoneLosses gives advice for each zone whose pods would not all find room in the other zones.
 func (a *auditor) checkZoneLosses(ctx context.Context) error {
+	// stranded has, by zone, the pods that would find no room if that zone were lost.
 	stranded, err := a.machines.Stranded(ctx)
 	for _, zone := range slices.Sorted(maps.Keys(stranded)) {
 		fact := ZoneLoss{Zone: zone, Pods: len(stranded[zone])}
@@ -97,7 +100,7 @@ func (a *auditor) checkAgents(pods []*v1.Pod) {
 	for id, pods := range workload.GroupBy(waiting, workload.Of) {
 		var tooFull, tooSmall []string
 		for _, pod := range pods {
-			name, _ := daemonutil.GetTargetNodeName(pod) // No node has the empty name.
+			name, _ := daemonutil.GetTargetNodeName(pod) // After an error the name is empty, and finds no node.
 			request := placement.RequestOf(pod)
 			node := world.Get[*v1.Node](a.World, "", name)
 			switch {

@@ -42,8 +42,8 @@ type suspect struct {
 	spare int
 }
 
-// considerRollout reports a rollout that already waits for a disk. Otherwise it records a Deployment as a
-// suspect, if its rules might leave no node for the first pod of its next revision.
+// considerRollout reports a Deployment or StatefulSet whose pod already waits for a disk. Otherwise it adds a Deployment to
+// a.suspects, for checkRollouts to simulate, if its rules or volumes might leave no node for the first pod of its next revision.
 func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v1.Pod) error {
 	if id.Kind == workload.StatefulSet {
 		a.findWaitForDisk(id, pods)
@@ -61,7 +61,8 @@ func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v
 	deployment := world.Get[*appsv1.Deployment](a.World, id.Namespace, id.Name)
 	// nodes has one entry for each pod that is bound.
 	nodes := measure.NodesOf(a.World, pods)
-	// A rollout that may remove an old pod first frees a place for the new pod.
+	// A rollout cannot deadlock if it may remove an old pod first, since that frees a place for the new pod.
+	// It may under the strategy Recreate, or if more pods are bound than must stay available.
 	if deployment == nil || !deploymentutil.IsRollingUpdate(deployment) || len(nodes) > workload.BudgetOf(deployment).MinAvailable() {
 		return nil
 	}
@@ -69,6 +70,7 @@ func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v
 	if err != nil {
 		return err
 	}
+	// spares has, for each rule that could block the new pod, how many domains are still free.
 	spares := a.spareDomains(&deployment.Spec.Template.Spec, pods, reach, nodes)
 	disk := a.sharedDisk(pods, nodes)
 	// An exclusive volume leaves nothing to spare. Nor does a rule under which a pod has no node already.
@@ -86,7 +88,7 @@ func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v
 // spareDomains returns one number for each required rule that could block a Deployment's new pod: how many
 // of the rule's domains are within reach and have no replica yet. nodes has the node of each bound pod.
 func (a *auditor) spareDomains(template *v1.PodSpec, pods []*v1.Pod, reach *measure.Reach, nodes []*v1.Node) (spares []int) {
-	// A rule that only the old pods have repels the new ones too.
+	// The running pods' rules count beside the template's, since a rule that only the old pods have repels the new ones too.
 	keys := exclusiveKeys(template)
 	for _, pod := range pods {
 		keys.Insert(exclusiveKeys(&pod.Spec).UnsortedList()...)
@@ -100,12 +102,12 @@ func (a *auditor) spareDomains(template *v1.PodSpec, pods []*v1.Pod, reach *meas
 		}
 		topology := measure.ByLabel(constraint.TopologyKey)
 		usable := reach.Domains(topology).Len()
-		// A domain that stays empty limits each of the others to maxSkew pods.
+		// A domain that is out of reach, or missing for minDomains, stays empty. That limits each of the others to maxSkew pods.
 		mayStayEmpty := usable < a.measured.Everywhere.Domains(topology).Len() || usable < int(ptr.Deref(constraint.MinDomains, 0))
 		if mayStayEmpty {
 			spares = append(spares, reach.Spare(topology, nodes))
 		} else {
-			// The Deployment is still a suspect, but among the last to be tried.
+			// Such a constraint seldom blocks a rollout, so it counts as having any number to spare.
 			spares = append(spares, math.MaxInt)
 		}
 	}
@@ -123,13 +125,14 @@ func (a *auditor) sharedDisk(pods []*v1.Pod, nodes []*v1.Node) OneDisk {
 	return OneDisk{Claim: claims[i].Name, Node: nodes[0].Name}
 }
 
-// findWaitForDisk adds a finding if the workload's first bound but Pending pod waits for a disk that a pod on
-// another node will not give up. It returns whether it has added one.
+// findWaitForDisk adds a finding if the workload's first bound but Pending pod waits for a disk that a pod on another
+// node will not give up. That is a deadlock if the other pod in turn waits for the rollout. It returns whether it has added one.
 func (a *auditor) findWaitForDisk(id workload.ID, pods []*v1.Pod) bool {
 	i := slices.IndexFunc(pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName != "" && pod.Status.Phase == v1.PodPending })
 	if i < 0 {
 		return false
 	}
+	// The only cause that NotStarted knows is a disk in use. It lasts if the other pod is not going to leave.
 	causes := diagnose.NotStarted(a.World, pods[i])
 	switch {
 	case len(causes) == 0 || !causes[0].Lasts():
@@ -142,8 +145,8 @@ func (a *auditor) findWaitForDisk(id workload.ID, pods []*v1.Pod) bool {
 	return true
 }
 
-// exclusiveKeys returns the topology keys whose domains a pod cannot share with a pod of another
-// revision, because of a hostPort or required anti-affinity.
+// exclusiveKeys returns the topology keys whose domains a pod may be unable to share with a pod of another revision,
+// because of the host's network or ports, or required anti-affinity. It does not check which pods a term selects.
 func exclusiveKeys(spec *v1.PodSpec) sets.Set[string] {
 	keys := sets.New[string]()
 	if spec.HostNetwork || len(schedutil.GetHostPorts(&v1.Pod{Spec: *spec})) > 0 {
@@ -160,8 +163,8 @@ func exclusiveKeys(spec *v1.PodSpec) sets.Set[string] {
 	return keys
 }
 
-// checkRollouts tries the rollouts of as many suspects as tryBudget allows, starting with those that have the
-// fewest domains to spare. clusterSize is the number of nodes and pods.
+// checkRollouts simulates the next rollout of the Deployments that may deadlock, starting with those that have the fewest
+// domains to spare. Each try costs clusterSize, the number of nodes and pods, out of tryBudget, but minTries are always allowed.
 func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress func(string)) error {
 	slices.SortStableFunc(a.suspects, func(a, b suspect) int { return cmp.Compare(a.spare, b.spare) })
 	tries := min(len(a.suspects), max(minTries, tryBudget/max(1, clusterSize)))
@@ -181,8 +184,8 @@ func (a *auditor) checkRollouts(ctx context.Context, clusterSize int, progress f
 	return nil
 }
 
-// tryRollout asks the scheduler where the first pod of a suspect's next revision would go, and reports a
-// deadlock if old pods would keep it from every node. That is only advice where an autoscaler would end it.
+// tryRollout asks the scheduler where the first pod of a Deployment's next revision would go, and reports a deadlock if
+// old pods would keep it from every node. That is only advice where an autoscaler would end it by adding a node.
 func (a *auditor) tryRollout(ctx context.Context, s suspect, hasClusterAutoscaler bool) error {
 	next := workload.NextRevision(workload.Deployment, s.Deployment)
 	pod, err := a.NewPod(ctx, s.Namespace, s.Name+"-next", &next.Spec.Template, workload.OwnedBy(next))
@@ -193,6 +196,7 @@ func (a *auditor) tryRollout(ctx context.Context, s suspect, hasClusterAutoscale
 	causes, _, err := diagnose.Pending(ctx, a.World, pod)
 	i := slices.IndexFunc(causes, isCertainDeadlock)
 	if i < 0 {
+		// With a shared disk the rollout can finish, but only if the new pod gets the node that has the disk.
 		if s.disk.Claim != "" {
 			a.advise("RolloutNeedsOneNode", s.id, s.disk)
 		}

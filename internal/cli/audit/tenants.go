@@ -28,7 +28,7 @@ type tenantUsage struct {
 	inScope bool
 	// hasReplicasDown is whether any of the workloads has a replica on a node that is down.
 	hasReplicasDown bool
-	// hasStockPods is whether any of the pods could still opt in.
+	// hasStockPods is whether any of the pods has another scheduler, and could opt in to SpreadPack.
 	hasStockPods bool
 	nodes        sets.Set[string]
 	workloads    []*measure.Workload
@@ -42,6 +42,7 @@ func (a *auditor) checkTenants() {
 		if !usage.inScope {
 			continue
 		}
+		// fewest is a lower bound on the nodes that the tenant's pods need.
 		fewest := a.machines.Fewest(usage.workloads, func(pod *v1.Pod) bool { return a.profile.Policy.Tenant(pod) == name }, nil)
 		// The tenant fits the nodes that it is on, so the bound is never above their number.
 		tenant := Tenant{Name: name, Pods: usage.pods, Nodes: usage.nodes.Len(), LowerBound: max(1, min(fewest, usage.nodes.Len()))}
@@ -53,7 +54,7 @@ func (a *auditor) checkTenants() {
 	}
 }
 
-// usageByTenant sums up the pods that have a tenant and run on a real node, by the tenant's name.
+// usageByTenant sums up the pods that have a tenant, by the tenant's name. It leaves out those with no node or on a virtual node.
 func (a *auditor) usageByTenant() map[string]*tenantUsage {
 	tenants := map[string]*tenantUsage{}
 	for _, w := range a.measured.Workloads {

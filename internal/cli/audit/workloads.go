@@ -26,13 +26,16 @@ func (a *auditor) checkWorkload(ctx context.Context, w *measure.Workload) error 
 	a.checkNodes(w)
 	a.checkSpread(w, profile)
 	a.checkScheduler(w)
+	// A profile that spreads is one that has SpreadPack.
 	if policy := profile.Policy; profile.Spreads {
-		if policy.TenantWeight > 0 && len(policy.TenantLabels) > 0 && policy.Tenant(newest) == "" {
+		packsByTenant := policy.TenantWeight > 0 && len(policy.TenantLabels) > 0
+		if packsByTenant && policy.Tenant(newest) == "" {
 			a.find("NoTenantLabel", w.ID, NoTenant{policy.TenantLabels[0]})
 		}
 		a.checkSoftRules(w, policy, newest)
 	} else if priority := a.priorityOf(newest); priority < 0 && w.IsLasting() {
-		// Such pods usually only hold room, and their own scheduler puts them back when SpreadPack preempts them.
+		// Long-running pods of negative priority usually only hold room, and their own scheduler
+		// puts them back when SpreadPack preempts them.
 		a.advise("Placeholder", w.ID, Placeholder{priority, a.profile.Name})
 	}
 	if request := placement.RequestOf(newest); request.MilliCPU == 0 && request.Memory == 0 {
@@ -84,7 +87,7 @@ func (a *auditor) checkSpread(w *measure.Workload, profile world.Profile) {
 	remedy := a.remedyFor(w, profile)
 	report := a.find
 	if remedy.Tied {
-		// The workload has asked to be where other pods are, and no scheduler can change that.
+		// Required pod affinity keeps the replicas beside other pods, and no scheduler can change that.
 		report = a.advise
 	}
 	switch {
@@ -140,6 +143,7 @@ func (a *auditor) claimWith(mode v1.PersistentVolumeAccessMode, pods []*v1.Pod) 
 // replicas' volumes tie all of them to the same zone.
 func (a *auditor) checkVolumes(ctx context.Context, w *measure.Workload) error {
 	topology := measure.ZonesOf(a.profile)
+	// A volume is tied if only some nodes can use it.
 	hasNoTiedVolume := func(pod *v1.Pod) bool {
 		return !slices.ContainsFunc(a.ClaimsOf(pod), func(claim *v1.PersistentVolumeClaim) bool { return world.IsTied(a.VolumeOf(claim)) })
 	}
@@ -158,6 +162,7 @@ func (a *auditor) checkVolumes(ctx context.Context, w *measure.Workload) error {
 		}
 		zones = zones.Union(measure.Among(nodes).Domains(topology))
 	}
+	// Nodes with no zone label are in the zone "".
 	if zones.Len() == 1 && !zones.Has("") {
 		a.advise("VolumesInOneZone", w.ID, VolumesInOneZone{sets.List(zones)[0], len(w.Pods)})
 	}
@@ -175,6 +180,7 @@ func (a *auditor) checkScheduler(w *measure.Workload) {
 		a.find(cause.Type, w.ID, Unserved{cause})
 	}
 	if w.Pending > 0 && len(causes) == 0 {
+		// A pod whose node no longer exists, an orphan, counts as Pending too.
 		i := slices.IndexFunc(w.Pods, func(pod *v1.Pod) bool { return pod.Spec.NodeName == "" || a.IsOrphan(pod) })
 		a.advise("Pending", w.ID, Pending{w.Pending, w.Pods[i].Name})
 	}
@@ -208,7 +214,8 @@ func (a *auditor) checkIdleTemplates() {
 	}
 }
 
-// checkMoves reports the pods that are marked as being moved, if the move is past its deadline or the mark cannot be read.
+// checkMoves reports the moves that have been abandoned. A pod that is being moved has a mark, which is a label and an
+// annotation. The move counts as abandoned if the mark cannot be read, or its deadline is past.
 func (a *auditor) checkMoves(pods []*v1.Pod) {
 	for _, pod := range pods {
 		if !placement.IsBeingMoved(pod) || !a.covers(pod.Namespace) {

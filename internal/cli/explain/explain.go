@@ -61,7 +61,8 @@ func (r *Report) IsWell() bool {
 }
 
 // Explain says why the target's pod is on its node, or why it has none. For a workload it explains the newest of the pods
-// that have got least far. An empty namespace means whichever one has the target. A bound pod is evicted from the world.
+// that have got least far. An empty namespace means whichever one has the target. If the pod has a node, Explain
+// removes the pod from cluster, which is only a copy in memory.
 func Explain(ctx context.Context, cluster *world.World, namespace string, target Target) (*Report, error) {
 	pods, err := target.pods(cluster, namespace)
 	// A workload with no pods has an explanation too, if something shows why they are missing.
@@ -85,6 +86,7 @@ func Explain(ctx context.Context, cluster *world.World, namespace string, target
 			report.Replicas = append(report.Replicas, describe(cluster, replica))
 		}
 	}
+	// A kubelet that refuses the workload's pods may be why this one has failed or not started.
 	if pod.Status.Phase == v1.PodPending || pod.Status.Phase == v1.PodFailed {
 		report.Obstacles = append(report.Obstacles, diagnose.KubeletRefusals(cluster, workload.Of(pod))...)
 	}
@@ -146,7 +148,7 @@ func describe(cluster *world.World, pod *v1.Pod) Pod {
 	return described
 }
 
-// waitsFor returns what a bound pod that is still Pending waits for.
+// waitsFor returns what a bound pod waits for, with a line for each container that holds it up. It returns nil unless the pod is Pending.
 func waitsFor(pod *v1.Pod) (waits []string) {
 	if pod.Status.Phase != v1.PodPending {
 		return nil

@@ -23,7 +23,7 @@ type Ranking struct {
 	NodesStandIn bool `json:"nodesStandIn,omitempty"`
 	// Nodes is the best few, and the pod's own.
 	Nodes []Node `json:"nodes"`
-	// Better is why nodes that the formula prefers to the pod's own do not fit.
+	// Better is why nodes that rank above the pod's own do not fit.
 	Better []diagnose.Cause `json:"better,omitempty"`
 	// Own is why the pod would not fit its own node today.
 	Own []diagnose.Cause `json:"own,omitempty"`
@@ -46,7 +46,7 @@ type Node struct {
 	Reluctant []string `json:"reluctant,omitempty"`
 	// AvoidedPods is the pods on or near it that the pod's soft rules select.
 	AvoidedPods []string `json:"avoidedPods,omitempty"`
-	// These put the node behind others whatever its value; see placement.Rank.
+	// Each of these puts the node behind others, whatever its value. placement.Rank defines them.
 	Refused        bool `json:"refused,omitempty"`
 	OtherOS        bool `json:"otherOS,omitempty"`
 	OffTarget      bool `json:"offTarget,omitempty"`
@@ -63,7 +63,8 @@ type Addends struct {
 	Host int32 `json:"host"`
 }
 
-// rank takes a bound pod off its node, for good, and returns how the nodes would rank if it were scheduled again.
+// rank returns how the nodes would rank if a bound pod were scheduled again, and why its own node or better ones would
+// reject it. It removes the pod from cluster, which is only a copy in memory, and does not put it back.
 func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, error) {
 	profile := cluster.SpreadProfile(placement.SchedulerOf(bound))
 	pod := world.Unbound(bound)
@@ -79,7 +80,7 @@ func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, e
 	if err != nil {
 		return nil, err
 	}
-	// There is no view if SpreadPack's PreFilter has not run.
+	// The view has what SpreadPack's formula knows of each node for this pod. There is none if its PreFilter has not run.
 	view := evaluation.View
 	if view == nil {
 		view = cluster.DefaultView(ctx, pod)
@@ -87,6 +88,7 @@ func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, e
 	s := newStandings(profile, view, nodes, pod)
 
 	ranking := &Ranking{Profile: profile.Name, Feasible: len(evaluation.Fits), NodesStandIn: view.NodesStandIn(), Nodes: []Node{}}
+	// Fits has the best node first.
 	for i, node := range evaluation.Fits {
 		if i < topNodes || node.Node().Name == bound.Spec.NodeName {
 			ranking.Nodes = append(ranking.Nodes, s.describe(i+1, node))
@@ -101,8 +103,8 @@ func rank(ctx context.Context, cluster *world.World, bound *v1.Pod) (*Ranking, e
 	return ranking, err
 }
 
-// relevantRejections returns the rejection of the pod's own node, if there is one, and those of the nodes
-// that the formula prefers to it. If the own node no longer exists, every node counts as better.
+// relevantRejections returns the rejection of the pod's own node, if there is one, and those of the nodes that rank above
+// it by all of SpreadPack's criteria, not only by the formula. If the own node no longer exists, every node counts as better.
 func (s standings) relevantRejections(all []world.Rejection, ownNode string) (own, better []world.Rejection) {
 	ownID, exists := s.view.Lookup(ownNode)
 	if !exists {

@@ -11,8 +11,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// standings describes how nodes stand for one pod. The view only counts the pods behind each term, so
-// standings also finds their names.
+// standings describes how nodes stand for one pod under SpreadPack's formula. The view only counts the pods behind
+// each of the formula's terms, so standings also finds their names.
 type standings struct {
 	profile world.Profile
 	pod     *v1.Pod
@@ -47,7 +47,8 @@ func (s standings) id(node *v1.Node) placement.NodeID {
 	return id
 }
 
-// describe returns a node's row in the ranking, with its terms and the pods behind them. place counts from 1.
+// describe returns a node's row in the ranking: the terms of the formula, the pods behind them, and whatever else
+// sets the node back. place counts from 1.
 func (s standings) describe(place int, info fwk.NodeInfo) Node {
 	node := info.Node()
 	policy := &s.profile.Policy
@@ -61,9 +62,12 @@ func (s standings) describe(place int, info fwk.NodeInfo) Node {
 	}
 	row.Terms.Zone, row.Terms.Pool, row.Terms.Node, row.Terms.Host = policy.Weigh(terms)
 
-	// Pods are named for the pool, a soft rule or the tenant only where the view has counted that for this node.
+	// terms has Pool = 1 and Host = 0 for a node that SpreadPack avoids, whatever runs there. facts has the
+	// terms without that adjustment, and so says whether there are pods to name.
 	facts := s.view.Facts(id)
 	breaksSoftRule := terms.Reluctance&placement.SoftRule != 0
+	// other.Zone and other.Pool say whether a pod counts for that term. other.Keys has the other
+	// topology keys of the soft rules that select it.
 	for _, other := range s.tied {
 		if other.Zone && s.view.SameZone(id, s.id(other.node)) {
 			row.ZonePeers = append(row.ZonePeers, other.name)

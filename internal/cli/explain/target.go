@@ -62,6 +62,7 @@ func (t Target) has(pod *v1.Pod) bool {
 // pods returns the target's pods, of which there is at least one, or an error. With an empty namespace,
 // the target must exist in exactly one namespace. The error is a *noPods if the workload exists but has no pods.
 func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, err error) {
+	// namespaces has every namespace with such pods, even if the user has asked for another.
 	var namespaces []string
 	for _, pod := range world.All[*v1.Pod](cluster) {
 		if !t.has(pod) {
@@ -80,6 +81,7 @@ func (t Target) pods(cluster *world.World, namespace string) (pods []*v1.Pod, er
 	}
 	// What follows only chooses the most helpful error.
 	kind := strings.ToLower(t.kind)
+	// declared is a workload of that name, which may be of another kind than the user has asked for.
 	declared := named(cluster, namespace, t.name)
 	if len(pods) == 0 && declared.Kind == t.kind {
 		return nil, &noPods{declared}

@@ -28,7 +28,8 @@ func expand(node *kyaml.Node) *kyaml.Node {
 // isMergeKey reports whether a node is YAML's "<<" key.
 func isMergeKey(node *kyaml.Node) bool { return node.Tag == kyaml.MergeTag }
 
-// merged returns a mapping's content with each merge key replaced by the entries that it brings.
+// merged returns a mapping's content with each merge key replaced by the entries that it brings. A key may
+// then occur twice, and its last entry is the one that counts.
 func merged(content []*kyaml.Node) (entries []*kyaml.Node) {
 	for entry := range slices.Chunk(content, 2) {
 		// A mapping's content alternates between keys and values.
@@ -51,6 +52,7 @@ func merged(content []*kyaml.Node) (entries []*kyaml.Node) {
 // dropOverridden removes each mapping entry whose key comes again later in the same mapping, in a node and all below it.
 func dropOverridden(node *kyaml.Node) {
 	if node.Kind == kyaml.MappingNode {
+		// Each entry is a key and its value. last has the final key node of each name.
 		last := map[string]*kyaml.Node{}
 		for entry := range slices.Chunk(node.Content, 2) {
 			last[entry[0].Value] = entry[0]

@@ -78,8 +78,8 @@ var specPaths = map[schema.GroupKind][]string{
 	{Group: "argoproj.io", Kind: workload.Rollout}: {"spec"},
 }
 
-// edit opts an object in or out, or each item of a list, and reports whether it has changed anything. implied is
-// the type of an object that names none, as the items of a typed list such as a DeploymentList do.
+// edit opts an object in or out, or each item of a list, and reports whether it has changed anything. implied is the
+// type to assume if the object names none: the items of a DeploymentList, for example, need not say that they are Deployments.
 func (o Options) edit(object *kyaml.Node, implied kyaml.TypeMeta) (changed bool, _ error) {
 	if object.Kind == kyaml.SequenceNode {
 		return o.editAll(object.Content, implied)
@@ -116,8 +116,8 @@ func (o Options) editAll(items []*kyaml.Node, implied kyaml.TypeMeta) (changed b
 func parse(text []byte) (*kyaml.RNode, error) {
 	// JSON has escapes that YAML lacks. Format replaces them with the characters themselves, and fails if the text is not JSON.
 	asJSON := jsontext.Value(bytes.Clone(text))
-	notJSON := asJSON.Format(jsontext.AllowDuplicateNames(true))
-	if notJSON == nil {
+	isJSON := asJSON.Format(jsontext.AllowDuplicateNames(true)) == nil
+	if isJSON {
 		text = asJSON
 	}
 	root, err := kyaml.Parse(string(text))
@@ -141,9 +141,10 @@ func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
 			err = json.Indent(&buffer, append(bytes.TrimSpace(out), '\n'), "", "  ")
 		}
 	} else {
+		// The YAML encoder would corrupt some values in their present style.
 		protect(root.Document(), false)
-		lines := bytes.ReplaceAll(original, []byte("\r\n"), []byte("\n"))
-		style := kyaml.SequenceIndentStyle(kyaml.DeriveSeqIndentStyle(string(lines)))
+		withUnixLineEnds := bytes.ReplaceAll(original, []byte("\r\n"), []byte("\n"))
+		style := kyaml.SequenceIndentStyle(kyaml.DeriveSeqIndentStyle(string(withUnixLineEnds)))
 		err = kyaml.NewEncoderWithOptions(&buffer, &kyaml.EncoderOptions{SeqIndent: style}).Encode(root.Document())
 	}
 	if bytes.Contains(original, []byte("\r\n")) {
@@ -157,6 +158,7 @@ func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
 func protect(node *kyaml.Node, isInFlow bool) {
 	hasBlockStyle := node.Style&(kyaml.FoldedStyle|kyaml.LiteralStyle) != 0
 	isPlainMultiline := node.Style == 0 && strings.Contains(node.Value, "\n")
+	// The encoder writes a plain value of several lines as a block too.
 	isBlock := hasBlockStyle || isPlainMultiline
 	switch {
 	case isBlock && strings.TrimLeft(node.Value, " \t\n") != node.Value:

@@ -27,7 +27,8 @@ func (o Options) metaOf(object *kyaml.Node) *metav1.ObjectMeta {
 	return meta
 }
 
-// obstacle returns why a workload is left alone, or "".
+// obstacle returns why a workload must not be edited, or "". Of several reasons it gives the first: that the workload
+// is a hook, that its template objects, or that it is a Job or a bare pod.
 func (o Options) obstacle(kind string, meta *metav1.ObjectMeta, t template) string {
 	var immutable string
 	if o.SkipImmutable && (kind == workload.Job || kind == workload.Pod) {

@@ -24,7 +24,8 @@ func (t template) scheduler() string { return textAt(t.Node, "spec", "schedulerN
 // text returns the template as YAML, so that a caller can tell whether an edit has changed it.
 func (t template) text() string { return kyaml.NewRNode(t.Node).MustString() }
 
-// editWorkload opts one workload in or out, and reports whether it has changed anything. specPath is the kind's entry in specPaths.
+// editWorkload opts one workload in or out, and reports whether it has changed anything. It tells o.Passed of an obstacle,
+// and o.Warned of a risky edit. specPath leads to the spec that holds the pod template, and is nil for a bare pod.
 func (o Options) editWorkload(object *kyaml.Node, kind string, specPath []string) (changed bool, _ error) {
 	t := template{Node: object}
 	if specPath != nil {
@@ -66,7 +67,8 @@ func (o Options) isOurs(scheduler string) bool {
 // evenSuffix ends the name of a release's second profile, as in spreadpack-even.
 const evenSuffix = "-even"
 
-// apply sets a template's schedulerName and, if a tenant is given, its tenant label.
+// apply opts a template in: it sets its schedulerName and, if a tenant is given, a tenant label. That is the label of
+// --tenant-label if the template has no tenant yet and its selector does not use that key, and otherwise SpreadPack's own.
 func (o Options) apply(t template) error {
 	hadOptedIn := o.isOurs(t.scheduler())
 	// A template that has asked for even zones keeps them.

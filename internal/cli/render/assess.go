@@ -49,6 +49,7 @@ func (o Output) briefAssessment(a *assessment) []byte {
 		// A step that adds machines comes before those two, and is shown as well.
 		further := a.Next[1:]
 		maxFurther := min(len(further), 1+len(addSteps(a.Report)))
+		// Steps count from 1, so further[0] is step 2.
 		printed := p.asManyAsFit(maxFurther, briefLines-2*closingLines, func(i int) { p.step(i+2, further[i], briefRows) })
 		if printed < len(further) {
 			p.paragraph("  ", "Then run assess again, or pass --all-rows for "+phrase.Count(len(further)-printed, "more step")+".")

@@ -47,12 +47,14 @@ func (p *printer) workloadTable(r *audit.Report) {
 	workloads := slices.Clone(r.Workloads)
 	// If the table is cut short, the workloads with findings go first, so that they are in it.
 	if p.shown(len(workloads), maxRows) < len(workloads) {
+		// flagged is 1 for a workload with findings, and 0 for any other.
 		flagged := map[workload.ID]int{}
 		for _, finding := range r.Findings {
 			flagged[finding.Workload] = 1
 		}
 		slices.SortStableFunc(workloads, func(a, b *measure.Workload) int { return flagged[b.ID] - flagged[a.ID] })
 	}
+	// The last two columns are the replicas that would be left after the worst loss of a zone, and of a node.
 	rows := [][]string{{"WORKLOAD", "REPLICAS", "ZONES", "POOLS", "LEFT AFTER WORST ZONE", "NODE"}}
 	for _, w := range workloads {
 		replicas := fmt.Sprint(w.Replicas)
@@ -112,26 +114,27 @@ func Map(m measure.ZoneMap) []byte {
 // zoneMap prints a table with a row for each node, by zone. It sums up the nodes and zones beyond the limits in one row each.
 func (p *printer) zoneMap(m measure.ZoneMap) {
 	rows := [][]string{{"ZONE", "NODE", "POOL", "CPU OR MEMORY", "REPLICAS"}}
-	zones := p.shown(len(m), maxZones)
-	for _, zone := range m[:zones] {
+	zonesShown := p.shown(len(m), maxZones)
+	for _, zone := range m[:zonesShown] {
 		nodes := slices.Clone(zone.Nodes)
-		shown := p.shown(len(nodes), maxNodesPerZone)
+		nodesShown := p.shown(len(nodes), maxNodesPerZone)
 		// If only some nodes can be shown, they are those with the most workloads.
-		if shown < len(nodes) {
+		if nodesShown < len(nodes) {
 			slices.SortStableFunc(nodes, func(a, b measure.MappedNode) int { return len(b.Replicas) - len(a.Replicas) })
 		}
 		heading := cmp.Or(zone.Name, "(none)")
-		for _, node := range nodes[:shown] {
+		for _, node := range nodes[:nodesShown] {
 			rows = append(rows, []string{heading, node.Name, node.Pool, gauge(node), p.replicaNames(node)})
+			// Only a zone's first row names it.
 			heading = ""
 		}
-		if rest := len(nodes) - shown; rest > 0 {
-			inUse := slices.DeleteFunc(nodes[shown:], func(n measure.MappedNode) bool { return len(n.Replicas) == 0 })
+		if rest := len(nodes) - nodesShown; rest > 0 {
+			inUse := slices.DeleteFunc(nodes[nodesShown:], func(n measure.MappedNode) bool { return len(n.Replicas) == 0 })
 			rows = append(rows, []string{"", fmt.Sprintf("+%d nodes", rest), "", "", fmt.Sprintf("%d of them with replicas", len(inUse))})
 		}
 	}
-	if zones < len(m) {
-		rows = append(rows, []string{fmt.Sprintf("+%d zones", len(m)-zones), "", "", "", ""})
+	if zonesShown < len(m) {
+		rows = append(rows, []string{fmt.Sprintf("+%d zones", len(m)-zonesShown), "", "", "", ""})
 	}
 	p.table(rows)
 }

@@ -38,6 +38,7 @@ func (p *printer) causes(causes []diagnose.Cause, withFixes bool) {
 func (o Output) wordCause(c diagnose.Cause) words {
 	w := o.wordFact(c)
 	w.reason = cmp.Or(w.reason, strings.TrimPrefix(c.Reason, "node(s) "))
+	// In a standoff, the pod waits for old pods of its own Deployment.
 	if c.Standoff != nil {
 		o.addStandoff(&w, c)
 	}
@@ -146,6 +147,8 @@ func wordUnknownScheduler(f diagnose.UnknownScheduler) words {
 	return w
 }
 
+// wordSchedulerDown words a scheduler that is known but not running, with the evidence for that. SpreadPack (f.Ours) and
+// kube-scheduler (f.Stock) each have a fix of their own.
 func (o Output) wordSchedulerDown(f diagnose.SchedulerDown) words {
 	w := words{
 		reason: fmt.Sprintf("the name %q is right, but that scheduler is not running", f.Name),
@@ -197,7 +200,7 @@ func (o Output) addStandoff(w *words, c diagnose.Cause) {
 	case byDisk && c.IsDeadlock():
 		remedy = o.recreate(standoff.Deployment)
 	case repelled.Theirs && c.IsDeadlock():
-		// Only the old pods have the rule, so nothing but a later restart spreads the new pods.
+		// Only the old pods have the anti-affinity rule, so nothing but a later restart spreads the new pods.
 		remedy = fix{remedy.text + " The new pods will gather on the first node that is freed, so afterwards run:", o.restart(standoff.Deployment)}
 	}
 	w.detail = strings.TrimSpace(w.detail + " " + verdict)
@@ -215,6 +218,7 @@ func (o Output) wordStandoff(s *diagnose.Standoff) (verdict string, _ fix) {
 		return "No old pod is removed while the new " + phrase.Named("pod", s.Unready) + phrase.For(len(s.Unready), " is", " are") + " not ready.",
 			fix{"If that lasts, see why:", o.kubectl("describe", "pod", s.Unready[0], "-n", s.Deployment.Namespace)}
 	case s.Budget == nil:
+		// The rollout looks deadlocked, but the Deployment and so its maxUnavailable are not known.
 		return "If maxUnavailable lets no more old pods go, the rollout cannot finish.", do("Raise maxUnavailable, add a node, or delete an old pod.")
 	}
 	verdict = fmt.Sprintf("With maxUnavailable at %d, %d of %d replicas must stay available, and %d %s running. So no old pod is removed, and the rollout cannot finish.",
@@ -222,8 +226,8 @@ func (o Output) wordStandoff(s *diagnose.Standoff) (verdict string, _ fix) {
 	if len(s.Useless) > 0 {
 		verdict += fmt.Sprintf(" The unready %s would be removed first, which frees no node.", phrase.Named("pod", s.Useless))
 	}
-	// With fewer domains than replicas, no maxUnavailable would help. The unready old pods count as
-	// domains here, since their nodes may be down, and add domains once they are back.
+	// Domains is set if the pod's own anti-affinity has fewer domains than replicas, and then no maxUnavailable would help.
+	// The unready old pods count as domains here, since their nodes may be down, and add domains once they are back.
 	if s.Domains > 0 && s.Domains+len(s.Useless) < s.Budget.Replicas {
 		return verdict + fmt.Sprintf(" Besides, its rule allows one replica per %s, and its nodes have %d, so replica %d can never fit.", s.Key, s.Domains, s.Domains+1),
 			do(fmt.Sprintf("Add nodes. Or lower the replicas to %d, and set maxUnavailable to at least 1.", s.Domains))

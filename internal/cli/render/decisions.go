@@ -34,6 +34,7 @@ func (p *printer) interruptions(decisions []plan.Decision) {
 		{candidate.AllowRestart, "one replica short for a while"},
 		{candidate.AllowDowntime, "down for a while"},
 	} {
+		// Interrupts is the value of --allow that a pod needs. A pod that stays all the same is listed apart.
 		var planned, held []plan.Decision
 		for _, decision := range decisions {
 			switch {
@@ -59,8 +60,8 @@ func (p *printer) interruptions(decisions []plan.Decision) {
 // waitsTitle heads the pods that a drain waits for. held prints no fix under this title, since waiting is enough.
 const waitsTitle = "Waits for"
 
-// held prints pods that have not left their node, under a title. It groups them by their reason and by
-// the flags that would release them, and gives each group a fix.
+// held prints pods that have not left their node, under a title. It groups them by their reason and by the flags that
+// would let them move. A group's fix is to pass those flags, or else the fix of its reason.
 func (p *printer) held(title string, decisions []plan.Decision) {
 	type group struct {
 		reason candidate.Reason
@@ -70,6 +71,7 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 	for _, decision := range decisions {
 		g := group{decision.Hold.Reason, strings.Join(decision.Flags, " ")}
 		detail := decision.Hold.Detail
+		// For a pod that could only be restarted, say why its new pod cannot start first.
 		if detail == "" && decision.Interrupts != "" {
 			detail = wordNoSurge(decision.NoSurge)
 		}
@@ -93,13 +95,14 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 		case g.reason == candidate.FailedLately:
 			advice = "Mend the cause, and run this again."
 		case g.reason == candidate.TooYoung:
+			// A drain has no --min-age, so only a do-not-disrupt annotation with a duration gives this reason.
 			advice = "Wait until that annotation's time is over."
 		}
 		p.fix("    ", do(advice))
 	}
 }
 
-// wordNoSurge says why a pod cannot have a surge pod, and so could only be restarted.
+// wordNoSurge says why a pod's replacement cannot start while the pod still runs, so that it could only be restarted.
 func wordNoSurge(hold candidate.Hold) string {
 	switch hold.Reason {
 	case candidate.Volume:

@@ -66,7 +66,9 @@ func (o Output) Draining(d *Draining) ([]byte, error) {
 	})
 }
 
-// drainage prints a drain's plan: the moves, what they do to the workloads, and what stays or is lacking.
+// drainage prints a drain's plan: the moves, what they do to the workloads, and what stays or is lacking. Beside the
+// pods on the drained nodes, the plan has Evens, which are further moves that restore a spread constraint, and Cordons,
+// which are operators' pods that the cordon alone may interrupt.
 func (p *printer) drainage(d *Draining) {
 	// A pod moves if it has a target, or is evicted without one.
 	moving := slices.DeleteFunc(slices.Concat(d.Pods, d.Evens), func(decision plan.Decision) bool { return decision.To == "" && decision.Way != plan.ByEviction })
@@ -87,6 +89,7 @@ func (p *printer) drainage(d *Draining) {
 	p.risks(d.Risks)
 	p.held(waitsTitle, d.With(plan.ByWaiting))
 	p.held("Stays", d.With(plan.Stays))
+	// These workloads still lack the successor of a pod that an earlier drain has evicted.
 	p.owed(d.Owed)
 	p.shortages(d.Lacking)
 	if blocking := plan.With(plan.Stays, d.Cordons); len(blocking) > 0 {
@@ -96,6 +99,7 @@ func (p *printer) drainage(d *Draining) {
 	if !d.MayBegin() {
 		p.paragraph("  ", "Nothing was changed.")
 	}
+	// The last lines suggest the flags that would let more pods move.
 	p.release(d.Again, slices.Concat(d.Pods, d.Cordons))
 }
 
@@ -159,25 +163,25 @@ func podOf(decision plan.Decision) string {
 	return decision.Owner.Namespace + "/" + cmp.Or(decision.Pod, decision.Owner.Name)
 }
 
-// release prints the command that would also move the pods which are held only for lack of a flag.
-// again has the arguments of this drain, and is empty for a snapshot, for which nothing is printed.
+// release prints the command that would also move the pods which stay only for lack of a flag. again has the
+// arguments of this drain. It prints nothing if no flag would help, or if again is empty, as it is for a snapshot.
 func (p *printer) release(again []string, decisions []plan.Decision) {
-	flags := sets.New[string]()
+	missingFlags := sets.New[string]()
 	for _, decision := range decisions {
-		flags.Insert(decision.Flags...)
+		missingFlags.Insert(decision.Flags...)
 	}
-	if len(again) == 0 || flags.Len() == 0 {
+	if len(again) == 0 || missingFlags.Len() == 0 {
 		return
 	}
 	const restart, downtime = "--allow=" + string(candidate.AllowRestart), "--allow=" + string(candidate.AllowDowntime)
 	// --allow takes one value, and downtime includes restart.
-	if flags.Has(downtime) {
-		flags.Delete(restart)
+	if missingFlags.Has(downtime) {
+		missingFlags.Delete(restart)
 		again = slices.DeleteFunc(slices.Clone(again), func(arg string) bool { return arg == restart })
 	}
 	p.blank()
 	p.paragraph("", "To move the pods that lack only your consent:")
-	p.command("  ", p.plugin(slices.Concat(again, sets.List(flags))...))
+	p.command("  ", p.plugin(slices.Concat(again, sets.List(missingFlags))...))
 }
 
 // drained prints what came of a drain: the counts, the nodes that are empty, and what is left on the others.

@@ -74,10 +74,11 @@ func (p *printer) fallback(pod explain.Pod) {
 	}
 }
 
-// ranking prints the best nodes with their terms, the facts behind those, and the nodes that do not fit.
+// ranking prints the best nodes with the terms of the formula, the facts behind those terms, and the nodes that do not fit.
 // own is the pod's node, whose row gets a star.
 func (p *printer) ranking(r *explain.Ranking, own string) {
 	p.heading(bold, fmt.Sprintf("If %s placed it again today, it would fit %s", r.Profile, phrase.Count(r.Feasible, "node")))
+	// The columns after "=" are the terms that add up to the value.
 	rows := [][]string{{"", "NODE", "ZONE", "POOL", "VALUE", "=", "ZONE", "POOL", "NODE", "HOST"}}
 	for _, n := range r.Nodes {
 		place := fmt.Sprint(n.Place)
@@ -123,13 +124,14 @@ var reluctances = map[string]string{
 	"spot":        "it is a spot node, and no other replica is on demand",
 }
 
-// factsOf returns the sentences that explain a node's terms and its place in the ranking.
+// factsOf returns the sentences that explain a node's value under the formula, and whatever else decides its place in the ranking.
 func factsOf(n explain.Node) (facts []string) {
 	add := func(holds bool, fact string) {
 		if holds {
 			facts = append(facts, fact)
 		}
 	}
+	// A reluctant node is one that SpreadPack avoids. The only cause with no fixed words is a soft rule.
 	var causes []string
 	for _, cause := range n.Reluctant {
 		causes = append(causes, cmp.Or(reluctances[cause], "the pod's soft rules keep it away from "+phrase.List(n.AvoidedPods)))

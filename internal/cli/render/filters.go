@@ -20,6 +20,8 @@ import (
 
 // wordTooLarge words a request that the nodes could not meet even if they were empty. ofAgent is whether the pod is a DaemonSet's.
 func wordTooLarge(f diagnose.TooLarge, ofAgent bool) words {
+	// AllNodes means that every node was rejected for this cause. NoneLarger means that only some were,
+	// but that the others are too small as well.
 	which := "these nodes: the largest"
 	if f.AllNodes {
 		which = "any node: the largest"
@@ -38,6 +40,7 @@ func wordTooLarge(f diagnose.TooLarge, ofAgent bool) words {
 	return w
 }
 
+// wordTaints words the rejection of nodes that are unreachable, or have taints that the pod does not tolerate. Only the latter have a fix.
 func wordTaints(f diagnose.Tainted) (w words) {
 	if len(f.Unreachable) > 0 {
 		w.detail = "Unreachable: " + phrase.List(f.Unreachable) + "."
@@ -90,8 +93,9 @@ func wordNeeds(f diagnose.NeedsPods) words {
 	return words{detail: "It needs " + strings.Join(needs, ", and ") + ".", fix: do("Start that pod first, make room beside it, or make the rule preferred.")}
 }
 
-// wordRepelled words a rejection by required anti-affinity, with the most specific case that applies.
-// f.Theirs means that the rule belongs to the other pods, and not to the rejected pod.
+// wordRepelled words a rejection by required anti-affinity, with the most specific case that applies. Of the pods in the
+// way, f.Old are of another revision of the pod's workload, and f.Siblings of the same. f.Theirs means that the rule belongs
+// to those pods, and not to the rejected pod.
 func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 	switch {
 	case f.Terminating != "":
@@ -115,8 +119,9 @@ func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 	return fmt.Sprintf("Its required anti-affinity rule on %s keeps it away from %s.", f.Key, phrase.List(f.All)), "Add a node, or make the rule preferred."
 }
 
-// wordSkewed words a rejection by DoNotSchedule spread constraints, with the pods that each counts in each domain.
-// The fix is a general one, unless a tainted domain, minDomains or a missing label calls for another.
+// wordSkewed words a rejection by DoNotSchedule spread constraints, with the pods that each counts in each domain. If the
+// nodes lack a constraint's label, it says only that. The fix is that of the last tainted domain or unmet minDomains, or
+// else a general one.
 func wordSkewed(f diagnose.Skewed, nodes string) (detail, fix string) {
 	var keys, rules []string
 	fix = "Make room in the domain with the fewest of these pods, raise maxSkew, or use ScheduleAnyway."
@@ -178,6 +183,7 @@ func (o Output) wordClaim(c diagnose.Claim) (string, fix) {
 		return fmt.Sprintf("%s Its storage class %q does not exist; there is %s.", unbound, class, cmp.Or(phrase.List(c.Classes), "none")),
 			do("Create that class. A claim's own cannot be changed, so else delete the claim and make it again.")
 	case diagnose.Stranded:
+		// The volume is usable only from certain nodes, and none of those is left.
 		return wordTie(c) + " There is no such node any more.",
 			do("Bring such a node back. Or give up the data: delete the claim and then the pod, and make the claim again unless a StatefulSet does.")
 	case diagnose.Tied:

@@ -34,6 +34,7 @@ type batchSum struct {
 func machineTable(r *assess.Report) titledTable {
 	sums := sumBatches(r)
 	batches := slices.SortedFunc(maps.Keys(sums), func(a, b machineBatch) int {
+		// "Add" sorts before "Give back". Share is a batch's part of the cluster's cost.
 		return cmp.Or(cmp.Compare(a.verb, b.verb), cmp.Compare(sums[b].Share, sums[a].Share), cmp.Compare(a.instanceType, b.instanceType))
 	})
 	table := titledTable{Title: "Machines", Headings: []string{"", "Type", "Nodes", costHeading(r), "Zones"}}
@@ -118,8 +119,8 @@ func typesIn(additions []assess.Addition) string {
 	return phrase.List(parts)
 }
 
-// nodeTables returns the tables of the nodes to give back, and of the nodes that a few pods keep. They
-// can be long, so only --all-rows and the page show them.
+// nodeTables returns two tables: the nodes to give back, and the nodes that could go but for a few pods that cannot
+// move. They can be long, so only --all-rows and the HTML page show them.
 func nodeTables(r *assess.Report) []titledTable {
 	going := titledTable{Title: "Nodes to give back", Headings: []string{"Node", "Instance type", "Zone", "Size", costHeading(r)}}
 	for _, m := range removable(r) {

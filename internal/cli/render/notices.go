@@ -40,6 +40,7 @@ func Notice(n execute.Notice) string {
 	case move.Denied:
 		status = "not begun, because of an error in " + n.Why
 	}
+	// A notice that names no pod has no route either.
 	if n.Pod.Name == "" {
 		return Printable(status)
 	}

@@ -38,8 +38,9 @@ func (o Output) optInSteps(r *assess.Report) (steps []nextStep) {
 		steps = append(steps, o.labelStep(r))
 	}
 	edited := sets.New(r.Edited()...)
-	// The workloads to edit fall into three groups: those that no tool manages, those whose manager
-	// can opt in as a whole, and those whose manager also has workloads that must be left out.
+	// A manager is what deploys a workload, such as a Helm release. The workloads to edit fall into three groups:
+	// those with no manager (unmanaged), those whose manager can opt in as a whole (byTool), and those whose
+	// manager also has workloads that must be left out (partial).
 	unmanaged := edited.Clone()
 	byTool := map[workload.Tool][]workload.Manager{}
 	var partial []nextStep

@@ -35,11 +35,13 @@ type pageData struct {
 	Next                                      []nextStep
 }
 
+// A pageMap is one picture of the cluster, with a box for each node.
 type pageMap struct {
 	Title string
 	Zones []pageZone
 }
 
+// A pageZone is one zone of a pageMap.
 type pageZone struct {
 	Name, Count string
 	Kinds       []pageKind
@@ -53,6 +55,7 @@ type pageKind struct {
 	Nodes []pageNode
 }
 
+// A pageNode is one node's box.
 type pageNode struct {
 	// State is a CSS class, and Fill how full the node is, in percent.
 	State, Title string
@@ -79,6 +82,7 @@ func (o Output) assessmentPage(r *assess.Report) ([]byte, error) {
 func pageZones(r *assess.Report, isAfter bool) (zones []pageZone) {
 	zoneMap := r.Maps.Now
 	machines := r.Machines
+	// gone has the nodes that are given back, and reserve those that are kept empty in case of a loss.
 	gone := sets.New[string]()
 	reserve := sets.New[string]()
 	if isAfter {
@@ -87,6 +91,7 @@ func pageZones(r *assess.Report, isAfter bool) (zones []pageZone) {
 		gone.Insert(r.Removable...)
 		reserve.Insert(r.Reserve...)
 	}
+	// The machines have the sizes of the nodes, and mapped says how full each is.
 	mapped := map[string]measure.MappedNode{}
 	for _, zone := range zoneMap {
 		for _, node := range zone.Nodes {
@@ -130,8 +135,8 @@ func bulkOf(m assess.Machine) float64 {
 	return float64(m.MilliCPU)/1000 + float64(m.MemoryBytes)/(4<<30)
 }
 
-// pageKinds groups a zone's machines by instance type and size, the largest kind first. largest is the
-// greatest bulkOf on the whole map, and so belongs to the widest box.
+// pageKinds groups a zone's machines by instance type and size, the largest kind first. A box's width follows its
+// machine's size. largest is the greatest size on the whole map, as bulkOf measures it, and gets the widest box.
 func pageKinds(machines []assess.Machine, largest float64, draw func(assess.Machine) pageNode) (kinds []pageKind) {
 	const narrowest, widest = 6, 26
 	for _, m := range machines {

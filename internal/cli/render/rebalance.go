@@ -125,6 +125,7 @@ func (p *printer) figures(before, after plan.State, headings [2]string) {
 	addCountRow("Workloads short of pools", func(s plan.State) int { return s.ShortOfPools })
 	addCountRow("Workloads on one node", func(s plan.State) int { return s.OnOneNode })
 	addCountRow("Nodes in use", func(s plan.State) int { return s.Nodes })
+	// This is the fewest nodes that could hold the pods.
 	addCountRow("Lower bound", func(s plan.State) int { return s.Bound })
 	addRatioRow := func(name string, of func(plan.Amount) int64) {
 		overRequests := func(s plan.State) string {
@@ -161,6 +162,7 @@ func (p *printer) moves(moves []plan.Move) {
 				pod += " (restart)"
 			}
 			rows = append(rows, []string{heading, pod, m.From, m.To})
+			// Only a group's first row names the gain.
 			heading = ""
 		}
 	}

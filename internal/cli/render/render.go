@@ -1,4 +1,6 @@
-// Package render turns the verbs' typed answers into words, tables and JSON.
+// Package render turns the answers of the kubectl plugin's verbs (subcommands) into words, tables and JSON.
+//
+// A printer's methods print text. A function named wordX returns X in words, often with a fix, which is what the user can do about it.
 package render
 
 import (
@@ -18,7 +20,7 @@ import (
 
 // Output says how to print a report, and has the notes and config source that follow it.
 type Output struct {
-	// Format is "json", "yaml", or empty for text.
+	// Format is "json", "yaml", "html" for an assessment, or empty for text.
 	Format string
 	Colour bool
 	// AllRows keeps text from cutting long lists short.
@@ -79,6 +81,7 @@ func render[R report](o Output, r R, asText func(*printer, R)) ([]byte, error) {
 	return p.Bytes(), nil
 }
 
+// causeJSON is a diagnose.Cause as JSON and YAML show it.
 type causeJSON struct {
 	Type     string `json:"type"`
 	Nodes    int    `json:"nodes"`
@@ -88,6 +91,7 @@ type causeJSON struct {
 	Deadlock bool   `json:"deadlock,omitempty"`
 }
 
+// findingJSON is an audit.Finding as JSON and YAML show it.
 type findingJSON struct {
 	Type    string `json:"type"`
 	Subject string `json:"subject"`

@@ -32,9 +32,11 @@ func risks(r *assess.Report) (sentences []string) {
 	if sentence := wordWorstLosses(r); sentence != "" {
 		sentences = append(sentences, sentence)
 	}
+	// KeptFor is the loss that room is kept for, "zone" or "node". Tied workloads have a pod that no other node could take.
 	if r.KeptFor.IsKept() && len(r.Tied) > 0 {
 		say("However much room there is, %s pods that would not come back without their %s.", workloads(len(r.Tied))+phrase.For(len(r.Tied), " has", " have"), r.KeptFor)
 	}
+	// A workload that opts in can win its zones back, so only the others are a risk.
 	if _, forGood := zonesLost(r); len(forGood) > 0 {
 		say("The drain leaves %s in fewer zones.", workloads(len(forGood)))
 	}
@@ -73,7 +75,8 @@ func wordWorstLosses(r *assess.Report) string {
 	return ""
 }
 
-// wordPeak says how many of the pods that HorizontalPodAutoscalers may add would fit, or returns "" if there is nothing to warn of.
+// wordPeak says how many of the pods that HorizontalPodAutoscalers may add would fit, or returns "" if there is nothing
+// to warn of. r.PeakShare is the part of those pods that --peak keeps room for, from 0 to 1.
 func wordPeak(r *assess.Report) string {
 	peak := r.Peak
 	switch {
@@ -179,6 +182,7 @@ func harmLists(r *assess.Report) []namedList {
 		{"In fewer zones after the drain, until they have opted in", namesOf(forNow)},
 		{"In fewer zones after the drain, and no later command changes that", namesOf(forGood)},
 	}
+	// The first choice is the one that the commands lead to, and the lists above are about it.
 	for _, c := range r.Choices[1:] {
 		list := namedList{Title: "Interrupted with " + strings.Join(c.Flags, " ")}
 		for _, i := range c.Interrupts {

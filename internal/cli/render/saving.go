@@ -17,6 +17,7 @@ import (
 
 // headline returns the first sentence of an assessment, such as "Give back 7 of 27 nodes, and save $900 a month (25%)."
 func headline(r *assess.Report) string {
+	// The first choice is the one that assess recommends. Its Share is its cost as a part of today's.
 	chosen := r.Choices[0]
 	saving := monthlyNow(r) - monthly(r, chosen.Worth)
 	var result string
@@ -71,7 +72,7 @@ func conditions(r *assess.Report) []string {
 	return sentences
 }
 
-// wordRoom says whether the machines have room for the report's reserve, and at which load.
+// wordRoom says whether the machines have room for the loss that the report plans for, and at which replica counts.
 func wordRoom(r *assess.Report) string {
 	var load string
 	switch {
@@ -83,7 +84,7 @@ func wordRoom(r *assess.Report) string {
 		load = "with each HorizontalPodAutoscaler " + percent(r.PeakShare) + " of the way to its maxReplicas"
 	}
 	what := map[keep.Reserve]string{keep.ReserveZone: "the loss of a zone", keep.ReserveNode: "the loss of any one node", keep.ReserveNone: "all pods"}[r.KeptFor]
-	// If New is empty, Add has the machines that are missing, and not machines that the drain counts on.
+	// Machines are added either because today's are too few, or so that dearer ones can go. New lists only the latter.
 	namesMissingMachines := len(r.Add) > 0 && len(r.New) == 0
 	switch {
 	case r.IsShort && namesMissingMachines:
@@ -101,7 +102,8 @@ type titledTable struct {
 	Rows     [][]string
 }
 
-// choiceTable returns a row for today, and one for each choice. The first choice is the one that the commands lead to.
+// choiceTable returns a row for today, and one for each choice, which is the cheapest set of machines under some flags.
+// The first choice is the one that the suggested commands lead to.
 func choiceTable(r *assess.Report) titledTable {
 	now := monthlyNow(r)
 	table := titledTable{
@@ -156,6 +158,7 @@ func whomItInterrupts(c assess.Choice) string {
 
 // choiceRemarks returns the sentences under the table of choices, which explain its flags and what the saving takes.
 func choiceRemarks(r *assess.Report) (sentences []string) {
+	// Unless the answer itself counts on new machines, the first other choice that does says which they are.
 	for _, c := range r.Choices[1:] {
 		if slices.Contains(c.Flags, "--add-nodes") && len(r.New) == 0 && len(c.Add) > 0 {
 			sentences = append(sentences, "--add-nodes counts on adding "+typesIn(c.Add)+".")
@@ -171,6 +174,7 @@ func choiceRemarks(r *assess.Report) (sentences []string) {
 	case monthly(r, r.Choices[0].Worth) < monthlyNow(r) && !r.IsInstalled:
 		sentences = append(sentences, "The drain gives the saving, with nothing installed. The scheduler then keeps new pods packed, and replicas in different zones.")
 	}
+	// LacksController means that an autoscaler runs, and SpreadPack's controller does not.
 	if r.LacksController && len(r.Removable)+len(r.OptIn) > 0 {
 		sentences = append(sentences, "An autoscaler runs here, so keeping that takes SpreadPack's controller too.")
 	}

@@ -14,6 +14,7 @@ import (
 // would take down, why any pods would find no node, and the rebalance if one was asked for.
 func (p *printer) simulation(r *Simulating) {
 	rows := [][]string{{"WORKLOAD", "CHANGE", "PLACED", "ZONES", "NODES"}}
+	// stuck has the workloads with pods that find no node, and down those of which no pod survives the outage.
 	var stuck []simulate.Workload
 	var down []string
 	for _, w := range r.Workloads {

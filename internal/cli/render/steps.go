@@ -22,8 +22,9 @@ type nextStep struct {
 // the command that pushes it and the one that installs it.
 const imageTag = "0.1.0"
 
-// nextSteps returns the steps that lead to a report's result. As a rule they add machines, give machines
-// back, adopt SpreadPack and rebalance, in that order.
+// nextSteps returns the steps that lead to a report's result. As a rule they add machines, give machines back, adopt
+// SpreadPack and rebalance, in that order. Adoption comes before the drain if the saving needs it, and is left for
+// a second assessment if it depends on where the drain puts the pods.
 func (o Output) nextSteps(r *assess.Report) []nextStep {
 	// The commands are for the live cluster, so they leave out --snapshot and --config.
 	live := Output{KubectlFlags: o.KubectlFlags, PluginFlags: o.KubectlFlags}
@@ -97,6 +98,7 @@ func (o Output) giveBackSteps(r *assess.Report) []nextStep {
 
 // adoptionSteps returns the steps that install or configure SpreadPack, name the tenants, and opt the workloads in.
 func (o Output) adoptionSteps(r *assess.Report) (steps []nextStep) {
+	// If no workload opts in and no pod moves, SpreadPack has nothing to do.
 	if len(r.OptIn)+r.Moves == 0 {
 		return nil
 	}
@@ -107,6 +109,7 @@ func (o Output) adoptionSteps(r *assess.Report) (steps []nextStep) {
 		steps = append(steps, nextStep{"Turn the controller on, by upgrading SpreadPack's release with the values " + strings.Join(controllerValues(r), ", ") +
 			". docs/tasks/autoscalers.md says what to set in the autoscaler.", []string{}})
 	}
+	// The profile comes from --config, so the installed scheduler may lack it.
 	if r.IsTrial {
 		steps = append(steps, nextStep{fmt.Sprintf("Put the profile %s of your config file into the chart's values, under args or extraProfiles, and upgrade the release. "+
 			"Pods that name a profile that it lacks stay Pending.", r.SchedulerName), []string{}})
