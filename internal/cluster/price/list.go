@@ -47,6 +47,8 @@ type entry struct {
 	price    Hourly
 	currency string
 	fault    error
+	// isBorrowed is whether an instance type has this price only from the row of one of its machines.
+	isBorrowed bool
 }
 
 // The capacity types, and the fields that name a node, as OpenCost spells those.
@@ -66,6 +68,10 @@ func newList(name string, isCatalogue bool) *List {
 
 // add records a row for a machine.
 func (l *List) add(s subject, e entry) {
+	// A type's own row takes the place of a borrowed price, and is no contradiction of it.
+	if earlier := l.entries[s]; earlier != nil && earlier.isBorrowed {
+		delete(l.entries, s)
+	}
 	if s.field != "" && !slices.Contains(l.fields, s.field) {
 		l.fields = append(l.fields, s.field)
 	}

@@ -150,6 +150,7 @@ func (r row) addInstance(l *List, ofType subject, price entry) {
 	l.add(by(field), price)
 	// As in OpenCost, the price also serves for other machines of the type, unless the type has a row already.
 	if ofType.instanceType != "" && price.fault == nil && l.entries[ofType] == nil {
+		price.isBorrowed = true
 		l.entries[ofType] = &price
 	}
 }

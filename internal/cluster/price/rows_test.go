@@ -104,3 +104,12 @@ func TestASpotNodeDoesNotGetASitesOnDemandPrice(t *testing.T) {
 		t.Errorf("got %s, with the notes %q and %v", p.text(), notes, err)
 	}
 }
+
+func TestATypesRowMayComeBeforeOrAfterThatOfAMachine(t *testing.T) {
+	const machine, ofType, other = ",a1,,node,metadata.name,m6i.large,5,\n", ",,,node,,m6i.large,1,\n", ",a3,,node,metadata.name,,2,\n"
+	for _, rows := range []string{machine + ofType, ofType + machine} {
+		if p, _, err := find(t, fleet(), openCost+rows+other); err != nil || p.text() != "$5 1 2" {
+			t.Errorf("%q: got %s and %v", rows, p.text(), err)
+		}
+	}
+}
