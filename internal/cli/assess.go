@@ -51,7 +51,9 @@ a zone, or of a node if there is only one zone.`,
 				return err
 			}
 			// The simulated drains make much garbage beside a small heap, so it pays to collect less often.
-			debug.SetGCPercent(300)
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(300)
+			}
 			// Nodes serve all namespaces, so only an explicit -n narrows this, not the kubeconfig.
 			if !allNamespaces {
 				what.Namespace = *o.kube.Namespace

@@ -32,6 +32,13 @@ func TestAQuotaThatRefusesPods(t *testing.T) {
 			t.Errorf("with pods on %v: got %+v, and well is %v", nodes, fact, report.IsWell())
 		}
 	}
+
+	// A pod that has failed is no replica, so the pod that was denied is its replacement.
+	c := scenery.Nodes("a1").Running(api, "a1")
+	scenery.Find[*v1.Pod](c, "api-0").Status.Phase = v1.PodFailed
+	if fact := explained(t, c, "deployment/api").Obstacles[0].Fact.(diagnose.NotCreated); fact.BySurge {
+		t.Errorf("with a failed pod: got %+v", fact)
+	}
 }
 
 func TestAKubeletThatKeepsRefusing(t *testing.T) {

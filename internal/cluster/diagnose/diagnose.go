@@ -19,6 +19,7 @@ import (
 
 	"github.com/spreadpack/spreadpack/internal/cluster/workload"
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
+	"github.com/spreadpack/spreadpack/internal/placement"
 	"github.com/spreadpack/spreadpack/internal/scheduler/booking"
 	"github.com/spreadpack/spreadpack/internal/scheduler/refusal"
 	"github.com/spreadpack/spreadpack/pkg/plugins/spreadpack"
@@ -180,7 +181,8 @@ func NotCreatedOf(cluster *world.World, id workload.ID) []Cause {
 		return nil
 	}
 	// If all replicas exist already, the pod that was denied is a surge pod.
-	isSurge := workload.BudgetOf(d).Surge > 0 && len(cluster.PodsOf(id)) >= int(*d.Spec.Replicas)
+	replicas := slices.DeleteFunc(cluster.PodsOf(id), placement.IsLeaving)
+	isSurge := workload.BudgetOf(d).Surge > 0 && len(replicas) >= int(*d.Spec.Replicas)
 	return []Cause{{Type: "NotCreated", Fact: NotCreated{id, failure.Message, isSurge && strings.Contains(failure.Message, "exceeded quota")}}}
 }
 
