@@ -20,7 +20,7 @@ const (
 	EndedElsewhere Result = "ended_elsewhere"
 	// LeftOpen is a move that can be neither finished nor undone for now. The next run, or the scheduler, ends it.
 	LeftOpen Result = "left_open"
-	// Denied is a move that a policy or a webhook has not let begin.
+	// Denied is a move that was given up before it had any effect: a policy denied it, or its requests kept failing.
 	Denied Result = "refused"
 	// Failed is a restart whose new pod has not proved itself. The old one is gone by then.
 	Failed Result = "failed"

@@ -82,9 +82,10 @@ type Proposal struct {
 	New    []*v1.Node
 	Bought []*Offer
 	Cost   price.Hourly
-	// These say, by name, what a node is kept for, if that is more than room for running pods. Duties
-	// need no room on it, as with a node beside a zonal disk. Purposes are those that a proof has found.
-	Duties, Purposes map[string]string
+	// Duties says, by node name, why a node must exist even if it stays empty, as beside a zonal disk.
+	Duties map[string]string
+	// Purposes says, by node name, what a failed proof has wanted the node's room for, such as a rollout.
+	Purposes map[string]string
 	// Spares has one of each kind of machine that could still be kept or added. A proof tries those on the pods that find no node.
 	Spares []*v1.Node
 }
@@ -140,7 +141,7 @@ func (s *Search) proposalOf(kept keep.Set) *Proposal {
 			p.Purposes[today[i].Name] = s.purposes[i]
 			// A machine that cannot be drained stays for that reason, whatever else it does.
 			if !s.removalCosts[i].Stays {
-				p.Duties[today[i].Name] = ledger.Purpose(i)
+				p.Duties[today[i].Name] = ledger.Duty(i)
 			}
 		default:
 			p.Removable = append(p.Removable, today[i])

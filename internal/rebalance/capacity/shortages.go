@@ -97,9 +97,10 @@ func (s *Search) shortageOf(u Unmet) keep.Shortage {
 			scarce.Pods = request.Pods
 		}
 	}
+	// Each pod lacks its whole request, in each scarce resource.
 	shortage.Missing.Add(new(keep.AmountOf(scarce, keep.Specials{})), int64(len(u.Pods)))
-	// Pods with a purpose, such as a CronJob's run or a rollout, lack only free room in pieces of their size, and any
-	// further machine may bring that. So they ask for just one unit of each scarce resource.
+	// A CronJob's run or a rollout's surge pod needs only a gap of its size, and any further machine may leave one.
+	// So such pods ask for a token amount, which is just enough to make the next proposal larger than this one.
 	if u.Purpose != "" {
 		shortage.Missing = shortage.Missing.AtMost(keep.AmountOf(placement.Resources{MilliCPU: 1, Memory: 1, Pods: 1}, keep.Specials{}))
 	}

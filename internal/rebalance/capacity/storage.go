@@ -51,8 +51,8 @@ func (a Aside) keepStorage(w *world.World, nodes []*v1.Node, alsoRemote []string
 	}
 }
 
-// driverOf returns the name of the volume's storage driver. A source that predates CSI is named by its field, and gives ""
-// if it cannot keep data on the nodes.
+// driverOf returns the name of the volume's storage driver. Of the in-tree sources, it names those whose storage may
+// run on the cluster's own nodes, as Ceph may. It returns "" for the rest, and for a local volume, which the caller handles.
 func driverOf(volume *v1.PersistentVolume) string {
 	source := &volume.Spec.PersistentVolumeSource
 	switch {

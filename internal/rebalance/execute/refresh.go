@@ -127,8 +127,8 @@ func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1
 	return pods, strangers, nil
 }
 
-// readOwner reads a Deployment with its ReplicaSets, or a StatefulSet, and returns the selector of its pods too. For
-// any other kind of owner, it returns all ReplicaSets of the namespace, and a selector that matches every pod.
+// readOwner reads a Deployment with its ReplicaSets, or a StatefulSet, and returns the selector of its pods too. Any other
+// owner's pods may have any labels. Such an owner may work through ReplicaSets, as an Argo Rollout does, so those are all read.
 func readOwner(ctx context.Context, client move.Client, owner workload.ID) ([]manifest.Object, labels.Selector, error) {
 	apps := client.AppsV1()
 	switch owner.Kind {

@@ -120,9 +120,9 @@ func (l *Ledger) ClassOf(machine int) int { return l.classOf[machine] }
 // CanSpare reports whether all needs would be met without a kept machine.
 func (l *Ledger) CanSpare(machine int) bool { return l.needFor(machine) == nil }
 
-// Purpose returns the purpose of the first need that would go unmet without a kept machine. It is empty if that need is
+// Duty returns the purpose of the first need that would go unmet without a kept machine. It is empty if that need is
 // room for running pods, or if the machine can be spared.
-func (l *Ledger) Purpose(machine int) string {
+func (l *Ledger) Duty(machine int) string {
 	if need := l.needFor(machine); need != nil {
 		return need.Purpose
 	}

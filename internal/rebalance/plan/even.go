@@ -26,10 +26,9 @@ func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
 	}
 	for _, owner := range slices.SortedFunc(maps.Keys(allowed), workload.ID.Compare) {
 		for turn := range allowed[owner] {
-			// A move is due, and goes into the plan's moves, only if no other move of the owner comes before it. Otherwise
-			// it is only a forecast, and a later plan sees where the earlier pods have really gone.
-			isDue := turn == 0 && planned[owner] == 0
-			decision, err := e.evenOutOnce(ctx, owner, isDue)
+			// Where this move should go depends on where the owner's earlier moves really end.
+			isForecast := turn > 0 || planned[owner] > 0
+			decision, err := e.evenOutOnce(ctx, owner, isForecast)
 			if err != nil {
 				return nil, err
 			}
@@ -43,10 +42,10 @@ func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
 	return decisions, nil
 }
 
-// evenOutOnce plays the move of one of the owner's pods that breaks its spread constraint, and returns the decision. That
-// is the zero Decision if no move is needed, or none would help. The move is added to the plan's moves only if isDue is
-// set.
-func (e *emptier) evenOutOnce(ctx context.Context, owner workload.ID, isDue bool) (Decision, error) {
+// evenOutOnce simulates the move of one of the owner's pods that breaks its spread constraint, and returns the decision.
+// That is the zero Decision if no movable pod breaks it, or if the first that does has no target. A forecast is only shown
+// to the user, and is not added to the plan's moves: a later plan makes it, once it sees where earlier pods have gone.
+func (e *emptier) evenOutOnce(ctx context.Context, owner workload.ID, isForecast bool) (Decision, error) {
 	pods := e.judge.PodsOf(owner)
 	if len(pods) == 0 || len(pods[0].Spec.TopologySpreadConstraints) == 0 {
 		return Decision{}, nil
@@ -72,7 +71,7 @@ func (e *emptier) evenOutOnce(ctx context.Context, owner workload.ID, isDue bool
 		if hold.Holds() || err != nil {
 			return Decision{}, err
 		}
-		if isDue {
+		if !isForecast {
 			e.moves = append(e.moves, e.moveOf(podToMove{Pod: pod}, c, target, Gain{Traits: drainsGoal{}.Traits(), Workload: owner}))
 		}
 		decision := Decision{Owner: owner, From: node.Name, Way: ByNewPodFirst, To: target.Node, takes: usualStart + c.ProofTime()}
