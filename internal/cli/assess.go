@@ -86,9 +86,10 @@ a zone, or of a node if there is only one zone.`,
 
 // writeAssessment prints the report and, unless pagePath is empty, also writes it to that file as HTML.
 func (o *options) writeAssessment(output render.Output, report *assess.Report, pagePath string) error {
-	// The answer is printed first, so that a file which cannot be written does not cost the search.
+	// The report is printed first, so that the result of a long search is not lost if the file cannot be written.
 	out, err := output.Assessment(report)
-	if err := o.write(out, err, true); err != nil {
+	const isWell = true // No finding of assess makes it exit with code 1.
+	if err := o.write(out, err, isWell); err != nil {
 		return err
 	}
 	if pagePath == "" {

@@ -136,6 +136,7 @@ func (c Client) annotate(ctx context.Context, s *status, slotsOf func([]*v1.Pod)
 		if slot, found := slots[pod]; found {
 			annotations[v1.PodDeletionCost] = slot.DeletionCost()
 		}
+		// If a pod with this note fails later, the move is blamed. So the note is left off if the old pod was unready too.
 		if pod == replacement && !s.wasAiling() {
 			annotations[placement.ReplacesAnnotation] = s.pod.Name
 		}

@@ -47,10 +47,11 @@ const (
 )
 
 // next returns the step that the cluster's present state calls for. For an undo, or a wait whose cause is known, it also
-// says why. It counts pods, because just after a move has begun the Deployment's status still looks complete.
+// says why. It counts the pods itself, because just after a move has begun the Deployment's status still looks complete.
 func (s *status) next(now time.Time) (_ step, why string) {
 	// Once a rollout has begun, the pod has no current ReplicaSet to go back to, so the move can only finish.
 	if s.isOvertaken() {
+		// A rollout with the Recreate strategy wants all old pods gone first, so there is nothing to wait for.
 		if s.isRecreated() || s.isAvailableWithout(now) {
 			return finish, ""
 		}
@@ -65,12 +66,14 @@ func (s *status) next(now time.Time) (_ step, why string) {
 	crash := s.crash()
 	// If the old pod serves nobody, a new pod that crashes is no worse.
 	isGoodEnough := crash == "" || s.wasAiling()
-	whyNotPlaced := s.trouble(len(siblings) < wanted)
+	lacksPods := len(siblings) < wanted
+	whyNotPlaced := s.trouble(lacksPods)
 	switch {
 	// Success comes first, so that a move which is complete is not undone merely for being late.
 	case isGoodEnough && hasArrived && s.isAvailableWithout(now):
 		return finish, ""
-	// Every failure below ends in an undo, which would now cost the Deployment another pod.
+	// Every failure below ends in an undo. That must wait while the new pod is ready and an older one is not, since the
+	// ReplicaSet would delete the older one.
 	case !s.canBeUndone():
 		return awaitOthers, "another pod of its Deployment is not ready"
 	case crash != "":

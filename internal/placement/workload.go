@@ -64,7 +64,8 @@ func ownerOf(pod *v1.Pod) (group, revision) {
 	if !isReplicaSet(controller) {
 		return owner, notReplicaSet
 	}
-	// The revision is the low half of the ReplicaSet's hash, kept from 0, which means no ReplicaSet.
+	// A group is a 64-bit hash, and the revision is the low 32 bits of the ReplicaSet's. max keeps it from being
+	// notReplicaSet by chance.
 	replicaSet := max(revision(owner), notReplicaSet+1)
 	// The kinds differ if the ReplicaSet belongs to a Deployment or a Rollout. All its revisions share one group.
 	if kind, name := NameOfOwner(pod); kind != controller.Kind {

@@ -28,7 +28,7 @@ func (o Options) metaOf(object *kyaml.Node) *metav1.ObjectMeta {
 }
 
 // obstacle returns why a workload must not be edited, or "". Of several reasons it gives the first: that the workload
-// is a hook, that its template objects, or that it is a Job or a bare pod.
+// is a Helm hook, that its pod template rules out opting in, or, under SkipImmutable, that it is a Job or a bare pod.
 func (o Options) obstacle(kind string, meta *metav1.ObjectMeta, t template) string {
 	var immutable string
 	if o.SkipImmutable && (kind == workload.Job || kind == workload.Pod) {
@@ -38,7 +38,8 @@ func (o Options) obstacle(kind string, meta *metav1.ObjectMeta, t template) stri
 	if o.Undo {
 		return immutable
 	}
-	// WhyNot objects to a template that names another scheduler, and a profile of this release is not one.
+	// WhyNot refuses a template that names a scheduler other than the default. One of our own profiles is no obstacle,
+	// so its name is hidden from WhyNot.
 	scheduler := t.scheduler()
 	if o.isOurs(scheduler) {
 		scheduler = ""

@@ -125,10 +125,11 @@ func (d decoder) decode() ([]Item, error) {
 	case err == nil:
 		return items, nil
 	case errors.Is(err, errUncut):
+		// The document is no List in block style, so it has no pieces.
 		return d.decodeWhole()
 	}
-	// What cannot be cut up may still be good YAML: flow style, or items that
-	// share anchors. If it is not, the first error has the better position.
+	// Decoding in pieces has failed, yet the whole may be good YAML: flow style, which looks like JSON, or items that
+	// share anchors. If it is not, err has the better position.
 	data, yamlErr := d.toJSON(d.span)
 	if yamlErr != nil || d.hasSecondValue(d.span) {
 		return nil, err

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// ZonesDown returns the zones that have lost all their nodes. Nodes that have only
-// just joined are not ready either, so one must be unreachable or have had pods.
+// ZonesDown returns the zones in which every node is down, and at least one is unreachable or has workload pods.
+// The second condition leaves out a new zone, whose nodes have only just joined and are not ready yet.
 func (c *Cluster) ZonesDown() []string {
 	lost := sets.New[string]()
 	// Nodes with no zone label are no zone that could be down.

@@ -35,8 +35,8 @@ import (
 // ErrInvalidPod is in the error for a template from which no pod could be made.
 var ErrInvalidPod = errors.New("the API server would deny its pods")
 
-// Validate returns why the API server would not create a workload
-// that has its defaults. Pods are left to NewPod.
+// Validate returns why the API server would not create a workload, or nil. The caller must have filled in the
+// object's defaults. Other kinds always pass, and so do pods, which NewPod checks.
 func Validate(ctx context.Context, object manifest.Object) error {
 	var strategy rest.RESTCreateStrategy
 	switch typed := object.(type) {

@@ -35,6 +35,7 @@ func (w *World) Opinions(ctx context.Context, profile string, pod *v1.Pod, nodeN
 	}
 	f := w.scheduler.Profiles[profile]
 	state := framework.NewCycleState()
+	// judged is the pod without the volumes and device claims that the snapshot knows too little about.
 	judged := w.judgeable(pod)
 	opinions := make([]Opinion, len(nodeNames))
 	if _, status, _ := f.RunPreFilterPlugins(ctx, state, judged); !status.IsSuccess() || len(nodeNames) == 0 {
@@ -63,6 +64,7 @@ func (w *World) Opinions(ctx context.Context, profile string, pod *v1.Pod, nodeN
 		for _, score := range node.Scores {
 			switch score.Name {
 			case names.TaintToleration, names.NodeAffinity:
+				// Both score the wishes about the node itself: soft taints and preferred node affinity.
 				opinions[i].Stated += score.Score
 			case names.InterPodAffinity:
 				opinions[i].ByAffinity = score.Score

@@ -38,7 +38,7 @@ var rulesAgainstNodes = map[string]string{
 // It leaves the world as it was.
 func (c *Candidate) places(ctx context.Context, old *v1.Pod, wish string) (places, error) {
 	found, err := c.freePlaces(ctx, old, wish)
-	// SpreadPack lets no surge pod preempt.
+	// A steered successor is a surge pod that SpreadPack schedules. Such a pod may not preempt, so a second look is no use.
 	if len(found.nodes) > 0 || err != nil || c.IsSteered() {
 		return found, err
 	}

@@ -36,6 +36,7 @@ func (c *Candidate) Risk() (Risk, bool) {
 		return Risk{}, false
 	}
 	risk.Service = services[0].Name
+	// A lone replica behind a Service with externalTrafficPolicy: Local is at risk too. The hold's Detail names that Service.
 	if hold := c.localTrafficHold(); hold.Holds() {
 		risk.Service = hold.Detail
 		risk.LocalTraffic = true

@@ -121,7 +121,9 @@ func (m *Machines) reachOf(pod *v1.Pod) reach {
 			nodes = slices.DeleteFunc(nodes, func(node *v1.Node) bool { return !canUse(node) })
 		}
 	}
-	zones := measure.Among(rules.DespiteTaints().Among(slices.Clone(nodes))).Domains(measure.ZonesOf(m.profile))
+	// The zones go by selectors and volumes alone, since a taint, a cordon or a small node does not tie a pod to its zone.
+	selected := rules.DespiteTaints().Among(slices.Clone(nodes))
+	zones := measure.Among(selected).Domains(measure.ZonesOf(m.profile))
 	admitted := sets.New(rules.Among(nodes)...)
 	machines := m.where(func(node *v1.Node) bool {
 		return admitted.Has(node) && m.sizes[m.position[node.Name]].Covers(&request)

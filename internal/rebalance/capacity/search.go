@@ -99,14 +99,16 @@ func (s *Search) Propose() *Proposal {
 		if s.failures > s.patience && s.last[i] {
 			removalCosts[i].Stays = true
 		}
-		// A pin overrules IsGone too. If it had no effect, the same proposal would come for ever.
+		// A pinned machine must stay whatever the sums say, even one that counts as given back already (IsGone). Otherwise
+		// pinning that one would change nothing, and the same proposal would come for ever.
 		if s.pins.Has(i) {
 			removalCosts[i].Stays = true
 			removalCosts[i].IsGone = false
 		}
 	}
 	kept := s.problem.Taught(s.lessons).Choose(removalCosts)
-	// A machine that has been added where unmet pods asked for one is reported as kept for those pods.
+	// s.wanted is pods for which the last proof found no node, and among is the machines that would take them. If this
+	// proposal adds one of those machines, it is reported as kept for those pods.
 	for _, u := range s.wanted {
 		for _, i := range u.among.Members {
 			if kept[i] && !s.last[i] {

@@ -44,8 +44,10 @@ func (r *round) objection(ctx context.Context, old, replacement *v1.Pod, mustLea
 	if err := r.refreshNode(ctx, old.Spec.NodeName); err != nil && !apierrors.IsNotFound(err) {
 		return "", err
 	}
+	// refreshObjects reads all but the pods. Each scope selects pods that are still to be read, by node or by labels.
 	scopes, err := r.refreshObjects(ctx, workload.Of(replacement), replacement.Spec.NodeName)
 	if apierrors.IsNotFound(err) {
+		// The owner, its namespace or the replacement's node is gone. That is an objection, and not a failure to read.
 		return err.Error(), nil
 	}
 	if err != nil {

@@ -26,6 +26,8 @@ type reserve struct {
 // room for the pods of any one zone. staying has the existing placeholders, by purpose.
 func (r *Round) tendReserve(ctx context.Context, staying map[Purpose][]*v1.Pod) (toCreate, toEvict []*v1.Pod, err error) {
 	res := &reserve{round: r, displaced: findDisplaced(&r.Reading), own: staying[Reserve], others: slices.Concat(staying[Grow], staying[Trade])}
+	// share assigns each pod that a zone's loss would displace to a placeholder in another zone. It returns the
+	// placeholders that are missing (a room is one that is yet to be created), and those that no pod needs.
 	newRooms, toEvict := res.share(res.own)
 	// A reserve that has the right size may still lie on more nodes than it must.
 	if len(newRooms) == 0 && len(toEvict) == 0 {
@@ -49,7 +51,8 @@ func (r *Round) tendReserve(ctx context.Context, staying map[Purpose][]*v1.Pod) 
 
 // due takes the new placeholders that fit no node, and returns those that may be created now. It returns
 // none until the reserve has been short of room for Settle, since a rollout's surge pods would otherwise
-// cost a node. It also keeps that timer, and counts in Paused the placeholders whose place is paused.
+// cost a node. It also keeps that timer. A placeholder is left out, and counted in Paused, while requests for
+// its zone and kind of node are paused because an earlier one timed out or was denied.
 func (r *reserve) due(unschedulable []*room) []*room {
 	keeper := r.round.Keeper
 	now := r.round.Options.Now
@@ -75,7 +78,7 @@ func (r *reserve) due(unschedulable []*room) []*room {
 func (r *reserve) vacate(ctx context.Context) (newRooms []*room, toEvict []*v1.Pod, _ error) {
 	reserveOnly := r.byOtherwiseEmptyNode(r.own)
 	measured := r.round.Measured
-	// An empty node has neither an ordinary pod nor one of the reserve's placeholders.
+	// An empty node has neither one of the reserve's placeholders nor an ordinary pod, so all its room is free.
 	isEmpty := func(name string) bool {
 		return reserveOnly[name] == nil && measured.Free(name) == measured.Room(world.Get[*v1.Node](r.round.World, "", name))
 	}
@@ -85,7 +88,7 @@ func (r *reserve) vacate(ctx context.Context) (newRooms []*room, toEvict []*v1.P
 	for i := range min(nodesTried, len(names)) {
 		node := names[(first+i)%len(names)]
 		r.round.lastVacated = node
-		// The reserve is worked out again as if this node's placeholders were gone.
+		// Without this node's placeholders, share returns the new ones that the reserve would need in their stead.
 		elsewhere := slices.DeleteFunc(slices.Clone(r.own), func(pod *v1.Pod) bool { return pod.Spec.NodeName == node })
 		newRooms, _ = r.share(elsewhere)
 		fit, err := r.round.fit(ctx, slices.Concat(r.others, elsewhere), newRooms)

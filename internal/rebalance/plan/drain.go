@@ -193,6 +193,7 @@ func Outlook(ctx context.Context, w *world.World, pods []*v1.Pod, limits candida
 			decisions = append(decisions, e.decisionToHold(pod, hold))
 			continue
 		}
+		// The first method to try is an eviction if the pod needs no successor, and otherwise new pod first.
 		decision := e.outlook(pod, e.gentlest(ctx, pod))
 		if decision.Way == ByNewPodFirst {
 			// The risk is the same for all of an owner's pods, so it is worked out once.
@@ -201,7 +202,7 @@ func Outlook(ctx context.Context, w *world.World, pods []*v1.Pod, limits candida
 			}
 			decision.MayDropRequests = risky[decision.Owner]
 		}
-		// A pod that may have no surge pod is judged again for a restart.
+		// If the hold only rules out a surge pod, a restart might still move the pod.
 		if decision.Hold.CallsForRestart() {
 			decision = e.outlook(pod, e.candidate(ctx, pod, candidate.Restart))
 		}

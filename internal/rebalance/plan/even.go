@@ -26,7 +26,8 @@ func (e *emptier) evenOut(ctx context.Context) (decisions []Decision, _ error) {
 	}
 	for _, owner := range slices.SortedFunc(maps.Keys(allowed), workload.ID.Compare) {
 		for turn := range allowed[owner] {
-			// Where this move should go depends on where the owner's earlier moves really end.
+			// If this plan has an earlier move of the owner, the right target depends on where that one really ends. So
+			// this move is only a forecast: it is shown, and left for a later plan to make.
 			isForecast := turn > 0 || planned[owner] > 0
 			decision, err := e.evenOutOnce(ctx, owner, isForecast)
 			if err != nil {

@@ -100,8 +100,8 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 		player:         &player{World: w, held: m.held, started: sets.New[types.UID]()},
 		swapChecksLeft: swapChecks + swapChecksByNode*len(m.nodes),
 	}
-	// The search plays its steps in the world as it goes. Attempt rolls them back, since commit merges them and plays them
-	// again. It keeps only the moves for a drain, which are final as they are.
+	// The search plays its steps in the world as it goes. They are rolled back, since commit merges them and plays them
+	// again. But if it has found moves off closed nodes (s.drained), those are the whole plan, and stay as they were played.
 	_, err = w.Attempt(ctx, func() (keep bool, _ error) {
 		err := s.run(ctx)
 		return len(s.drained) > 0, err
@@ -114,8 +114,8 @@ func Play(ctx context.Context, w *world.World, o Options) (*Report, error) {
 	if o.NamesSpare {
 		report.Spare = s.spare()
 	}
-	// Left gains what has kept each goal from being reached. That is read from the model as the search has left it, so it
-	// must come before commit, which resets the model.
+	// report.Left says what stays as it is, and why. Drop the workloads that move off closed nodes after all, and add what
+	// has kept each goal from being reached. That is read from the model, so it must come before commit resets the model.
 	report.Left = append(s.withoutDrained(report.Left), s.leftByGoals()...)
 	if report.Moves, err = s.commit(ctx); err != nil {
 		return nil, err
@@ -139,6 +139,7 @@ func (m *model) risksOf(moves []Move) (risks []candidate.Risk) {
 	for _, move := range moves {
 		moved.Insert(move.Owner)
 	}
+	// A set is the movable pods of one owner.
 	for _, s := range m.sets() {
 		if !moved.Has(s.ID) {
 			continue

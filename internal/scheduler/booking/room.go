@@ -18,8 +18,8 @@ import (
 	"github.com/spreadpack/spreadpack/internal/placement"
 )
 
-// Check returns an error if the node no longer has room for the pod: beside the
-// pods bound there, those promised it, and those that were given it earlier.
+// Check returns an error if the node no longer has room for the pod. Room is taken by the pods that are bound there,
+// those that were booked there before this one, and other schedulers' nominees of at least its priority (Promises).
 func (l *Ledger) Check(pod *v1.Pod, nodeName string) error {
 	if l.isUncontested(pod, nodeName) {
 		return nil
@@ -29,7 +29,7 @@ func (l *Ledger) Check(pod *v1.Pod, nodeName string) error {
 	expected := append(l.bookedBefore(pod, nodeName), l.Promises(pod)[nodeName]...)
 	room := l.roomOf(nodeName)
 	if room == nil || room.has(pod) {
-		// The API server has the last word on a node that is gone or a pod that is bound.
+		// The node is gone, or the pod is bound to it already. The API server has the last word on both.
 		return nil
 	}
 	l.addExpected(room, expected)
