@@ -45,9 +45,9 @@ const reportConflictsAfter = 3 * time.Second
 func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Guard) (Progress, error) {
 	s, err := c.look(ctx, pod, guard.Memory)
 	if s == nil || err != nil {
-		// The move is over, or the API server is down. Neither counts as a failing step.
+		// s is nil if the move is over, and err is set if it could not be read. Neither counts as a failing step.
 		guard.failingSince = time.Time{}
-		// If the answer to our last write was lost, that write may be what has ended the move.
+		// Our last write may have ended the move although it returned an error. unanswered then has the result of that write.
 		progress := guard.unanswered
 		progress.Result = cmp.Or(progress.Result, EndedElsewhere)
 		return progress, err
@@ -58,7 +58,8 @@ func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Gua
 		guard.failingSince = time.Time{}
 		return progress, nil
 	}
-	// A write that was turned down as stale has certainly not been made. After any other error it may have been.
+	// progress is what the failed step would have achieved. Keep it for the next call, in case its write has reached the
+	// server after all. Only a write that was turned down as stale certainly has not.
 	if !access.IsStale(err) {
 		guard.unanswered = progress
 	}
@@ -92,14 +93,16 @@ func (m *Memory) hasFailedFor(limit time.Duration) bool {
 	return !m.failingSince.IsZero() && time.Since(m.failingSince) > limit
 }
 
-// step waits, finishes the move or undoes it. It starts from next, which goes only by the cluster's present state, and
-// adds what this process has seen of the new pod over time. With an error, the Progress is what the step would have achieved.
+// step waits, finishes the move or undoes it. s.next proposes which, from the cluster's present state alone. What this
+// process has seen of the new pod over time can overrule that. With an error, the Progress is what the step would have achieved.
 func (c Client) step(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	now := time.Now()
 	next, why := s.next(now)
+	// isSteady is false only if the new pod has been ready, and has then lost its readiness.
 	isSteady := guard.watch(s.replacement(), now)
 	wasSeenReady := !guard.seenReady.IsZero()
-	// The new pod need not stay ready for MinReady if a rollout has begun, or if the old pod serves nobody.
+	// The new pod need not stay ready for MinReady if a rollout has overtaken the move, or if the old pod is ailing, which
+	// means that a drain moves it while it is unready.
 	needsProof := !s.isOvertaken() && !s.wasAiling()
 	// This goes by our own clock, since the kubelet's may be behind.
 	isReadyTooBriefly := needsProof && wasSeenReady && now.Sub(guard.seenReady) < guard.MinReady
@@ -108,8 +111,8 @@ func (c Client) step(ctx context.Context, s *status, guard Guard) (Progress, err
 	case guard.CallOff != "" && s.canBeUndone():
 		return c.undo(ctx, s, guard.CallOff, nil)
 	case next == undo || next == undoForTarget:
-		// A pod that runs well but never turns ready has probably lost its app's leader election to the old pod.
-		// Its node is not to blame.
+		// undoForTarget blames the new pod's node. But a pod that runs with no fault and never turns ready is probably
+		// standing by while the old pod is its app's leader, and then the node is not to blame.
 		neverReady := next == undoForTarget && !wasSeenReady && s.isStandingBy()
 		return c.undo(ctx, s, why, &Failure{OnTarget: next == undoForTarget && !neverReady, NeverReady: neverReady})
 	case !isSteady && s.canBeUndone() && !s.wasAiling():
@@ -135,11 +138,12 @@ func (c Client) Abort(ctx context.Context, pod types.NamespacedName, why string)
 }
 
 // finish evicts the old pod of a move whose new pod is available. Before that, the new pod's node must show life and the
-// guard must have no objection, or else the move waits or is undone. It also updates the annotations of the pods that stay.
+// guard must have no objection, or else the move waits or is undone. It also renumbers the deletion costs of the pods that stay.
 func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, error) {
 	// A pod still looks ready for a while after its node has died, so the node must show life before a serving pod goes.
 	if replacement := s.replacement(); replacement != nil && podutil.IsPodReady(s.pod) {
 		node := replacement.Spec.NodeName
+		// The node's lease is silent if it has missed a renewal, and recent if it is on time but unchanged since our last look.
 		heard, err := c.pulseOf(ctx, node, guard.Memory)
 		switch {
 		case err != nil:
@@ -155,7 +159,10 @@ func (c Client) finish(ctx context.Context, s *status, guard Guard) (Progress, e
 	}
 	// The cluster may have changed while the new pod started, and this is the last chance to turn back.
 	if replacement := s.replacement(); replacement != nil && s.canBeUndone() {
-		objection, err := guard.Objection(HandBack(s.Mark, s.pod), replacement, s.Drain != nil)
+		// HandBack writes nothing. It returns a copy of the old pod as it would be without its mark.
+		unmarked := HandBack(s.Mark, s.pod)
+		mustLeave := s.Drain != nil
+		objection, err := guard.Objection(unmarked, replacement, mustLeave)
 		if err != nil {
 			return Progress{}, err
 		}

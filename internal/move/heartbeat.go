@@ -49,15 +49,17 @@ func (c Client) pulseOf(ctx context.Context, node string, memory *Memory) (pulse
 	return memory.hear(node, heartbeat{at: lease.RenewTime.Time, read: time.Now()}, limit), nil
 }
 
-// hear records a reading of a node's lease, and judges whether the node is alive. limit is the longest time between two
-// renewals. The node is recent if either the lease's timestamp or the last change that we saw is within limit. The second
-// test uses only our clock, so it also works for a node whose clock is off.
+// hear records a reading of a node's lease, and judges whether the node is alive. limit is the longest time that a live
+// node takes between two renewals. The result is justRenewed if the lease has changed since the last reading. It is recent
+// if the lease's timestamp is within limit, or if we saw a change within limit, which works even if the node's clock is
+// off. Otherwise it is silent.
 func (m *Memory) hear(node string, beat heartbeat, limit time.Duration) pulse {
 	last, isKnown := m.heartbeats[node]
 	if m.heartbeats == nil {
 		m.heartbeats = map[string]heartbeat{}
 	}
-	// If the last reading is old, the change may be old too, and shows nothing.
+	// beat.at is the lease's timestamp, by the node's clock. beat.read is when we read it, by ours.
+	// A change since a reading that is older than limit does not count, since the node may have made it long ago.
 	hasChanged := isKnown && !beat.at.Equal(last.at) && beat.read.Sub(last.read) < limit
 	beat.changed = last.changed
 	if hasChanged {

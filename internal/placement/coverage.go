@@ -60,6 +60,7 @@ func (c cover) coverage() Coverage {
 		}
 		worst = max(worst, replicas)
 		result.LeftAfterWorst += replicas
+		// A domain that has a replica counts as reachable even if no new pod could go there, so Covered never exceeds Reachable.
 		if !c.reachable.Has(domain) {
 			result.Reachable++
 		}

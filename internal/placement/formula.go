@@ -50,15 +50,15 @@ func (v *View) Terms(id NodeID) Terms {
 func (v *View) Facts(id NodeID) Terms { return v.terms(id, v.isHost[id], false) }
 
 // terms works out the formula for a node, given whether the node runs the pod's tenant and whether it is
-// reluctant.
+// reluctant. Beside Zone, Pool and Host there is a term Node, for a peer on the node itself, whose default weight is 0.
 //
 // A reluctant node gets Pool = 1 and Host = 0, the lowest value that its zone allows. With the default weights
 // that is -10 in a zone with no peer, which still beats the best node of a zone with a peer, at -20+9 = -11.
 func (v *View) terms(id NodeID, isHost, reluctant bool) Terms {
 	p := &v.index.policy
 	zone := v.zone(id)
-	// Where nodes stand in for zones, a workload spreads over only StandInNodes of them. After that, Zone is 1 on
-	// every node, so that the other terms decide.
+	// If the pod can use only one zone, each node stands in for a zone. The workload then spreads over only StandInNodes
+	// nodes. Once that many have a peer, Zone is 1 on every node, so that the other terms decide.
 	standInsTaken := v.standIn && v.peerNodes >= p.StandInNodes
 	t := Terms{
 		Zone: zone.peers > 0 || zone.unknown || standInsTaken,

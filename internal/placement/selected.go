@@ -51,6 +51,7 @@ func (s *selections) begin(v *View) {
 	if slices.ContainsFunc(v.rules, func(r softRule) bool { return r.namespaceSelector != nil }) {
 		rules.Reset()
 	}
+	// v.pod is not the pod itself, but its workload, revision and tenant, so it is equal for all replicas.
 	if rules.Len() == 0 || rules.String() != s.rules || v.pod != s.pod {
 		s.round++
 	}
@@ -86,14 +87,14 @@ func (v *View) selectionOn(id NodeID, podsOn func(NodeID) iter.Seq[*v1.Pod]) *se
 }
 
 // countSelected applies the pod's soft rules to the view. A repelling rule about zones or pools makes the pods that
-// it selects count like peers for that term. A repelling rule about any other key makes the nodes in those pods'
-// domains reluctant. Every rule, attracting ones too, gets the counts by domain from which the friction tie-break is
-// worked out.
+// it selects count like peers for the Zone or Pool term. A repelling rule about any other key makes the nodes in those
+// pods' domains reluctant. Every rule, attracting ones too, also stores how many pods it counts in each domain, which
+// later breaks ties between nodes.
 func (v *View) countSelected(podsOn func(NodeID) iter.Seq[*v1.Pod]) {
 	v.index.selections.begin(v)
-	// Only these nodes can hold a selected pod.
+	// sift returns the nodes that may hold a selected pod.
 	ids := v.index.sift(v.rules, podsOn)
-	// These name a node once for each pod on it that counts for the term.
+	// These list a node once for each selected pod on it that counts for the Zone term, or for the Pool term.
 	var forZone, forPool []NodeID
 	for _, id := range ids {
 		s := v.selectionOn(id, podsOn)

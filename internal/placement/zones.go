@@ -135,21 +135,21 @@ func (v *View) NodesStandIn() bool { return v.standIn }
 // SameZone reports whether two nodes are in one zone, real or stand-in.
 func (v *View) SameZone(a, b NodeID) bool { return v.zone(a) == v.zone(b) && !v.zone(a).unknown }
 
-// LeavesAZone reports whether placing the pod on this node would bring its workload no new real zone, although some
-// zone of the cluster has no peer yet. A node with no zone label never brings a new zone.
+// LeavesAZone reports whether placing the pod on this node would pass over a zone: the node's own zone has a peer or is
+// unknown, while some zone of the cluster has no peer yet. It goes by real zones, even where nodes stand in for them.
 func (v *View) LeavesAZone(id NodeID) bool {
 	own := v.realZone(id)
 	gainsAZone := own.peers == 0 && !own.unknown
-	// slotsByNode means that the pod could not reach a second zone even if all nodes were in service, so it misses
-	// none.
-	if gainsAZone || v.slotsByNode {
+	// Slots are counted by node only for a pod that could not reach a second zone even if all nodes were in service.
+	hasNoOtherZone := v.slotsByNode
+	if gainsAZone || hasNoOtherZone {
 		return false
 	}
-	taken := 0
+	zonesWithPeer := 0
 	for _, zone := range v.zones {
 		if zone.peers > 0 && !zone.unknown {
-			taken++
+			zonesWithPeer++
 		}
 	}
-	return taken < v.index.zoneCount()
+	return zonesWithPeer < v.index.zoneCount()
 }

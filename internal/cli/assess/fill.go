@@ -59,9 +59,9 @@ func (c *cluster) fillInMachines(r *Report, ch *choice) {
 	}
 }
 
-// fillInReserve writes whether the chosen choice lacks room, and which of its nodes stay empty as a reserve. It also
-// writes how many nodes the reserve lacks, and which workloads no node could take after a loss. If the chosen choice
-// keeps no reserve, those last two come from the choice for a zone's loss.
+// fillInReserve writes whether m.chosen lacks room (IsShort), and which of its nodes stay empty as a reserve (Reserve).
+// It also writes how many nodes the reserve lacks (NodesToAdd), and which workloads no node could take after a loss
+// (Tied). If m.chosen keeps no reserve, those last two come from m.forZone, the choice with room for a zone's loss.
 func (c *cluster) fillInReserve(r *Report, m *menu) {
 	r.IsShort = m.chosen.trial.isShort()
 	r.Tied = []workload.ID{}
@@ -70,33 +70,36 @@ func (c *cluster) fillInReserve(r *Report, m *menu) {
 	if m.chosen.reserve.IsKept() {
 		withReserve = m.chosen
 		empty := slices.DeleteFunc(namesOf(c.reportedNodes(withReserve)), withReserve.trial.after.inUse.Has)
-		// A node to add appears here under the name of an existing node of its kind. That name must not be listed if
-		// the existing node is given back.
+		// reportedNodes lists each node to add as an existing node of the same kind. So empty may name a node that
+		// is given back, which is no reserve.
 		r.Reserve = sets.List(sets.New(empty...).Delete(r.Removable...))
 	}
-	// Only a trial shows what is lacking, and an estimate has had none.
+	// Only a trial shows what is lacking, and a choice that is just an estimate has had none.
 	if withReserve == nil || withReserve.trial == nil {
 		return
 	}
+	// If today's machines are too few, missing is the same choice with further machines, and complete returns that one.
 	r.Tied = withReserve.complete().trial.tied()
 	if withReserve.missing != nil {
 		r.NodesToAdd = len(withReserve.missing.set.New)
 	}
 }
 
-// fillInSteps writes what it takes to reach the chosen choice: the drain, the opt-in and the rebalance afterwards.
+// fillInSteps writes what it takes to reach ch, the choice that the report describes: the drain, the opt-in and the
+// rebalance afterwards.
 func (c *cluster) fillInSteps(r *Report, ch *choice) {
 	t := ch.trial
 	r.LacksController = lacksController(c.world)
 	r.noteOptIns(c.world, t.optIns)
-	// A namespace label takes effect only with the next deploy, which is too late if the drain counts on the opt-in.
+	// Labelled has the namespaces that opt in by a label, with no edit of their workloads. Such a label takes effect only
+	// with the next deploy, which is too late if the opt-in must come before the drain.
 	if !ch.optsInFirst {
 		r.Labelled = c.namespacesToLabel(r)
 	}
 	r.noteDrain(t.drainage.Pods)
 	needsFreeRoom := func(id workload.ID) bool { return capacity.NeedsFreeRoom(c.world, id) }
-	// With no reserve to roll out in, whether a rollout finds room depends on where the real drain has put the pods.
-	// The opt-in must then wait for that drain.
+	// Editing a workload to opt it in starts a rollout. In a tight cluster, which has no full reserve for a zone's loss,
+	// whether that finds room depends on where the real drain has put the pods. The opt-in must then wait for that drain.
 	drainsFirst := !ch.optsInFirst && r.Drain.Moves+r.Drain.Restarts > 0
 	r.OptInMustWait = drainsFirst && r.IsTight() && slices.ContainsFunc(r.Edited(), needsFreeRoom)
 	// The first row of Choices is that of ch.

@@ -74,7 +74,7 @@ func (c *cluster) findOptIns(sc scenario) *optIns {
 // consent is reported late, so that no flag is suggested for a workload that an earlier reason rules out.
 func (o *optIns) consider(id workload.ID, pods []*v1.Pod, judge *candidate.Judge, sc scenario) {
 	whyNot := o.whyNotEditable(id, placement.SchedulerOf(workload.Newest(pods)))
-	// needs is the consent that the rollout takes, and hold is what forbids the rollout, if anything does.
+	// needs has the permissions that the rollout takes, and hold is what forbids the rollout, if anything does.
 	needs, hold := judge.Rollout(id)
 	interrupts := needs.Consent != ""
 	switch {
@@ -82,8 +82,10 @@ func (o *optIns) consider(id workload.ID, pods []*v1.Pod, judge *candidate.Judge
 		o.passOver(id, whyNot)
 	case slices.ContainsFunc(pods, workload.IsAtWork) && !slices.ContainsFunc(pods, podutil.IsPodReady):
 		o.passOver(id, "none of its pods is ready, so its rollout might not finish")
+	// An interruption gains no zone for a lone replica, or for pods that their volumes keep where they are.
 	case interrupts && (len(pods) == 1 || slices.ContainsFunc(pods, o.cluster.world.IsTiedByVolume)):
 		o.passOver(id, "its rollout would interrupt it, and could not spread it")
+	// An opt-in before the drain runs with nodes cordoned, so a pod that is stopped first may find no room again.
 	case interrupts && sc.optsInFirst:
 		o.passOver(id, "its rollout would interrupt it, and might find no room")
 	case hold.LacksPermission():

@@ -45,6 +45,7 @@ type suspect struct {
 // considerRollout reports a Deployment or StatefulSet whose pod already waits for a disk. Otherwise it adds a Deployment to
 // a.suspects, for checkRollouts to simulate, if its rules or volumes might leave no node for the first pod of its next revision.
 func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v1.Pod) error {
+	// findWaitForDisk adds the finding itself.
 	if id.Kind == workload.StatefulSet {
 		a.findWaitForDisk(id, pods)
 	}
@@ -73,7 +74,8 @@ func (a *auditor) considerRollout(ctx context.Context, id workload.ID, pods []*v
 	// spares has, for each rule that could block the new pod, how many domains are still free.
 	spares := a.spareDomains(&deployment.Spec.Template.Spec, pods, reach, nodes)
 	disk := a.sharedDisk(pods, nodes)
-	// An exclusive volume leaves nothing to spare. Nor does a rule under which a pod has no node already.
+	// The new pod has no domain to spare if it needs a volume that only one node or one pod can use. The same is assumed
+	// if there is a rule, and one of today's pods has no node, since the rule may be what keeps it out.
 	hasExclusiveVolume := disk.Claim != "" || a.claimWith(v1.ReadWriteOncePod, pods) != nil
 	hasRuleAndPendingPod := len(spares) > 0 && len(nodes) < len(pods)
 	if hasExclusiveVolume || hasRuleAndPendingPod {
@@ -102,7 +104,8 @@ func (a *auditor) spareDomains(template *v1.PodSpec, pods []*v1.Pod, reach *meas
 		}
 		topology := measure.ByLabel(constraint.TopologyKey)
 		usable := reach.Domains(topology).Len()
-		// A domain that is out of reach, or missing for minDomains, stays empty. That limits each of the others to maxSkew pods.
+		// Skew is measured from the emptiest domain. That may stay at 0 pods if the cluster has a domain that the pod cannot
+		// reach, or if there are fewer domains than minDomains. Each usable domain can then take only maxSkew pods.
 		mayStayEmpty := usable < a.measured.Everywhere.Domains(topology).Len() || usable < int(ptr.Deref(constraint.MinDomains, 0))
 		if mayStayEmpty {
 			spares = append(spares, reach.Spare(topology, nodes))

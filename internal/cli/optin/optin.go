@@ -134,7 +134,7 @@ func parse(text []byte) (*kyaml.RNode, error) {
 func encodeLike(original []byte, root *kyaml.RNode) (out []byte, err error) {
 	var buffer bytes.Buffer
 	if json.Valid(original) {
-		// The JSON encoder takes each key only once.
+		// The original may repeat a key, and the last value then counts. The JSON encoder takes each key only once.
 		dropOverridden(root.YNode())
 		out, err = root.MarshalJSON()
 		if err == nil {

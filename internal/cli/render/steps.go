@@ -109,7 +109,7 @@ func (o Output) adoptionSteps(r *assess.Report) (steps []nextStep) {
 		steps = append(steps, nextStep{"Turn the controller on, by upgrading SpreadPack's release with the values " + strings.Join(controllerValues(r), ", ") +
 			". docs/tasks/autoscalers.md says what to set in the autoscaler.", []string{}})
 	}
-	// The profile comes from --config, so the installed scheduler may lack it.
+	// IsTrial means that the assessed profile comes from --config, so the installed scheduler may lack it.
 	if r.IsTrial {
 		steps = append(steps, nextStep{fmt.Sprintf("Put the profile %s of your config file into the chart's values, under args or extraProfiles, and upgrade the release. "+
 			"Pods that name a profile that it lacks stay Pending.", r.SchedulerName), []string{}})

@@ -65,13 +65,15 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 	if len(found.nodes) == 0 || err != nil {
 		return Target{}, Hold{NoRoom, found.rule}, err
 	}
+	// A pod that tolerates a cordon also fits nodes that are out of service. places is empty if it might land on one.
 	places := c.placesInService(found.nodes)
 	if len(places) == 0 {
 		return Target{}, Hold{Reason: ToleratesCordon}, nil
 	}
 	r := c.routesFrom(old)
-	// Of the holds on the route, only a change of platform stops a drain, and only for a restart: the image may not run
-	// there, which would show only after the old pod is gone.
+	// hold is why rebalancing would not use the scheduler's first choice. A drain must move the pod all the same, so it heeds
+	// only another OS or architecture, and only for a restart: the image may not run there, which would show only after
+	// the old pod is gone.
 	hold := r.hold(places[0])
 	changesPlatform := hold.Reason == OtherOS || hold.Reason == OtherArchitecture
 	if changesPlatform && !c.Surges() {
@@ -81,11 +83,12 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 	if i := slices.IndexFunc(places, func(node *v1.Node) bool { return node.Name == wish }); i >= 0 {
 		places = append([]*v1.Node{places[i]}, places...)
 	}
-	// A steered pod goes to the node that is chosen here. Any other pod may land on any of the nodes.
+	// SpreadPack's scheduler steers a surge pod to the node that is chosen here. Any other pod may land on any of the nodes.
 	if c.IsSteered() {
 		places = []*v1.Node{r.best(places)}
 	}
 	// From here on, places is the nodes that the successor may land on, and the first is the likeliest.
+	// r.onDemand counts the workload's pods on on-demand nodes, including old.
 	isLastOnDemand := r.onDemand <= 1 && !placement.IsSpot(r.from)
 	return Target{
 		Node:          places[0].Name,
@@ -124,7 +127,7 @@ func (c *Candidate) Settle(ctx context.Context, old *v1.Pod, to Target) error {
 		// Only the pause pods on the target node are preempted.
 		gone = append(gone, slices.DeleteFunc(j.pausePodsBelow(next), func(pod *v1.Pod) bool { return pod.Spec.NodeName != to.Node })...)
 	}
-	// The count of lone replicas is read from the world only once, so it is kept up to date here.
+	// j.lone counts, by node, the workloads whose only pod is there. Once read, it does not follow the world by itself.
 	if len(c.Pods) == 1 && j.lone != nil {
 		j.lone[to.Node]++
 	}
@@ -184,12 +187,12 @@ func (r routes) best(places []*v1.Node) *v1.Node {
 
 // Choices counts the nodes that a pod's successor should use, full or not. A drain moves the pods with the fewest choices
 // first. If SpreadPack places the pod, and its workload would otherwise lose the pod's zone, only the nodes of that zone
-// count. A pod that could also use a closed node counts as having no choices.
+// count. A pod that could also use a closed node, such as a cordoned one, gets 0 so that it moves first.
 func (c *Candidate) Choices(ctx context.Context, pod *v1.Pod) (int, error) {
 	nodes, _, err := c.judge.Reach(ctx, pod, c.judge.ClaimsOf(pod)...)
 	if slices.ContainsFunc(nodes, IsClosed) {
-		// The pod tolerates the cordon, and so should move first: the fuller its own node still is, the likelier its
-		// scheduler is to send it elsewhere.
+		// The pod tolerates the cordon, so its successor could land on the node that is being drained. That is least
+		// likely at the start, while that node is still full.
 		return 0, err
 	}
 	if !c.judge.isUnderSpreadPack(pod) {

@@ -20,9 +20,9 @@ const (
 	forRepair  = "as long as it is down"
 )
 
-// SetAside returns the nodes that must be kept whatever becomes of their pods, each with its purpose. Of several
-// purposes, a node gets the first that is not temporary. SetAside is the quick part of Find. remoteStorage names
-// further storage drivers that keep no data on the nodes.
+// SetAside returns the nodes that must be kept even if all their pods could move, each with the reason in words. Of
+// several reasons, a node gets the first that is not temporary. remoteStorage names storage drivers that keep no data on
+// the nodes, beside those that are known to keep none.
 func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string) Aside {
 	a := Aside{}
 	nodes := measured.Everywhere.Nodes
@@ -31,7 +31,7 @@ func SetAside(w *world.World, measured *measure.Cluster, remoteStorage []string)
 	a.keepStorage(w, nodes, remoteStorage)
 	a.keepAll(nodes, "a reservation that is paid for either way", isReserved)
 	a.keepAll(nodes, forRepair, measure.IsDown)
-	// A pod that is terminating or being moved may work for hours yet.
+	// IsReplaced means terminating or being moved. Such a pod needs no new node, but may work on its old one for hours yet.
 	working := sets.New[string]()
 	for _, pod := range world.All[*v1.Pod](w) {
 		if placement.IsReplaced(pod) && workload.IsAtWork(pod) && !placement.IsNodeAgent(pod) && !w.IsOrphan(pod) {

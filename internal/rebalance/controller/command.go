@@ -179,10 +179,12 @@ func (c *controller) connect(ctx context.Context, restConfig *rest.Config) error
 		return err
 	}
 	c.executor = &execute.Executor{Client: client, Parallel: c.parallel, DrainParallel: plan.Unlimited, Tell: func(n execute.Notice) { c.hear(ctx, n) }}
+	// Each look at the open moves tells the health check that the controller is alive.
 	c.executor.OnStep = func() { c.pulse.beat(c.interval) }
 	if c.watcher, err = snapshot.NewWatcher(restConfig, c.noteChange); err != nil {
 		return err
 	}
+	// The scheduler's config comes from --config or the defaults, so the watcher need not look for it in ConfigMaps.
 	c.watcher.HasOwnConfig = true
 	if c.mode != modeApply || c.placeholders.Template.Name == "" {
 		return nil

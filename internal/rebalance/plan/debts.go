@@ -27,13 +27,15 @@ type debtRecords struct {
 	restarting map[workload.ID]bool
 }
 
-// readDebts reads the debts that are noted on the nodes, and finds which are still unpaid. It also notes what the
-// workloads of the given pods would be owed, since that cannot be seen once the moves have been played.
+// readDebts reads the debts that earlier drains have noted on the nodes, and finds which are still unpaid. A debt is the
+// number of healthy pods that a workload must have again after a drain has taken one away. For the workloads of the given
+// pods, it also works out what this drain would owe. It must run before the moves are simulated, since they change the pods.
 func (e *emptier) readDebts(nodes []string, pods []*v1.Pod) (*debtRecords, error) {
 	records := &debtRecords{recorded: map[string][]move.Debt{}, possible: map[workload.ID]move.Debt{}, dead: map[workload.ID]bool{}, restarting: map[workload.ID]bool{}}
 	noteUnpaid := func(node string, debts []move.Debt) {
 		for _, debt := range debts {
 			owner := candidate.OwnerOf(debt)
+			// The hold says why the debt is not paid yet, and is empty if it is paid.
 			hold := e.judge.DebtHold(debt, nil)
 			// A workload is listed once, even if several nodes owe it a pod.
 			if hold.Holds() && !slices.ContainsFunc(records.unpaid, func(decision Decision) bool { return decision.Owner == owner }) {

@@ -44,7 +44,7 @@ func (f *finder) newAffinity(ctx context.Context, args runtime.Object, handle fw
 // PreFilter calls the stock PreFilter with only the nodes that matter: those with a pod that the incoming pod's
 // required terms may select, and those with a pod whose required anti-affinity may select the incoming pod.
 func (pl *affinity) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) (*fwk.PreFilterResult, *fwk.Status) {
-	// The stock plugin reads the cluster through the view, so a cut must not outlast this call.
+	// The stock plugin reads the cluster through the view, so any nodes that are hidden below must be shown again.
 	defer pl.view.showAll()
 	ownTerms := slices.Concat(fwk.GetPodAffinityTerms(pod.Spec.Affinity), fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
 	// The index is not worth updating if the pod has no terms, and the stock plugin is quick with those of other pods.
@@ -56,13 +56,13 @@ func (pl *affinity) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1
 		pl.noteIdle()
 		return pl.InterPodAffinity.PreFilter(ctx, state, pod, nodes)
 	}
-	// The stock plugin reads two lists of nodes, and each is cut by itself. It finds other pods' anti-affinity through
-	// the view, which must stay whole on its fast path. It matches this pod's own terms against the nodes that it is
-	// passed.
 	index := pl.syncedIndex(nodes)
+	// The stock plugin finds other pods' anti-affinity through the view. hasFastPath means that its own shortcut for
+	// hostname terms is on, and that needs the whole view.
 	if !pl.hasFastPath {
 		pl.view.show(index.repelling.selecting(pod).among(nodes))
 	}
+	// It matches this pod's own terms against the nodes that it is passed.
 	return pl.InterPodAffinity.PreFilter(ctx, state, pod, index.selectedBy(ownTerms, pod.Namespace).among(nodes))
 }
 

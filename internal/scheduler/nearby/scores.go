@@ -16,8 +16,9 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 )
 
-// Replace swaps InterPodAffinity and PodTopologySpread for their wrappers, in a registry of the stock plugins. It is
-// for one scheduler that builds its own profiles, as a simulation does. Unlike the stand-ins, this also makes scoring quick.
+// Replace swaps InterPodAffinity and PodTopologySpread for their wrappers, in a registry of the stock plugins. That makes
+// both their filtering and their scoring quick. It is for a caller that builds its own profiles, as a simulation does.
+// The wrappers share one index of a snapshot, so the registry must serve only one scheduler.
 func Replace(registry frameworkruntime.Registry) {
 	f := &finder{isForScores: true}
 	stockSpread := registry[names.PodTopologySpread]

@@ -58,14 +58,15 @@ func readProfile(ctx context.Context, handle fwk.Handle) *profile {
 	p.readFilters(plugins)
 	p.readScorers(plugins)
 
-	// So far, fixes has only the faults in the scorers' weights. canNarrow depends on that.
-	fixes := ladderFixes(plugins.Score.Enabled)
+	weightFixes := ladderFixes(plugins.Score.Enabled)
+	// Narrowing predicts the winner, and leaves the other nodes out. If such a cycle fails, the pod must not
+	// preempt, which SpreadPack can ensure only as the first PostFilter.
 	p.catchesMisses = leads(plugins.PostFilter)
-	// Narrowing predicts the winner without scoring. It cannot if the weights break the order of precedence, or if
-	// NodeAffinity scores by terms that this plugin cannot read.
+	// The winner cannot be predicted if the weights break the order of precedence, or if NodeAffinity's arguments add
+	// terms to the pod's own.
 	addsAffinity := p.weighsAffinity && p.plugins.addsAffinity(ctx)
-	p.canNarrow = len(fixes) == 0 && p.catchesMisses && !addsAffinity
-	fixes = append(fixes, wiringFixes(plugins, f.PercentageOfNodesToScore())...)
+	p.canNarrow = len(weightFixes) == 0 && p.catchesMisses && !addsAffinity
+	fixes := slices.Concat(weightFixes, wiringFixes(plugins, f.PercentageOfNodesToScore()))
 	if len(fixes) > 0 {
 		klog.FromContext(ctx).Info("Warning: this profile keeps SpreadPack from placing pods as documented",
 			"profile", f.ProfileName(), "fix", strings.Join(fixes, "; "))

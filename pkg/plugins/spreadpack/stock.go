@@ -47,17 +47,19 @@ func (s stockPlugins) steerPreemption(pl *plugin) {
 	if !found {
 		return
 	}
+	// steered changes which pods may preempt, and which of the candidate nodes is chosen.
 	stock.Evaluator.Interface = steered{stock.Evaluator.Interface, pl}
 
-	// Tell the ledger of each eviction before it happens, and wake the preemptor if its victim has gone already.
+	// Before each eviction, the ledger notes who is on the victim's node, to see later whether the room was refilled.
+	// A victim that has gone already causes no event, so the preemptor must then be woken.
 	evict := stock.Executor.PreemptPod
 	stock.Executor.PreemptPod = func(ctx context.Context, c preemption.Candidate, preemptor preemption.ExecutorPreemptor, victim *v1.Pod, by string) (bool, error) {
 		pl.ledger.NoteEviction(preemptor.UID(), victim)
 		pl.wakeIfGone(ctx, victim, preemptor)
 		return evict(ctx, c, preemptor, victim, by)
 	}
-	// Spare other schedulers' pods during a truce, which starts when such a scheduler has refilled the room that the
-	// preemptor's workload had freed.
+	// If another scheduler has refilled the room that a workload freed, evicting again would only repeat that. So for a
+	// while, called a truce, MayEvict keeps that workload from evicting other schedulers' pods.
 	isEligible := stock.IsEligiblePod
 	stock.IsEligiblePod = func(node fwk.NodeInfo, victim preemption.Victim, preemptor *v1.Pod) bool {
 		isSpared := func(pod fwk.PodInfo) bool { return !pl.ledger.MayEvict(preemptor, pod.GetPod()) }
