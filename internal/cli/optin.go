@@ -81,5 +81,7 @@ func (o *options) optIn(paths []string, recursive bool, what optin.Options) erro
 			out = append(out, text...)
 		}
 	}
-	return o.write(out, nil, true)
+	// Warnings are not findings, and so do not make the command exit with code 1.
+	const isWell = true
+	return o.write(out, nil, isWell)
 }

@@ -102,7 +102,8 @@ func (x *Index) sift(rules []softRule, podsOn func(NodeID) iter.Seq[*v1.Pod]) []
 			return slices.Sorted(maps.Values(x.ids))
 		}
 		x.refreshSieve(podsOn)
-		// Scan all nodes for the first required label, and check the other labels only on a hit.
+		// clues has a list for each required label, and a node needs one clue of every list. A clue is some bits in one
+		// word of a node's Bloom filter. Scan all nodes for the first list, and check the other lists only on a hit.
 		for _, c := range clues[0] {
 			for id, word := range s.words[c.word] {
 				if word&c.bits == c.bits && s.hasAll(NodeID(id), clues[1:]) {

@@ -139,7 +139,8 @@ func (v *View) pastGap(id NodeID, terms Terms, grade Grade) Slot {
 		// Nodes with no zone label are meant to be emptied first, so their gaps do not matter.
 		return worst
 	case v.standIn && grade != Willing:
-		// A node that stands in for a zone is that zone's only node, so its gap would overrule its reluctance.
+		// Each node counts as a zone here, and this one is reluctant. In a real zone a willing node could fill the gap,
+		// but here the gap would force the pod onto this very node.
 		return worst
 	case zone.hasGap:
 		// The zone with the lowest gap gets 0, and one whose gap is two slots higher gets 2.

@@ -186,7 +186,9 @@ func (c *chooser) findMissing(ctx context.Context, short *choice) (*choice, erro
 	for i, isKept := range short.set.Kept {
 		removalCosts[i] = keep.RemovalCost{Stays: isKept, IsGone: !isKept}
 	}
-	ch := &choice{scenario: short.scenario, outlook: short.outlook, search: short.search.Under(removalCosts, true)}
+	// Under copies the search with those costs, and Learn makes the copy ask for room for the pods that lacked it.
+	const mayBuy = true
+	ch := &choice{scenario: short.scenario, outlook: short.outlook, search: short.search.Under(removalCosts, mayBuy)}
 	ch.search.Learn(short.trial.unmet)
 	ch.set = ch.search.Propose()
 	ch, err := c.prove(ctx, ch)

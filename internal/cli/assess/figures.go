@@ -40,7 +40,7 @@ type Part struct {
 	Worth
 }
 
-// Bounds is what no choice can go below, with the nodes that must stay and if none had to.
+// Bounds is what no choice can go below: as things are (WithStaying), and if all pods could move (WithoutStaying).
 type Bounds struct {
 	WithStaying    Part `json:"withStaying"`
 	WithoutStaying Part `json:"withoutStaying"`
@@ -147,8 +147,8 @@ func (c *cluster) reportedNodes(ch *choice) (nodes []*v1.Node) {
 		if !ch.set.Kept[i] {
 			continue
 		}
-		// A duty, such as being beside a disk, needs the node but none of its room. Even so, a proof may have asked for
-		// that room, and has then noted a purpose.
+		// A node with a duty, such as being beside a disk, must exist even if it stays empty. A node with a purpose is
+		// needed for its free room, as for a rollout. A node may have both, and one with no duty is kept only for its room.
 		hasDuty := c.needs.Aside[node.Name] != "" || ch.set.Duties[node.Name] != ""
 		isKeptForRoom := !hasDuty || ch.set.Purposes[node.Name] != ""
 		// An estimate has played no drain, and so goes by what runs on the node today.
@@ -166,25 +166,25 @@ func (c *cluster) reportedNodes(ch *choice) (nodes []*v1.Node) {
 	return nodes
 }
 
-// boundsOf returns lower bounds on the number and the price of the nodes to keep, out of today's. One bound keeps every
-// node that cannot be drained. The other keeps only those that no other node could stand in for, so the difference is
-// what the pods that cannot move cost.
+// boundsOf returns lower bounds on the number and the price of the nodes to keep, out of today's. WithoutStaying keeps
+// the irreplaceable nodes, which no other node could stand in for. WithStaying keeps those, and also each node with a
+// staying pod: one that cannot move. So the difference between the two is what the staying pods cost.
 func (c *cluster) boundsOf(ch *choice) Bounds {
-	// The report's figures leave out empty nodes that are not kept for their room, such as one beside
-	// a zonal disk. A bound must leave them out too, or it could exceed the figure that it bounds.
+	// The report's node counts leave out empty nodes that are not kept for their room, such as one beside a zonal disk.
+	// The bound on the count must too, or it could exceed that count. The report's costs include them, and so does their bound.
 	unreported := machinesIn(ch.set) - len(c.reportedNodes(ch))
-	boundWith := func(staying keep.Set) Part {
-		nodes, cost := c.needs.Bound(ch.reserve, staying)
+	boundWith := func(kept keep.Set) Part {
+		nodes, cost := c.needs.Bound(ch.reserve, kept)
 		return Part{Nodes: max(0, nodes-unreported), Worth: c.worthOf(cost)}
 	}
 
-	undrainable := make(keep.Set, len(ch.set.Kept))
+	irreplaceableOrWithStayingPod := make(keep.Set, len(ch.set.Kept))
 	irreplaceable := make(keep.Set, len(ch.set.Kept))
 	for i := range ch.set.Kept {
-		undrainable[i] = ch.outlook.removalCosts[i].Stays
+		irreplaceableOrWithStayingPod[i] = ch.outlook.removalCosts[i].Stays
 		irreplaceable[i] = c.needs.Aside[c.machines.Nodes[i].Name] != ""
 	}
-	return Bounds{WithStaying: boundWith(undrainable), WithoutStaying: boundWith(irreplaceable)}
+	return Bounds{WithStaying: boundWith(irreplaceableOrWithStayingPod), WithoutStaying: boundWith(irreplaceable)}
 }
 
 // machineOf describes a node under its own name, but with the type, zone, size and price of like. For one

@@ -22,7 +22,7 @@ type Managed struct {
 	LeftOut []workload.ID `json:"leftOut,omitempty"`
 }
 
-// noteOptIns writes which workloads opt in, and what their rollouts take.
+// noteOptIns writes into the report which workloads opt in, what deploys them, and how their rollouts would disturb them.
 func (r *Report) noteOptIns(w *world.World, o *optIns) {
 	r.OptIn = append([]workload.ID{}, o.eligible...)
 	r.Stuck = o.stuck
@@ -30,7 +30,8 @@ func (r *Report) noteOptIns(w *world.World, o *optIns) {
 	r.Dips = []workload.ID{}
 	for _, id := range o.eligible {
 		r.Restarts += len(w.PodsOf(id))
-		// A workload that is listed as interrupted is not also listed for its maxUnavailable.
+		// A Deployment dips if its maxUnavailable lets the rollout be short of pods. One whose rollout interrupts it is
+		// reported as interrupted instead.
 		deployment, isDeployment := w.ControllerOf(id).(*appsv1.Deployment)
 		if isDeployment && o.interrupts[id] == "" && workload.BudgetOf(deployment).Unavailable > 0 {
 			r.Dips = append(r.Dips, id)
@@ -40,7 +41,7 @@ func (r *Report) noteOptIns(w *world.World, o *optIns) {
 }
 
 // groupByManager groups the eligible workloads by the Helm release, Application or Kustomization that deploys
-// them. Each group also lists the workloads of that manager which an edit must leave out.
+// them, and where one edit can opt them all in. Each group also lists the workloads that this edit must leave out.
 func groupByManager(w *world.World, o *optIns) (groups []Managed) {
 	byManager := map[workload.Manager]*Managed{}
 	for _, id := range o.eligible {
@@ -49,13 +50,14 @@ func groupByManager(w *world.World, o *optIns) (groups []Managed) {
 			byManager[manager].OptIn = append(byManager[manager].OptIn, id)
 		}
 	}
-	// Find the workloads of those same managers that an edit must leave out.
+	// Such an edit would sweep in the manager's other workloads too, so find those that must keep their scheduler.
 	for id, controller := range w.Controllers() {
 		manager, _ := workload.ManagerOf(controller)
 		group := byManager[manager]
 		if group == nil {
 			continue
 		}
+		// Assess passes over a workload that cannot opt in, and a Deployment whose template an Argo Rollout may use.
 		isPassedOver := o.passedOver[id].Holds() || o.workloadRefs.Has(id)
 		if wouldBeSweptIn(id, controller, group.Tool, isPassedOver) {
 			group.LeftOut = append(group.LeftOut, id)

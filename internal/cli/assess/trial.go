@@ -136,29 +136,30 @@ func (t *trial) drain(ctx context.Context) (_ bool, err error) {
 	return hasRoom && !hasPinned, err
 }
 
-// placeLeftovers schedules the pods that the drain has waited for or found no room for, and reports whether their nodes
-// can go all the same. If not, it has told the search to keep more machines, or those very nodes. decisions[i] is the
-// drain's decision about pods[i].
+// placeLeftovers schedules copies of the pods that the drain has not moved, because they end by themselves or have found
+// no room. It reports whether their nodes can go all the same. If not, it has told the search to keep more machines, or
+// has pinned those very nodes, so that every later proposal keeps them. decisions[i] is the drain's decision about pods[i].
 func (t *trial) placeLeftovers(ctx context.Context, pods []*v1.Pod, decisions []plan.Decision) (bool, error) {
 	unmet, err := t.cluster.needs.Place(ctx, t.capacityTrial(), pods)
 	if err != nil {
 		return false, err
 	}
-	// If more machines would help, the next proposal has them, and no node needs to be pinned.
+	// unmet is the pods that fit nowhere. If more machines would help them, Learn has the next proposal keep more.
 	moreWouldHelp := t.choice.search.Learn(unmet)
 	if moreWouldHelp {
 		return false, nil
 	}
 	// Otherwise a node can go only if its pod ends by itself, and a pod like it fits elsewhere.
-	holds := true
+	allCanGo := true
 	for i, decision := range decisions {
-		hasThisPod := func(u capacity.Unmet) bool { return slices.Contains(u.Pods, pods[i]) }
-		if decision.Way != plan.ByWaiting || slices.ContainsFunc(unmet, hasThisPod) {
+		endsByItself := decision.Way == plan.ByWaiting
+		fitsNowhere := slices.ContainsFunc(unmet, func(u capacity.Unmet) bool { return slices.Contains(u.Pods, pods[i]) })
+		if !endsByItself || fitsNowhere {
 			t.choice.search.Pin(decision.From, "")
-			holds = false
+			allCanGo = false
 		}
 	}
-	return holds, nil
+	return allCanGo, nil
 }
 
 // isLeftInOneZone reports whether all of a workload's pods are in one zone, and no opt-in would change that.
@@ -216,10 +217,11 @@ func (t *trial) proveDrained(ctx context.Context) (bool, error) {
 			t.inUse.Insert(pod.Spec.NodeName)
 		}
 	}
-	// The verb simulate must find no fault with the cluster as it is today, or as the commands leave it. The world is
-	// now in the first state if nothing was drained, and in the second if nothing opts in. In those cases, displaced
-	// pods must also fit in the order in which simulate places them.
-	if len(t.drainage.Pods) == 0 || !t.hadOptIns {
+	// The proof places the pods that an outage displaces, the largest last. A user may check the report by running
+	// simulate before the first command or after the last, so in those two states they must fit in simulate's order too.
+	isAsToday := len(t.drainage.Pods) == 0
+	mayBeFinal := !t.hadOptIns
+	if isAsToday || mayBeFinal {
 		return t.prove(ctx, capacity.LargestLast, capacity.AsSimulated)
 	}
 	return t.prove(ctx, capacity.LargestLast)

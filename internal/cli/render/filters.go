@@ -120,8 +120,8 @@ func wordRepelled(f diagnose.Repelled) (detail, fix string) {
 }
 
 // wordSkewed words a rejection by DoNotSchedule spread constraints, with the pods that each counts in each domain. If the
-// nodes lack a constraint's label, it says only that. The fix is that of the last tainted domain or unmet minDomains, or
-// else a general one.
+// rejected nodes, whose names are in nodes, lack a constraint's label, it says only that. A tainted domain and an unmet
+// minDomains each have a fix of their own, which replaces the general one. If there are several, the last wins.
 func wordSkewed(f diagnose.Skewed, nodes string) (detail, fix string) {
 	var keys, rules []string
 	fix = "Make room in the domain with the fewest of these pods, raise maxSkew, or use ScheduleAnyway."

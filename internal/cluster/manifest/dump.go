@@ -113,15 +113,15 @@ func readFound(dir, name string) (Dump, error) {
 	if err != nil && (file.IsPacked() || neededKind.Match(file.Text)) {
 		return Dump{}, err
 	}
-	// An item with no kind stands for a value that is no Kubernetes object.
+	// A value that is no Kubernetes object gives an item with no Kind. An object of a kind that does not bear on
+	// scheduling gives one with no Resource and no Object.
 	foreign := slices.IndexFunc(items, func(item Item) bool { return item.Kind == "" })
 	switch {
 	case len(items) > 0 && foreign < 0:
-		// All values are Kubernetes objects. Drop the kinds that do not bear on scheduling, since an item keeps
-		// its file's text in memory.
+		// All values are Kubernetes objects. Drop those that are not needed, since an item keeps its file's text in memory.
 		return Dump{Items: slices.DeleteFunc(items, func(item Item) bool { return item.Resource == "" })}, nil
 	case slices.ContainsFunc(items, func(item Item) bool { return item.Object != nil }):
-		// Among objects that are needed, such a value is likely to be a broken object.
+		// The file also has objects that are needed, so the value with no kind is likely to be a broken one.
 		return Dump{}, items[foreign].Wrap(errNoObject)
 	case objectMetadata.Match(file.Text):
 		// The text looks like objects from a cluster, but they do not say of what kind.

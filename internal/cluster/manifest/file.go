@@ -127,10 +127,12 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 	var copied int
 	for _, doc := range f.documents() {
 		d := decoder{&f, Lenient, doc}
+		// Two YAML objects with no "---" between them show as a second "kind". hasSecondValue, below, finds other joins.
 		if err := d.checkOneKind(); err != nil {
 			return nil, err
 		}
-		d.start = d.firstContent(d.span)
+		// Shrink d.span, the text that edit gets, so that it starts below the document's leading comments.
+		d.span.start = d.firstContent(d.span)
 		// Convert only to check the size limits and the syntax. Some valid JSON is not valid YAML, so let that pass.
 		if _, err := d.toJSON(d.span); err != nil {
 			text := d.of(d.span)

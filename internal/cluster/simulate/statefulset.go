@@ -78,13 +78,14 @@ func (s *simulation) statefulSet(ctx context.Context, p *play, set, before *apps
 func revisionHash(set, before, original *appsv1.StatefulSet, pods []*v1.Pod) string {
 	isUnchanged := before != nil && workload.SameTemplate(&before.Spec.Template, &set.Spec.Template)
 	isRollback := original != nil && workload.SameTemplate(&original.Spec.Template, &set.Spec.Template)
-	// If the status names no revision, go by the label of the last pod that can have this template.
+	// The status has the earlier hash. If it is empty, use the label of the last pod, since updates start from that end.
+	// With no pods, no hash needs to be matched, and a new one will do.
 	for _, pod := range slices.Backward(pods) {
 		label := pod.Labels[appsv1.StatefulSetRevisionLabel]
 		if isUnchanged {
 			return cmp.Or(before.Status.UpdateRevision, label)
 		}
-		// Only a pod from the snapshot shows the original's hash.
+		// A simulated pod may be of a later manifest, so only a pod from the snapshot shows the original's hash.
 		if isRollback && !world.IsSimulated(pod) {
 			return cmp.Or(original.Status.UpdateRevision, label)
 		}

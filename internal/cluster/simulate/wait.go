@@ -58,7 +58,8 @@ func (s *simulation) placeOrWait(ctx context.Context, w *wait, pods []*v1.Pod) (
 func (s *simulation) endWaits(plays []*play) error {
 	for _, p := range plays {
 		// An earlier play may just have freed the room, so give the wait one last try.
-		if p.wait.pods.Len() > 0 && p.triedAt != s.steps {
+		podsMovedSinceLastTry := p.triedAt != s.steps
+		if p.wait.pods.Len() > 0 && podsMovedSinceLastTry {
 			if err := s.try(p); err != nil {
 				return err
 			}

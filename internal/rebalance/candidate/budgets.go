@@ -69,11 +69,12 @@ func (j *Judge) BlockingBudget(pod *v1.Pod) Hold {
 	switch needed := b.Status.DesiredHealthy; {
 	case readyOthers >= needed:
 		return Hold{}
-	// Even if all the other pods existed and were ready, they would be too few. ExpectedPods includes this pod, hence the
-	// -1.
+	// The budget is closed: even if all the other pods existed and were ready, they would be too few. ExpectedPods
+	// includes this pod, hence the -1.
 	case max(others, b.Status.ExpectedPods-1) < needed:
 		return b.closedHold()
 	}
+	// The budget is only spent: it would allow the eviction once more of its pods are ready.
 	return j.spentHold(b)
 }
 

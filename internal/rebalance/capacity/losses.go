@@ -27,6 +27,7 @@ type loss struct {
 func (p *prover) losses() (losses []loss) {
 	profile := p.machines.profile
 	for _, zone := range p.machines.zonesToLose(p.Reserve) {
+		// Spares are further machines that could be had. One in the lost zone would be lost too.
 		spares := slices.DeleteFunc(slices.Clone(p.Spares), func(node *v1.Node) bool { return profile.Zone(node) == zone })
 		losses = append(losses, loss{zone, p.world.NodesIn(profile, zone), spares})
 	}
@@ -117,6 +118,7 @@ func (p *prover) lose(ctx context.Context, l loss, outage *world.Outage, displac
 	for i := range left {
 		left[i].Loss = l.name
 	}
+	// diagnose records those pods in p.unmet. It tries them on the spares, to learn which further machine would help.
 	return p.diagnose(ctx, left, l.spares)
 }
 

@@ -35,13 +35,13 @@ func (n *Needs) keepForVolumes() {
 		}
 		purpose := "the PersistentVolume " + volume.Name
 		canUse := usersOf(volume)
-		// The volume's next pod may tolerate no taint, so a node for ordinary pods is best. Any other node in service is
-		// next best.
+		// keepSome asks that one node in service which passes the test be kept, and reports whether there is such a node.
+		// The volume's next pod might tolerate no taint, so try the nodes for ordinary pods first.
 		isKept := n.demand.keepSome(purpose, 1, func(node *v1.Node) bool { return canUse(node) && placement.TakesOrdinaryPods(node) })
 		if !isKept {
 			isKept = n.demand.keepSome(purpose, 1, canUse)
 		}
-		// The sums know only the nodes in service, so any others that can use the volume are set aside.
+		// No node in service can use the volume. Set aside every other node that can, so that none of them is given back.
 		if !isKept {
 			n.Aside.keepAll(n.machines.Nodes, purpose, canUse)
 		}

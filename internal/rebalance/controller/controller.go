@@ -122,6 +122,7 @@ func (c *controller) noteChange(object manifest.Object, isGone bool) {
 		// A cordoned node goes on sending updates, of which only the first is news.
 		_, isKnown := c.closed.LoadOrStore(object.Name, true)
 		if !isKnown && slices.Contains(c.goals, plan.Drains) {
+			// c.early is heard only while no moves run. c.drained ends a plan even in the middle of its moves.
 			nudge(c.drained)
 			isUrgent = true
 		}

@@ -35,11 +35,12 @@ type Lesson struct {
 	Margin float64
 }
 
-// Taught returns a copy of the problem with one more need for each lesson, which that lesson's set does not meet.
+// Taught returns a copy of the problem with one more need for each lesson. A lesson names a set of machines that has
+// proved too small, and its need asks for more than that set has, so that the set is never proposed again.
 //
-// Plain sums let the CPUs of one machine make up for the memory of another, and fill every gap. A scheduler does neither.
-// So a lesson counts each machine with only as much as those of its size have been seen to hold, and
-// the search turns to the sizes that the scheduler fills well.
+// Plain sums assume that every machine can be filled to the brim, which a scheduler does not manage. So these needs count
+// a machine's CPU and memory as "filled": only as much as machines of its size have been seen to hold. That turns the
+// search to the sizes that the scheduler fills well.
 func (p *Problem) Taught(lessons []Lesson) *Problem {
 	next := &Problem{Machines: p.withFillings(lessons), Needs: slices.Clip(p.Needs)}
 	for _, lesson := range lessons {
@@ -50,8 +51,7 @@ func (p *Problem) Taught(lessons []Lesson) *Problem {
 				has.Add(&next.Machines[machine].Room, 1)
 			}
 		}
-		// Missing CPU and memory move to the "filled" positions, where a machine counts with what it can be expected to
-		// hold, and not with its nominal room.
+		// An Amount has entries for both nominal and filled CPU and memory. Ask for what is missing in the filled ones.
 		missing := lesson.Missing
 		missing[filledCPUAt] = missing[cpuAt]
 		missing[filledMemoryAt] = missing[memoryAt]

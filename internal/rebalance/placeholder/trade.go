@@ -102,7 +102,8 @@ func (r *Round) findTrade(ctx context.Context) error {
 	}
 	profile := r.World.SpreadProfile("")
 	nodes := r.tradeCandidates(&profile)
-	// Starting at the node that was last tried finds the same trade again until it is due, and gives every node its turn.
+	// Start at the node that was last tried. A trade starts only once it has been found for a while, so the same one
+	// must be found again. If that node has none, the search moves on, and so every node gets its turn.
 	first, _ := slices.BinarySearchFunc(nodes, r.lastTried, func(node *v1.Node, name string) int { return cmp.Compare(node.Name, name) })
 	for i := range min(nodesTried, len(nodes)) {
 		node := nodes[(first+i)%len(nodes)]
@@ -126,7 +127,8 @@ func (r *Round) tradeCandidates(profile *world.Profile) []*v1.Node {
 	}
 	mustKeep := capacity.SetAside(r.World, r.Measured, r.Options.RemoteStorage)
 	nodes := slices.DeleteFunc(r.Measured.InUse(), func(node *v1.Node) bool {
-		// Rests has the nodes that were offered within the last week, and the types for which no cheaper node came.
+		// Rests has what is not to be traded for now: each node for which a trade began within the last week, and each
+		// instance type whose trade brought no cheaper node.
 		_, wasTried := r.memory.Rests[nodeKey(node)]
 		_, hasNoCheaperType := r.memory.Rests[typeKey(node)]
 		if wasTried || hasNoCheaperType {
@@ -214,8 +216,8 @@ func roomInPlaceOf(node *v1.Node, pods []*v1.Pod, profile *world.Profile) *room 
 		usage = usage.Plus(placement.UsageOf(pod))
 		memoryLimit = max(memoryLimit, memoryLimitOf(pod))
 	}
-	// No pod is packed into a node's headroom, so the node must be larger than the pods. With a
-	// headroom of 10% and 1% to spare, pods of 890m need a node of 1000m.
+	// No pod is packed into a node's headroom, so the node must be larger than the pods. With a headroom of 10% and 1%
+	// to spare, pods of 890m need a node of 1000m. Nor is a pod moved to a node with less memory than its limit.
 	usablePercent := int64(100 - profile.Policy.HeadroomPercent - 1)
 	size := placement.Resources{
 		MilliCPU: usage.Assumed.MilliCPU * 100 / usablePercent,

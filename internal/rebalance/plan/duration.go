@@ -25,12 +25,13 @@ func startTimeOf(pod *v1.Pod) time.Duration {
 	return usualStart
 }
 
-// Expected estimates how long the drain's moves take, if up to parallel of them run at once. It leaves out the waits, and
-// the time that pods take to terminate.
+// Expected estimates how long the drain's moves take, if up to parallel of them run at once. It leaves out the time
+// that pods take to terminate, and the wait for those that end by themselves, such as a Job's.
 func (d *Drainage) Expected(parallel int) time.Duration {
 	// A workload's moves take turns, and so do all restarts of a namespace.
 	queues := map[workload.ID]time.Duration{}
 	var longest, total time.Duration
+	// Evens is the moves that follow the drain, to bring workloads back within their spread constraints.
 	for _, decision := range slices.Concat(d.Pods, d.Evens) {
 		queue := decision.Owner
 		if decision.Interrupts != "" {

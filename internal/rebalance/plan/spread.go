@@ -125,12 +125,12 @@ func (s *search) widen(r *replicas, landings map[step]string) bool {
 	return s.widenByPush(r, sources)
 }
 
-// widenByPush spreads a workload further from the first source for which another pod can be moved out of the way. It
-// reports whether it has taken those steps.
+// widenByPush spreads a workload further by two moves on the model: another pod leaves a full node, and a pod from one
+// of the sources takes its room. It uses the first source for which that works, and reports whether there was one.
 func (s *search) widenByPush(r *replicas, sources []step) bool {
 	anyNode := func(*node) bool { return true }
 	for _, source := range sources {
-		// Room that is made for an unsteered pod might go unused, so only a surge pod gets any.
+		// Only a surge pod can be steered to the room that is made. A restarted pod might land elsewhere.
 		if !source.set.Surges() {
 			continue
 		}
@@ -138,6 +138,7 @@ func (s *search) widenByPush(r *replicas, sources []step) bool {
 			_, spreadsFurther := r.widening(source.set, source.from, to, used)
 			return spreadsFurther
 		}
+		// The workload's pod must go to a node where it widens the spread. The other pod may go to any node.
 		pushed := s.pushIn(source.set, source.from, widens, anyNode)
 		if pushed {
 			return true
@@ -146,8 +147,9 @@ func (s *search) widenByPush(r *replicas, sources []step) bool {
 	return false
 }
 
-// sourcesOf returns the nodes from which it is worth taking one of a workload's pods, as steps without a target. For each
-// set it gives only the best node of each zone, pool and kind of machine, since the others would gain no more.
+// sourcesOf returns the nodes from which it is worth taking one of a workload's pods, as steps without a target. The
+// workload has a set of movable pods for each owner. For each set, it gives only the best node of those that share a
+// zone, a pool and a kind of machine, since a move from the others would gain no more.
 func (s *search) sourcesOf(r *replicas) (sources []step) {
 	type group struct {
 		zone, pool string

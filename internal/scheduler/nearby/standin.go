@@ -68,6 +68,7 @@ func Register(registry frameworkruntime.Registry) error {
 			if !isFramework {
 				return nil, fmt.Errorf("a handle of the type %T gives no plugins out", handle)
 			}
+			// This stand-in calls the profile's own PodTopologySpread, which may not be built yet. So look that up on first use.
 			stock := sync.OnceValue(func() *podtopologyspread.PodTopologySpread { return spreadOf(f) })
 			return standIn{&lateSpread{finder: finderOf(handle), stock: stock}}, nil
 		},

@@ -26,7 +26,8 @@ func requirementsOf(term v1.PodAffinityTerm, ownNamespace string) (requirements 
 	namespaces := term.Namespaces
 	switch {
 	case term.NamespaceSelector != nil:
-		// The index does not know the namespaces' labels, and may name too many nodes.
+		// The namespaces' labels are not known here, so accept any namespace. That finds more pods than the term selects,
+		// which is safe, since the stock plugin then checks each.
 		namespaces = []string{anyNamespace}
 	case len(namespaces) == 0:
 		namespaces = []string{ownNamespace}

@@ -85,8 +85,8 @@ func (o *Outlook) isGettingOn(key string, r rollout) bool {
 	if len(r.old) == 0 || slices.ContainsFunc(r.fresh, isFailing) {
 		return false
 	}
-	// The waiting pod's own rollout is judged more strictly, since only the start of another new pod can make room
-	// there.
+	// An Outlook serves one waiting pod, and o.own is that pod's rollout. It is judged more strictly, since the waiting
+	// pod holds it up: only the start of another of its new pods can make an old one leave.
 	paceOf := o.paceOf
 	if key == o.own {
 		paceOf = o.paceOfSibling
@@ -99,22 +99,24 @@ func (o *Outlook) isGettingOn(key string, r rollout) bool {
 }
 
 // mayGetRoom reports whether any pod is leaving a node that pod could then take. pod is a new pod of the rollout r, and
-// has found no node. After maxBlocked calls on one Outlook, the answer is always false.
+// has been tried and found no node, so it has a PodScheduled condition. A call may scan the whole cluster, so after
+// maxBlocked calls on one Outlook, the answer is always false.
 func (o *Outlook) mayGetRoom(pod *v1.Pod, r rollout) bool {
 	o.blocked++
 	if o.blocked > maxBlocked {
 		return false
 	}
 	_, scheduled := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
-	// A pod that SpreadPack has postponed is taken to wait for a zone that has none of the rollout's new pods.
+	// A pod that SpreadPack has postponed is taken to wait for a zone that has none of the rollout's new pods (r.fresh).
 	waitsForZone := scheduled.Reason == placement.ReasonWaitingForRoom
 	reach := placement.ReachOf(pod)
+	// InFlux has the nodes that a pod may be about to leave.
 	for node, pods := range o.cluster.InFlux {
-		hasSibling := func(sibling *v1.Pod) bool { return o.cluster.SameZone(sibling.Spec.NodeName, node.Name) }
+		isInThisZone := func(sibling *v1.Pod) bool { return o.cluster.SameZone(sibling.Spec.NodeName, node.Name) }
 		if !reach.Admits(node) {
 			continue
 		}
-		if waitsForZone && slices.ContainsFunc(r.fresh, hasSibling) {
+		if waitsForZone && slices.ContainsFunc(r.fresh, isInThisZone) {
 			continue
 		}
 		for other := range pods {

@@ -95,7 +95,8 @@ func serveState(ctx context.Context, completed *serverconfig.CompletedConfig, sc
 		ready.leaderless = election.LeaseDuration.Duration + 3*election.RetryPeriod.Duration
 	}
 	go ready.run(ctx)
-	// With no authorizer, the stock server allows all.
+	// The stock server takes no further health check, so ready.guard fails /readyz from within the authorizer. A server
+	// with no authorizer allows all, so wrap one that does the same.
 	completed.Authorization.Authorizer = ready.guard(cmp.Or(completed.Authorization.Authorizer, authorizer.Authorizer(authorizerfactory.NewAlwaysAllowAuthorizer())))
 	return nil
 }
