@@ -32,6 +32,7 @@ func (v *View) findTarget(pod *v1.Pod, now time.Time) {
 		return
 	}
 	replicaSet := metav1.GetControllerOfNoCopy(pod).UID
+	// A steer is an open move: s.pod is its old pod, s.UID that pod's ReplicaSet, and s.To its target.
 	for _, steers := range v.index.steers {
 		for _, s := range steers {
 			if s.UID != replicaSet || s.namespace != pod.Namespace {
@@ -54,6 +55,7 @@ func (v *View) findTarget(pod *v1.Pod, now time.Time) {
 		}
 	}
 	if v.replaces != "" {
+		// The target must be ranked by itself, and not in a batch with the nodes that are otherwise like it.
 		v.relate(v.target)
 	}
 }

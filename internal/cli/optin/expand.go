@@ -50,6 +50,7 @@ func merged(content []*kyaml.Node) (entries []*kyaml.Node) {
 }
 
 // dropOverridden removes each mapping entry whose key comes again later in the same mapping, in a node and all below it.
+// A key comes twice if a merge key has brought it in as well, or if the file repeats it. The last entry counts.
 func dropOverridden(node *kyaml.Node) {
 	if node.Kind == kyaml.MappingNode {
 		// Each entry is a key and its value. last has the final key node of each name.

@@ -84,10 +84,11 @@ func wordRoom(r *assess.Report) string {
 		load = "with each HorizontalPodAutoscaler " + percent(r.PeakShare) + " of the way to its maxReplicas"
 	}
 	what := map[keep.Reserve]string{keep.ReserveZone: "the loss of a zone", keep.ReserveNode: "the loss of any one node", keep.ReserveNone: "all pods"}[r.KeptFor]
-	// Machines are added either because today's are too few, or so that dearer ones can go. New lists only the latter.
-	namesMissingMachines := len(r.Add) > 0 && len(r.New) == 0
+	// r.Add lists either the machines that are missing today, or ones that let dearer machines go. r.New is set only in
+	// the second case.
+	addsMissingMachines := len(r.Add) > 0 && len(r.New) == 0
 	switch {
-	case r.IsShort && namesMissingMachines:
+	case r.IsShort && addsMissingMachines:
 		return fmt.Sprintf("Today's nodes have no room for %s. With the new ones, there is that room %s.", what, load)
 	case r.IsShort:
 		return fmt.Sprintf("There is no room for %s %s, and no number of today's workers was found that gives it.", what, load)
@@ -158,7 +159,8 @@ func whomItInterrupts(c assess.Choice) string {
 
 // choiceRemarks returns the sentences under the table of choices, which explain its flags and what the saving takes.
 func choiceRemarks(r *assess.Report) (sentences []string) {
-	// Unless the answer itself counts on new machines, the first other choice that does says which they are.
+	// Choices[0] is the recommended choice, and r.New the machines that its drain counts on adding. If there are none,
+	// name the machines of the first other choice that adds some.
 	for _, c := range r.Choices[1:] {
 		if slices.Contains(c.Flags, "--add-nodes") && len(r.New) == 0 && len(c.Add) > 0 {
 			sentences = append(sentences, "--add-nodes counts on adding "+typesIn(c.Add)+".")
@@ -174,7 +176,8 @@ func choiceRemarks(r *assess.Report) (sentences []string) {
 	case monthly(r, r.Choices[0].Worth) < monthlyNow(r) && !r.IsInstalled:
 		sentences = append(sentences, "The drain gives the saving, with nothing installed. The scheduler then keeps new pods packed, and replicas in different zones.")
 	}
-	// LacksController means that an autoscaler runs, and SpreadPack's controller does not.
+	// LacksController means that an autoscaler runs, and SpreadPack's controller does not. That matters only if there
+	// is a result to keep: nodes to give back, or workloads to opt in.
 	if r.LacksController && len(r.Removable)+len(r.OptIn) > 0 {
 		sentences = append(sentences, "An autoscaler runs here, so keeping that takes SpreadPack's controller too.")
 	}

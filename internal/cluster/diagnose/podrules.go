@@ -54,8 +54,9 @@ func (r rejection) podAffinity() Fact {
 		}
 	}
 	if d := deploymentOf(r.cluster, workload.Of(r.pod)); d != nil {
-		// The rollout must be allowed to take down one more pod than the replicas that are not among the blocking
-		// pods of this revision. For example, 3 replicas with 1 such pod need a maxUnavailable of 3.
+		// Unavailable is the maxUnavailable that a rollout would need in order to drop the rule, if only siblings are
+		// in the way. The replicas that do not run are unavailable already, and one sibling must go as well, to free
+		// its domain. So 3 replicas of which 1 runs need 2 + 1.
 		fact.Unavailable = max(1, int(*d.Spec.Replicas)-len(fact.Siblings)+1)
 	}
 	return fact

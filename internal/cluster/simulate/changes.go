@@ -151,14 +151,14 @@ func withoutOwnedPods(changes []change) []change {
 	})
 }
 
-// store validates and applies a workload as kubectl and the API server would, with the SchedulerName of the options
-// if that is set. It replaces c.Object with the result, and returns the previous version, or nil if that is not
-// known.
+// store merges a workload's manifest with its live version, fills in the defaults and validates it, as kubectl and the
+// API server would. It replaces c.Object with the result, and stores that if the world keeps its kind. It returns the
+// live version, or nil if there was none.
 func (s *simulation) store(ctx context.Context, c *change) (before manifest.Object, err error) {
 	template := workload.TemplateOf(c.Object)
-	// Only Deployments, StatefulSets and DaemonSets have a template here, and are kept in the world. Jobs and pods
-	// are created anew. A Rollout is read as a Deployment, so it could overwrite one of the same name; its
-	// ReplicaSets tell enough of its history.
+	// Only Deployments, StatefulSets and DaemonSets have a template here, and are stored in the world. Jobs and pods
+	// are only validated. So is an Argo Rollout: it is decoded into a Deployment, and storing that could overwrite a
+	// real one of the same name.
 	isStored := template != nil && c.Kind != workload.Rollout
 	if isStored {
 		before = s.Stored(c.Object)
@@ -172,7 +172,7 @@ func (s *simulation) store(ctx context.Context, c *change) (before manifest.Obje
 		template = workload.TemplateOf(c.Object)
 	}
 	if template != nil && c.Kind != workload.DaemonSet {
-		// Changing the template makes a running workload roll out under that profile.
+		// s.SchedulerName, if set, overrides the manifest's. A running workload then rolls out under that scheduler.
 		template.Spec.SchedulerName = cmp.Or(s.SchedulerName, template.Spec.SchedulerName)
 	}
 	if d, _ := c.Object.(*appsv1.Deployment); c.Kind == workload.Rollout && d.Spec.Replicas == nil {

@@ -50,18 +50,19 @@ func (s *store) get(kind reflect.Type, n name) manifest.Object {
 	return nil
 }
 
-// set stores object under the kind and name of like. A nil object deletes the entry.
+// set stores object, or deletes the entry if object is nil. like gives the entry's kind and name, which a nil could not.
 func (s *store) set(like, object manifest.Object) {
-	on := s.shelf(reflect.TypeOf(like))
+	ofKind := s.shelf(reflect.TypeOf(like))
 	n := name{like.GetNamespace(), like.GetName()}
-	place, known := on.places[n]
+	// A place is a position in ofKind.objects. A name keeps its place even after a deletion.
+	place, known := ofKind.places[n]
 	if !known {
-		place = len(on.objects)
-		on.places[n] = place
-		on.objects = append(on.objects, nil)
+		place = len(ofKind.objects)
+		ofKind.places[n] = place
+		ofKind.objects = append(ofKind.objects, nil)
 	}
-	on.objects[place] = object
-	// Index the place under the pod's workload, once. The entry stays when the pod goes.
+	ofKind.objects[place] = object
+	// s.places lets a workload's pods be found without a search. It lists each place once, and never drops one.
 	if pod, isPod := object.(*v1.Pod); isPod {
 		if at := (placeOf{workload.Of(pod), place}); !s.listed[at] {
 			s.listed[at] = true

@@ -39,17 +39,17 @@ type want struct {
 // read it.
 func (n *Needs) Fit(reserve keep.Reserve) *Fit {
 	m := n.machines
-	// Singles are the batches that must fit one at a time. A Fit cannot play a rollout, so each becomes one more
-	// single.
+	// A single is a batch of pods that needs room only for a while, so no two singles need fit at the same time. A Fit
+	// cannot play a rollout, so each rollout becomes a single of one surge pod.
 	singles := slices.Clone(n.singles)
 	for _, id := range n.rollouts {
-		like := another(n.world, id)
+		surgePod := another(n.world, id)
 		d := n.world.ControllerOf(id).(*appsv1.Deployment)
-		// A rollout needs room for a surge pod, since the pod's rules may make an old pod's room useless to it.
-		// The rule of one replica per node does not: if an old pod may go first, the new one takes its node.
-		reusesNode := isOnePerNode(like) && workload.BudgetOf(d).Unavailable != 0
+		// Even if an old pod may go first, the new pod's rules may keep it from using that room. It is known to use
+		// it only under the rule of one replica per node, and then the rollout needs no extra room.
+		reusesNode := isOnePerNode(surgePod) && workload.BudgetOf(d).Unavailable != 0
 		if !reusesNode {
-			singles = append(singles, Batch{like, 1, rolloutOf(id)})
+			singles = append(singles, Batch{surgePod, 1, rolloutOf(id)})
 		}
 	}
 	f := &Fit{machines: m, reserve: reserve, layout: m.layout(), lasting: m.wants(n.lasting), singles: m.wants(singles)}

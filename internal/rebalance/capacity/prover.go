@@ -109,15 +109,14 @@ func (p *prover) diagnose(ctx context.Context, unmet []Unmet, spares []*v1.Node)
 	})
 }
 
-// findHelp works out which machines would help u's pods if one more of them were kept or added, and sets u.among to
-// those, or leaves it nil. They are the machines that the pods can use in the zones where a spare node would take one.
-// If no spare would after a loss, the zones where only room is lacking count instead, and u.isCrowdedOut is set. The
-// spares, which are empty nodes that could be had, must be in the world.
+// findHelp sets u.among to the machines of which one more would help u's pods, or leaves it nil if none would. Those are
+// the machines that the pods can use, in the zones where a spare would take one of the pods. The spares are empty nodes
+// that could be added, and must be in the world.
 func (p *prover) findHelp(ctx context.Context, u *Unmet, spares []*v1.Node) error {
 	m := p.machines
 	zones, err := p.zonesWhereSparesFit(ctx, u, spares)
-	// Room may be what is lacking even if no spare fits: an empty node has no pod for an affinity rule to select, and a
-	// cluster may have no kind of worker to add.
+	// Pods that a loss has displaced may lack only room even if no spare fits: an empty node has no pod for an affinity
+	// rule to select, and there may be no spares. Then use the zones where a node would take them if it had the room.
 	if zones.Len() == 0 && u.Loss != "" && err == nil {
 		zones, err = p.zonesWhereOnlyRoomLacks(ctx, u)
 		u.isCrowdedOut = zones.Len() > 0
@@ -126,7 +125,7 @@ func (p *prover) findHelp(ctx context.Context, u *Unmet, spares []*v1.Node) erro
 	among := m.fleet.Where(func(i int) bool {
 		return reach.Has(i) && zones.Has(m.zones.domainOf[i]) && u.runsOn(m.Nodes[i])
 	})
-	// If no spare has fitted, and the lost node is the only machine that the pods can use, they are tied to it.
+	// u.Loss names the lost zone or node. If no spare fits, and among has no machine but the lost node, nothing helps.
 	isTiedToLostNode := u.isCrowdedOut && !slices.ContainsFunc(among.Members, func(i int) bool { return m.Nodes[i].Name != u.Loss })
 	if len(among.Members) > 0 && !isTiedToLostNode {
 		u.among = among

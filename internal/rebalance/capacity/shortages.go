@@ -23,9 +23,10 @@ func (s *Search) shortagesOf(unmet []Unmet) (shortages []keep.Shortage) {
 			continue
 		}
 		shortage := s.shortageOf(u)
-		// Held is empty unless the pods met machines that were all full. If they lacked room after a loss, and no more
-		// such machines can be had, room elsewhere for the pods that compete with them may still help.
+		// shortageOf fills Held only if all the pods' machines were full.
 		lackedRoom := len(shortage.Held) > 0 || u.isCrowdedOut
+		// If the pods lacked room after a loss, and none of their machines is left to add, ask instead for any machine
+		// that the pods which compete with them can use. Those may then leave them the room.
 		if u.Loss != "" && lackedRoom && !s.hasMore(shortage.Among) {
 			shortage.Among = s.widened(u)
 		}
@@ -68,9 +69,9 @@ func (s *Search) widened(u Unmet) *keep.Group {
 	return fleet.Both(fleet.UnionOf(rivals), surviving)
 }
 
-// shortageOf works out what the last proposal lacked for some unmet pods, from what its machines had free when the pods
-// failed. That is CPU, memory or pod slots, and one more machine if a rule has kept the pods out. If their machines
-// were all full, the result also says how much each held.
+// shortageOf works out what s.last, the set of machines that was proposed last, lacked for some pods that found no node.
+// Missing is CPU, memory or pod slots, and one more machine if a rule has kept the pods out. If the machines that could
+// serve them were all full, Held says how much was in use on each.
 func (s *Search) shortageOf(u Unmet) keep.Shortage {
 	request := placement.RequestOf(u.Pods[0])
 	shortage := keep.Shortage{Among: u.among, Held: map[int]keep.Amount{}}
@@ -99,8 +100,8 @@ func (s *Search) shortageOf(u Unmet) keep.Shortage {
 	}
 	// Each pod lacks its whole request, in each scarce resource.
 	shortage.Missing.Add(new(keep.AmountOf(scarce, keep.Specials{})), int64(len(u.Pods)))
-	// A CronJob's run or a rollout's surge pod needs only a gap of its size, and any further machine may leave one.
-	// So such pods ask for a token amount, which is just enough to make the next proposal larger than this one.
+	// Pods with a Purpose do not run today: Pending pods, a CronJob's run or a surge pod. Any further machine may leave
+	// a gap of their size, so they ask for a token amount, just enough to make the next proposal larger.
 	if u.Purpose != "" {
 		shortage.Missing = shortage.Missing.AtMost(keep.AmountOf(placement.Resources{MilliCPU: 1, Memory: 1, Pods: 1}, keep.Specials{}))
 	}

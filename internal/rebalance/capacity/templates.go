@@ -84,15 +84,15 @@ func (n *Needs) keepDevices(purpose string, reach *keep.Group) {
 // controllers that are scaled to zero, by CronJobs, and by the owners of Pending pods.
 func (n *Needs) templates() (all []template) {
 	for id, controller := range n.world.Controllers() {
-		// absent has a StatefulSet's pods that are gone, but whose claims are left.
+		// absent has a template for each of a StatefulSet's pods that is gone, but whose claims are left.
 		var absent []template
 		if set, is := controller.(*appsv1.StatefulSet); is {
 			absent = n.absentOrdinals(id, set)
 		}
 		t := template{of: id, spec: workload.TemplateOf(controller)}
 		if !slices.ContainsFunc(n.world.PodsOf(id), workload.IsAtWork) {
-			// The workload runs no pod, so room is kept for it to start again: at its autoscaler's minimum, or at the size
-			// that a StatefulSet's waiting claims show.
+			// The workload runs no pod, so room is kept for those that it would start at once: its autoscaler's minimum,
+			// or all of a StatefulSet's absent pods.
 			t.asleep = max(1, len(absent), n.minReplicas[id])
 		}
 		all = append(all, t)
@@ -105,7 +105,8 @@ func (n *Needs) templates() (all []template) {
 		atOnce := min(ptr.Deref(job.Parallelism, 1), ptr.Deref(job.Completions, maxPods), maxPods)
 		all = append(all, template{workload.ID{Kind: workload.CronJob, Namespace: cron.Namespace, Name: cron.Name}, &job.Template, int(atOnce)})
 	}
-	// Of any other kind of workload, only the pods are known.
+	// A Pending pod stands in for its owner's template, since the owner may be of a kind that is not read. Its asleep
+	// is 0, so the template asks for a machine that the pod can use, but for no room.
 	for id, pods := range n.pending() {
 		all = append(all, template{id, &v1.PodTemplateSpec{ObjectMeta: pods[0].ObjectMeta, Spec: pods[0].Spec}, 0})
 	}

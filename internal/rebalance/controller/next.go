@@ -39,7 +39,7 @@ func (c *controller) next(ctx, acting context.Context, last execute.Outcome) (_ 
 	// A burst of changes must not cause one reading after another with no pause.
 	restFor(acting, min(shortRest, c.interval)-time.Since(c.lastRead), nil)
 	defer func() { c.lastRead = time.Now() }()
-	// This reading answers whatever has asked for one so far.
+	// c.drained asks for a new reading after a cordon. This is that reading, so clear the signal.
 	select {
 	case <-c.drained:
 	default:
@@ -128,8 +128,10 @@ func (c *controller) noteGains(ctx context.Context, r placeholder.Reading, round
 func (c *controller) choose(ctx context.Context, next *execute.Plan, r placeholder.Reading, round *placeholder.Round, held holds) (err error) {
 	quiet := klog.NewContext(ctx, klog.Logger{})
 	now := r.Options.Now
+	// The limits are written into next's own options, so that any new plan below obeys them.
 	wanted := &next.Options
-	// A plan made amid moves would count pods that are about to go. A slow move is waited for only until replanInterval is over.
+	// A plan made while pods are being moved would count pods that are about to go, so no gain is due then. Only moves
+	// and evictions within the last replanInterval count, so that a slow one cannot hold all others up for good.
 	isInFlux := c.executor.HasPodsInFluxSince(now.Add(-replanInterval))
 	wanted.Wants = func(g plan.Gain) bool {
 		if g.IsDrain {
@@ -161,9 +163,10 @@ func (c *controller) choose(ctx context.Context, next *execute.Plan, r placehold
 	if round != nil && !isInFlux {
 		// A new node is of use only if the hourly limit leaves a move for it.
 		isDue := func(g plan.Gain) bool { return wanted.Wants(g) && len(due.Moves) < wanted.MaxMoves }
+		// tend creates and removes the placeholders. c.fail only logs and counts an error, if there is one.
 		c.fail(ctx, tend(quiet, round, held, isDue))
 	}
-	// A mark that cannot be read is only logged.
+	// EditedMarks returns an error for the pods whose marks cannot be read.
 	c.fail(ctx, execute.EditedMarks(r.World, due))
 	c.schedule(next, due, isInWindow)
 	return nil
@@ -183,7 +186,8 @@ func (c *controller) schedule(next *execute.Plan, due *plan.Report, isInWindow b
 		next.Report = due
 	}
 	if len(next.Report.Moves) > 0 || c.executor.HasOpenMoves() {
-		// While moves run, only a cordon ends the plan early. A move itself evicts placeholders, which would wake it too.
+		// A signal on Wake ends the plan. The usual channel, c.early, would also fire for the placeholders that a move
+		// itself evicts. So while moves run, use c.drained, which fires only when a node is cordoned.
 		next.Wake = c.drained
 	}
 }
@@ -192,7 +196,7 @@ func (c *controller) schedule(next *execute.Plan, due *plan.Report, isInWindow b
 // moves, due or not, so that their --settle wait goes on while the controller holds back.
 func (c *controller) read(ctx context.Context, snap *snapshot.Snapshot) (r placeholder.Reading, err error) {
 	r.Placeholders = snap.Placeholders
-	// The config comes from a file, so that the account need not read ConfigMaps.
+	// c.config is the scheduler's config. It comes from a file, so that the controller needs no right to read ConfigMaps.
 	if r.World, err = world.New(ctx, snap, c.config); err != nil {
 		return r, err
 	}
@@ -205,6 +209,7 @@ func (c *controller) read(ctx context.Context, snap *snapshot.Snapshot) (r place
 	}
 	r.Prices = price.Find(r.World, r.Measured.Everywhere.Nodes, c.prices)
 	r.Options = c.wanted(r.World, time.Now())
+	// complete adds the plan, and the pods that the loss of each zone would leave without room.
 	err = complete(ctx, &r)
 	return r, err
 }

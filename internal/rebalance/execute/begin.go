@@ -52,6 +52,7 @@ func (r *round) beginNext(ctx context.Context) (changed bool, _ error) {
 	case next == nil:
 		return false, nil
 	case len(marked) >= r.limitFor(next.Move):
+		// Each marked pod is an open move, of this process or another, and no more may be open at once.
 		return false, r.checkStuck(marked)
 	}
 
@@ -63,14 +64,17 @@ func (r *round) beginNext(ctx context.Context) (changed bool, _ error) {
 		return r.begin(ctx, next, checked)
 	}
 	// The check has failed. Our own moves may be the obstacle, with the room or the quota that they hold.
+	// r.leaving has the pods that we have evicted, and that may still be terminating.
 	areWeInTheWay := len(r.open)+len(r.leaving) > 0
 	// A plan with a time limit cannot get stuck, so it may wait for other obstacles too.
 	isWorthWaiting := !r.Until.IsZero() && obstacle.IsLikelyToEnd()
 	mayPass := areWeInTheWay || isWorthWaiting
 	if !mayPass || obstacle.needsNewPlan {
+		// This ends the plan: the moves that have not begun are dropped.
 		r.surprise(Surprise{next.Owner, obstacle.Obstacle})
 		return true, nil
 	}
+	// Try the move again shortly, and tell the user if an evicted pod is slow to leave.
 	next.notBefore = time.Now().Add(longestLook)
 	r.noteLeaving()
 	return false, nil
@@ -128,8 +132,8 @@ func (r *round) openMarks(ctx context.Context) ([]*v1.Pod, error) {
 	}), err
 }
 
-// resume takes over the open moves that this round does not track yet, if the plan's options include their pods.
-// found is whether there were any. A move that the plan has not counted on may end the plan.
+// resume takes over the moves of the marked pods, and reports whether it has taken any. It skips the moves that this
+// round tracks already or has stopped waiting for (leftOpen), and the pods that the plan's options do not include.
 func (r *round) resume(marked []*v1.Pod) (found bool) {
 	for _, pod := range marked {
 		name := nameOf(pod)
@@ -147,7 +151,8 @@ func (r *round) resume(marked []*v1.Pod) (found bool) {
 			r.opened(r.queue[i], notice, pod, r.Options.MinReady)
 			continue
 		}
-		// Overdue and abandoned moves do not end the plan, since they may never go away and would then end every plan.
+		// The plan has not counted on this move, so the plan ends. The exceptions are an overdue move, and one that an
+		// earlier plan has stopped waiting for (givenUp): those may never go away, and would then end every plan.
 		if time.Now().Before(m.Deadline) && !slices.Contains(r.givenUp, name) {
 			r.endPlan("the move of " + name.String() + " was already open")
 		}

@@ -74,6 +74,7 @@ func (r *Round) nodesToClear(ctx context.Context) (nodes []*v1.Node, _ error) {
 		// Once one pod of a workload fits nowhere, its other pods are not tried.
 		fitsNowhere := sets.New[workload.ID]()
 		for _, pod := range world.All[*v1.Pod](r.World) {
+			// The constant priority is that of the placeholders.
 			canPreempt := corehelpers.PodPriority(pod) > priority && ptr.Deref(pod.Spec.PreemptionPolicy, "") != v1.PreemptNever
 			_, hasKnownScheduler := r.World.Profile(pod.Spec.SchedulerName)
 			if canPreempt || !hasKnownScheduler || !workload.IsUnschedulable(pod) || fitsNowhere.Has(workload.Of(pod)) {

@@ -74,10 +74,12 @@ func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gai
 	}
 	for _, w := range r.wishes {
 		target := place{w.zone, w.rules.kind}
-		// The node that comes for an existing placeholder may have room for this pod too.
+		// If a placeholder already asks for this zone and kind of node, wait: its node may have room for this pod too.
 		isAsked := slices.ContainsFunc(staying, func(pod *v1.Pod) bool { return placeOf(pod) == target })
-		// Each further zone needs a replica to spare: 3 replicas in 2 zones can use only 1 more zone.
-		awaitsEnough := zonesAwaited[w.name] >= w.Up()-w.Zones.Covered
+		// Each zone that the workload has keeps one working replica, and only the rest can move to new zones. So 3
+		// replicas in 2 zones have a use for only 1 more.
+		spareReplicas := w.Up() - w.Zones.Covered
+		awaitsEnough := zonesAwaited[w.name] >= spareReplicas
 		if isAsked || awaitsEnough || !isDue(w.gain) || r.memory.isPaused(target) {
 			continue
 		}
@@ -86,7 +88,7 @@ func (r *Round) grow(ctx context.Context, staying []*v1.Pod, isDue func(plan.Gai
 			continue
 		}
 		request := placement.RequestOf(w.pod)
-		// The autoscaler is known to have nodes as large as the one that the pod is on.
+		// The autoscaler is known to have nodes as large as the pod's present one. Room is its size less its DaemonSets.
 		nodeSize := r.Measured.Room(w.node)
 		nodeSize.Pods = min(nodeSize.Pods, w.rules.maxPods())
 		// Wishes for the same zone and kind of node share a placeholder while one node could hold it.

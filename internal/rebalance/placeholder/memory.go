@@ -60,8 +60,10 @@ func readMemory(text string, now time.Time) *memory {
 		return kept
 	}
 	return &memory{
+		// A request for a node is kept for as long as losing the zone again would count against its workload.
 		Asks: recent(stored.Asks, holdsFor),
-		// A miss must outlast its pause, or the next miss would start again at firstPause.
+		// A miss is a failed request, and each in a row doubles the pause before the next. So it must be kept beyond
+		// its pause, or the next miss would count as the first.
 		Misses: recent(stored.Misses, 2*longestPause),
 		Rests:  recent(stored.Rests, rest),
 		now:    now.UTC().Truncate(time.Second),

@@ -36,8 +36,8 @@ type swap struct {
 	gain float64
 }
 
-// swap trades one of the pods that are left on the node for one or two pods of another node, which should be easier to
-// place. It takes the steps of the best swap that it finds, and reports whether there was one.
+// swap trades one of the pods that are left on s.from, the node being emptied, for one or two pods of a target node that
+// should be easier to place. It makes the best swap that it finds on the model, and reports whether there was one.
 func (s *swapper) swap() bool {
 	s.swaps++
 	if s.swaps > maxSwaps || s.swapChecksLeft <= 0 {
@@ -45,6 +45,7 @@ func (s *swapper) swap() bool {
 	}
 	// movable has a set once for each of its pods, and one look at each set is enough.
 	waiting := slices.Compact(largestFirst(s.from, s.from.movable))
+	// Each time that a set is stuck here, it counts as harder to place, so that the swaps do not go round in circles.
 	for _, set := range waiting {
 		s.stuck[set]++
 	}
@@ -55,7 +56,8 @@ func (s *swapper) swap() bool {
 		stopAt := s.swapChecksLeft - checksPerSwap/len(waiting)
 		for to := range in.targets {
 			s.swapChecksLeft--
-			// The empty load asks whether the node would take the pod once enough others have left.
+			// mayGo checks the rules, and packs the room and the spread. With an empty load, it asks whether the node
+			// would take the pod once enough others have left.
 			if s.isTarget(to) && in.mayGo(s.from, to, minPreference) && in.packs(s.from, to, load{}) {
 				best = s.bestOnto(to, in, best)
 			}
@@ -78,9 +80,10 @@ func (s *swapper) swap() bool {
 // bestOnto tries swapping a pod of the set in, which is on the node being emptied, for each pod and each pair of pods on
 // the node to. It returns the swap with the greatest gain, or best if none beats that.
 func (s *swapper) bestOnto(to *node, in *set, best swap) swap {
-	// mayCome reports whether a pod may leave the target for the node being emptied, if that has the load used.
-	mayCome := func(out *set, used load) bool {
-		return out.replicas != in.replicas && !out.PackingHold.Holds() && out.packs(to, s.from, used) &&
+	// mayGoOut reports whether a pod may leave the target for s.from, the node being emptied, if that has the load used.
+	mayGoOut := func(out *set, used load) bool {
+		isOtherWorkload := out.replicas != in.replicas
+		return isOtherWorkload && !out.PackingHold.Holds() && out.packs(to, s.from, used) &&
 			out.shape.has[s.from.id] && out.mayGo(to, s.from, out.minPreference(to))
 	}
 	// consider weighs the swap for the pods out, whose loads add up to freed, and stores it in best if it is better and
@@ -93,18 +96,19 @@ func (s *swapper) bestOnto(to *node, in *set, best swap) swap {
 		if !in.isWelcome(to, to.used.Minus(freed)) {
 			return true
 		}
-		// The pods wait on the node that is being emptied, so the second must fit there beside the first. If out has only
-		// one pod, the two checks are the same.
+		// The outgoing pods go to s.from, so the second must fit there beside the first. If out has only one pod, the
+		// two checks are the same.
 		last := out[len(out)-1]
 		usedBeforeLast := s.from.used.Plus(freed).Minus(last.need)
-		allMayCome := mayCome(out[0], s.from.used) && mayCome(last, usedBeforeLast)
+		allMayGoOut := mayGoOut(out[0], s.from.used) && mayGoOut(last, usedBeforeLast)
 		// The target must not be left with only Jobs' pods, since it would then count as about to be empty.
-		if allMayCome && !to.packingHold(len(to.movable)-len(out)).Holds() {
+		if allMayGoOut && !to.packingHold(len(to.movable)-len(out)).Holds() {
 			best = swap{in, to, slices.Clone(out), gain}
 		}
 		return false
 	}
 	for i, first := range to.movable {
+		// A weight says how hard a pod is to place, so a swap gains by leaving easier pods on s.from.
 		gain := s.weight(in) - s.weight(first)
 		// A second pod only lowers the gain, so it is tried only if the first frees too little room.
 		needsMoreRoom := consider(first.need, gain, first)

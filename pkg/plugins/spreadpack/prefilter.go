@@ -30,11 +30,14 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	view := pl.view(pod, nodes, refusedBy)
 	pl.metrics.observeIndex(pl.cluster.index.Size())
 
+	// Preemption reads the cycle's pod from here.
 	pl.pod = pod
+	// If the pod was postponed, this cycle decides anew whether it waits.
 	pl.postponed.lift(pod)
 	// Filter must leave room for the pods that other schedulers have nominated.
 	promised := promises(pl.ledger.Promises(pod))
 	state.Write(promisesKey, promised)
+	// The new pod of a move IsReplacement. Replaces names its old pod only if it is also steered to the move's target.
 	pl.isSteered = view.Replaces() != ""
 	// Only the new pod of a move is barred from the nodes that have refused it: it can wait, since the pod that it
 	// replaces still serves. Any other pod may go back to such a node if no other fits, since that is its only
@@ -44,7 +47,9 @@ func (pl *plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		pl.barred = refusedBy
 	}
 
+	// missed is whether the pod's last cycle was narrowed and failed.
 	input := narrowing{pod: pod, view: view, nodes: nodes, promised: promised, volumes: pl.storage.needsOf(pod), missed: pl.takeMissed(pod)}
+	// If a stock scorer knows more about this pod, it breaks the last ties in place of our fixed order of the nodes.
 	input.leavesTies = pl.leavesTies(ctx, pod, input.volumes, nodes)
 	if input.leavesTies {
 		view.LeaveTies()

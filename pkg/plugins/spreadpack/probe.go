@@ -28,12 +28,12 @@ type probe struct {
 	gaveUp outcome
 }
 
-// newProbe returns a probe for the pod, or nil if another PreFilter plugin rejects the pod or limits it to certain
-// nodes.
+// newProbe returns a probe, which runs the filters for the pod from within our PreFilter.
 //
 // A probe must know which filters to skip, and the framework says so only after every PreFilter plugin has
-// returned. So in a profile with only known plugins, idleFilters predicts the answer. In any other profile, all
-// PreFilter plugins are run again on a new state, which is slow, since some of them go through every pod.
+// returned. If all of those are known and ours runs last, idleFilters predicts the answer from the state that the
+// others have written. Otherwise they are all run again on a new state, which is slow, since some go through every
+// pod. Only that slow path can return nil: it does if a plugin fails, rejects the pod or limits it to certain nodes.
 func newProbe(ctx context.Context, profile *profile, state fwk.CycleState, n narrowing) *probe {
 	p := &probe{profile: profile, pod: n.pod, state: state, slowRejections: map[outcome]int{}}
 	if profile.hasKnownPreFilters {
@@ -43,6 +43,7 @@ func newProbe(ctx context.Context, profile *profile, state fwk.CycleState, n nar
 		return p
 	}
 	p.state = framework.NewCycleState()
+	// The flag makes our own PreFilter do nothing, so the promises that it would write for Filter are written here.
 	p.state.Write(probeKey, probeFlag{})
 	p.state.Write(promisesKey, n.promised)
 	result, status, _ := p.framework.RunPreFilterPlugins(ctx, p.state, n.pod)
