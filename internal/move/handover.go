@@ -58,6 +58,7 @@ func HandOver(pod *v1.Pod, d *appsv1.Deployment, siblings []*v1.Pod, spec Spec, 
 	}
 	toStayReady := time.Duration(max(m.MinReadySeconds, d.Spec.MinReadySeconds)) * time.Second
 	m.Deadline = now.Add(toStart + toStayReady).UTC().Truncate(time.Second)
+	// The ReplicaSet's pods that are on the target already must not be taken for the new pod.
 	m.Count = countOnTarget(m, siblings)
 
 	marked := withController(pod, "Deployment", d.Name, d.UID)

@@ -113,6 +113,7 @@ func (c Client) release(ctx context.Context, pod *v1.Pod, progress Progress) (Pr
 // objects, or if the pod's claim, which keeps other processes from restarting at the same time, is about to expire.
 // It waits while another ready replica is on a node that has stopped renewing its lease.
 func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Progress, error) {
+	// A restart has no replacement yet, and no mark that could say mustLeave.
 	objection, err := guard.Objection(pod, nil, false)
 	if err != nil {
 		return Progress{}, err
@@ -133,7 +134,7 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 		// Something, such as a disruption budget, has held the eviction up until the claim ran out.
 		return c.release(ctx, pod, Progress{Result: Denied, Why: guard.whyNotEvicted})
 	case isClaimLapsing:
-		// Nothing speaks against the pod. An outage has used up the time, so the next plan may claim the pod again.
+		// An outage or a delay has used up the time. The pod is not to blame, so the next plan may claim the pod again.
 		return c.release(ctx, pod, Progress{Result: Undone, Why: "its claim lapsed before the pod could be evicted"})
 	}
 	// The other replicas must really serve. On a node that has just died, they would still look ready.
@@ -143,7 +144,7 @@ func (c Client) evictClaimed(ctx context.Context, pod *v1.Pod, guard Guard) (Pro
 		return Progress{Why: silence}, err
 	}
 	grace := time.Duration(ptr.Deref(cmp.Or(c.GracePeriod, pod.Spec.TerminationGracePeriodSeconds), 0)) * time.Second
-	// This is noted first, since the eviction may take effect even if its answer is lost.
+	// The restart is noted first, since the eviction may take effect even if its answer is lost.
 	guard.restart = newRestart(pod, siblings, time.Now().Add(grace+StartLimit+guard.MinReady))
 	if err := c.evict(ctx, pod); err != nil {
 		return c.afterFailedEviction(ctx, pod, err, guard)

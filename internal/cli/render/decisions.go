@@ -82,6 +82,7 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 	}
 	for _, g := range slices.SortedFunc(maps.Keys(names), func(a, b group) int { return cmp.Or(cmp.Compare(a.reason, b.reason), cmp.Compare(a.flags, b.flags)) }) {
 		advice := g.reason.Fix()
+		// A pod has no reason if nothing holds it, but the drain has ended before its move.
 		p.paragraph("  ", cmp.Or(g.reason.What(), "Had not had its turn yet")+": "+phrase.Count(len(names[g]), "pod"))
 		for _, name := range names[g][:p.shown(len(names[g]), maxRows)] {
 			p.paragraph("    ", name)
@@ -89,6 +90,7 @@ func (p *printer) held(title string, decisions []plan.Decision) {
 		p.more(len(names[g]), maxRows)
 		switch {
 		case title == waitsTitle:
+			// The drain waits for these pods, so the user need do nothing.
 			advice = ""
 		case g.flags != "":
 			advice = "Pass " + g.flags + "."

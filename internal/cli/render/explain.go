@@ -78,7 +78,8 @@ func (p *printer) fallback(pod explain.Pod) {
 // own is the pod's node, whose row gets a star.
 func (p *printer) ranking(r *explain.Ranking, own string) {
 	p.heading(bold, fmt.Sprintf("If %s placed it again today, it would fit %s", r.Profile, phrase.Count(r.Feasible, "node")))
-	// The columns after "=" are the terms that add up to the value.
+	// The columns after "=" are the terms that add up to the value. NODE is the penalty for a peer on the node itself,
+	// which only a profile with a node weight has.
 	rows := [][]string{{"", "NODE", "ZONE", "POOL", "VALUE", "=", "ZONE", "POOL", "NODE", "HOST"}}
 	for _, n := range r.Nodes {
 		place := fmt.Sprint(n.Place)

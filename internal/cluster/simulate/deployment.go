@@ -15,6 +15,7 @@ import (
 // template, and applies a change of replicas. d is the version to roll out. before is the version that it replaces,
 // or nil if that is not known.
 func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.Deployment) error {
+	// A snapshot may lack the ReplicaSet of the running pods, whose template is compared below. If so, make it from before.
 	if err := s.restoreLiveRevision(ctx, p.ID, before); err != nil {
 		return err
 	}
@@ -34,7 +35,9 @@ func (s *simulation) deployment(ctx context.Context, p *play, d, before *appsv1.
 	default:
 		p.Action = Scale
 	}
-	if why := s.Lacks("deployments"); why != "" && before == nil && matching < 0 && len(all) > 0 && p.Kind == workload.Deployment {
+	hasPodsOfUnknownTemplate := before == nil && matching < 0 && len(all) > 0
+	// An Argo Rollout is played as a Deployment too, but this note is not about those.
+	if why := s.Lacks("deployments"); why != "" && hasPodsOfUnknownTemplate && p.Kind == workload.Deployment {
 		s.Note("Every Deployment that has pods counts as changed, because %s.", why)
 	}
 	if d.Spec.Paused {

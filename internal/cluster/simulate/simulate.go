@@ -73,9 +73,11 @@ func Run(ctx context.Context, w *world.World, options Options) (*Report, error) 
 	if len(changes)+len(s.WithoutZones)+len(s.WithoutNodes) == 0 {
 		return nil, errors.New("the files have no Deployment, StatefulSet, DaemonSet, Job, CronJob, Argo Rollout or Pod")
 	}
+	// Terminating and moving pods would only delay the final state, so they go at once.
 	if err := s.endTransitions(ctx); err != nil {
 		return nil, err
 	}
+	// A recovery is the play of a controller that replaces the pods lost in the outage.
 	recoveries, err := s.loseNodes(ctx)
 	if err != nil {
 		return nil, err
@@ -139,6 +141,7 @@ func (s *simulation) applyAll(ctx context.Context, recoveries []*play, changes [
 		if err != nil {
 			return nil, c.wrap(err)
 		}
+		// Run its controller as far as it gets for now. endPlays runs it again, in case later plays make room.
 		if err := s.try(p); err != nil {
 			return nil, err
 		}

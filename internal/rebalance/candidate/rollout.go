@@ -35,7 +35,8 @@ func (j *Judge) Rollout(id workload.ID) (Needs, Hold) {
 		if budget.Surge > 0 {
 			holds = append(holds, j.surgeVolumeHold(pod))
 		}
-		// But a label that withholds consent forbids any unavailable pod, even one that the strategy allows.
+		// label is set if a label on the pod or its namespace, and not the user's flag, decides the consent. One that allows
+		// no restart forbids any unavailable pod, even in a rollout that takes no consent.
 		if consent, label := j.consentFor(pod); label != "" && !consent.Includes(AllowRestart) && budget.Unavailable > 0 {
 			holds = append(holds, Hold{ConsentWithheld, label})
 		}

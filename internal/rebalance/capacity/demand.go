@@ -49,9 +49,10 @@ func (d *demand) addWorkloads(workloads []*measure.Workload, mostPools int, isCo
 			inZone = d.keepSpread(w, replicas, mostPools)
 		}
 		for i, r := range replicas {
+			// After the loss of a zone or a node, any machine in the replica's reach will do.
 			d.afterLoss.Add(r.reach, r.request, 1)
-			// A replica that keeps a zone for its workload needs its room in that zone, unless no machine there can take
-			// it.
+			// Until then, a replica that keeps a zone for its workload needs its room in that zone, unless no machine
+			// there can take it.
 			if g := inZone[i]; g != nil && len(g.Members) > 0 {
 				r.reach = g
 			}
@@ -88,6 +89,7 @@ func (m *Machines) replicasOf(w *measure.Workload, isCounted func(*v1.Pod) bool)
 func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools int) map[int]*keep.Group {
 	m := d.machines
 	first := replicas[0]
+	// d.spread returns the tally of that name. Each such tally must be met by itself.
 	for i, g := range d.keepDomains("pool", m.pools, replicas, mostPools) {
 		d.spread("pools").Add(g, replicas[i].request, 1)
 	}
@@ -98,11 +100,12 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 	// The counts of machines below are among those that the first replica can use. A replica that reaches other machines,
 	// as one with a disk of its own may, is left out of them.
 	alike := len(slices.DeleteFunc(slices.Clone(replicas), func(r replica) bool { return r.reach != first.reach }))
-	// However small the pods are, they need a machine for each zone that they cover, or for each node that stands in
-	// for a zone.
+	// However small the pods are, they need Width machines: one for each zone that they cover, or for each node that stands
+	// in for a zone.
 	if width := min(alike, w.Spread.Width()); width > 1 {
 		d.counts = append(d.counts, machinesFor("", first.reach, width))
 	}
+	// Replicas that cannot share a node need a machine each. Unlike d.counts, d.apart must be met after a loss too.
 	if alike > 1 && isOnePerNode(w.Pods[0]) {
 		d.apart = append(d.apart, machinesFor("", first.reach, alike))
 	}
@@ -110,9 +113,11 @@ func (d *demand) keepSpread(w *measure.Workload, replicas []replica, mostPools i
 }
 
 // keepDomains keeps room for a workload's replicas to stay in as many domains, such as zones, as they are in now, up to
-// the limit most. kind is "zone" or "pool". With three or more domains to keep, it picks one replica in each of
-// today's, and returns that domain's machines by the replica's position; the caller must add that demand. With two, it
-// adds the demand itself and returns nil. One domain needs nothing.
+// the limit most. kind is "zone" or "pool". What it does depends on the number of domains to keep:
+//   - Three or more: it picks one replica in each of today's domains. It returns, by position in replicas, the machines
+//     that each picked replica can use in its domain. The caller must add the demand for those.
+//   - Two: it adds the demand itself, and returns nil.
+//   - Fewer: nothing is needed, and it returns nil.
 func (d *demand) keepDomains(kind string, by *division, replicas []replica, most int) map[int]*keep.Group {
 	fleet := d.machines.fleet
 	picked := map[int]*keep.Group{}
@@ -130,7 +135,7 @@ func (d *demand) keepDomains(kind string, by *division, replicas []replica, most
 	case domains == 2:
 		// Any two domains will do. They are there if, for each domain, one replica has room outside it.
 		for _, domain := range by.names {
-			// A volume may tie a replica to this domain, and then another must be the one outside it.
+			// Take a replica that runs outside the domain today, since a volume may tie one inside to it.
 			if i := slices.IndexFunc(replicas, func(r replica) bool { return by.domainOf[r.on] != domain }); i >= 0 {
 				d.spread("outside the "+kind+" "+domain).Add(fleet.Both(replicas[i].reach, by.outside[domain]), replicas[i].request, 1)
 			}

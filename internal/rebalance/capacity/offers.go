@@ -78,27 +78,27 @@ const (
 )
 
 // newMachines returns a new machine of an offer, with its price marked up, and how many of them the search may choose
-// from. The count lets this offer alone meet the largest of the needs with the amount extra on top. All offers share
-// the limit mostNew, and offerCount is how many there are.
-func (m *Machines) newMachines(o *Offer, needs []keep.Need, extra keep.Amount, offerCount int) (_ keep.Machine, count int) {
+// from. The count lets this offer alone meet the largest of the needs plus notRunning, the requests of the pods that do
+// not run yet. It is at most an equal share of mostNew among the offerCount offers.
+func (m *Machines) newMachines(o *Offer, needs []keep.Need, notRunning keep.Amount, offerCount int) (_ keep.Machine, count int) {
 	percent := price.Hourly(100 + markUp)
 	if placement.IsSpot(o.Model) {
 		percent = 100 + markUpOnSpot
 	}
 	// The added 1 makes a new machine dearer than today's even where the mark-up rounds to nothing.
 	machine := keep.Machine{Price: o.Price*percent/100 + 1, Room: m.fleet.RoomOf(o.today), Like: o.today}
-	// A new machine is counted on for no more than the smallest of its kind has.
+	// o.today is the existing machines of this kind. Room starts as their sum, and ends as the least that any of them has.
 	for _, i := range o.today.Members {
 		machine.Room = machine.Room.AtMost(m.fleet.Machines[i].Room)
 	}
-	// A need counts for at most ten times what today's machines have.
+	// So that a huge need does not swell the search, it counts for at most ten times the room of the machines in service.
 	var mostWanted keep.Amount
 	mostWanted.Add(new(m.fleet.RoomOf(m.open)), 10)
 	// Pods seldom fill a machine, so 20 CPUs take 1.5 * 20 / 4 = 7.5 machines of 4 CPUs.
 	const slack = 1.5
 	var enough float64
 	for _, need := range needs {
-		need.Wanted.Add(&extra, 1)
+		need.Wanted.Add(&notRunning, 1)
 		for resource, wanted := range need.Wanted.AtMost(mostWanted) {
 			if machine.Room[resource] > 0 {
 				enough = max(enough, slack*float64(wanted)/float64(machine.Room[resource]))

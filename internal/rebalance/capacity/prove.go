@@ -42,8 +42,8 @@ func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 		if _, err := p.placeBatches(ctx, n.lasting); err != nil {
 			return err
 		}
-		// All pods that are unmet so far are wanted already, except for those of Policy.Coming, which the cluster does
-		// not know of yet.
+		// IsDue marks the pods that are wanted for good, as Pending ones are. That is all that have found no node so far,
+		// except those of Policy.Coming, which the cluster does not know of yet.
 		for i, u := range p.unmet {
 			p.unmet[i].IsDue = !n.isComing(u.Pods[0])
 		}
@@ -58,9 +58,9 @@ func (n *Needs) Prove(ctx context.Context, t Trial) ([]Unmet, error) {
 				return fmt.Errorf("%s: %w", id, err)
 			}
 		}
-		// The pods of Policy.Coming are not placed again after a loss, since the sums keep room for that. If they were,
-		// they might break up the last free room, and a cluster that the verb simulate finds safe would be said to lack
-		// room.
+		// The pods of Policy.Coming are not placed again after a loss, since the sums already keep room for them. Placing
+		// them might split the last free room into useless pieces, and so fail a cluster that the simulate command, which
+		// does not know of them, finds safe.
 		return p.loseEach(ctx, func(pod *v1.Pod) bool { return !n.isComing(pod) })
 	})
 	return p.unmet, err

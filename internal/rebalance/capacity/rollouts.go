@@ -9,20 +9,20 @@ import (
 	"github.com/spreadpack/spreadpack/internal/cluster/world"
 )
 
-// findRollouts notes what each Deployment's next rollout needs. A rollout whose pods have rules about other pods must be
-// played. Any other needs room for one surge pod, unless it can remove an old pod first.
+// findRollouts notes what each Deployment's next rollout needs. One whose pods have rules about other pods goes into
+// n.rollouts, to be simulated in full. Any other only adds one surge pod to n.singles, unless it can remove an old pod first.
 func (n *Needs) findRollouts() {
 	for id, controller := range n.world.Controllers() {
 		if _, isDeployment := controller.(*appsv1.Deployment); !isDeployment {
 			continue
 		}
-		switch like := another(n.world, id); {
-		case like == nil:
+		switch newPod := another(n.world, id); {
+		case newPod == nil:
 			// A Deployment without pods has nothing to roll out.
-		case DependsOnOtherPods(like):
+		case DependsOnOtherPods(newPod):
 			n.rollouts = append(n.rollouts, id)
 		case NeedsFreeRoom(n.world, id):
-			n.singles = append(n.singles, Batch{like, 1, rolloutOf(id)})
+			n.singles = append(n.singles, Batch{newPod, 1, rolloutOf(id)})
 		}
 	}
 }

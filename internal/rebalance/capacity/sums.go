@@ -79,13 +79,14 @@ func (d *demand) outside(zone string) keep.Tally {
 	return left
 }
 
-// allZoneLosses returns one need that adds up the losses of all zones, or none if no zone's loss is covered. It follows
-// from the needs for each loss, but makes the lower bound tighter. Say that there are three zones, and the pods ask for 10
-// CPUs. The three losses take 30 CPUs together, and each machine serves in two of them, so the cluster must have 15.
+// allZoneLosses returns one need that adds up the needs for the loss of each zone, or none if the reserve keeps no room
+// for such a loss. It follows from those needs, but makes the lower bound tighter. Say that there are three zones, and the
+// pods ask for 10 CPUs. Each loss must leave 10, which makes 30, and each machine survives two of the losses. So the
+// cluster must have 15.
 func (d *demand) allZoneLosses(reserve keep.Reserve) []keep.Need {
 	m := d.machines
 	zones := m.zonesToLose(reserve)
-	// A machine in no zone would serve in every loss, which breaks the arithmetic.
+	// A machine in no zone would survive every loss, so the division below would ask for too much.
 	noZone := m.zones.inside[""]
 	hasMachineInNoZone := noZone != nil && len(noZone.Members) > 0
 	if len(zones) == 0 || hasMachineInNoZone {
@@ -93,15 +94,16 @@ func (d *demand) allZoneLosses(reserve keep.Reserve) []keep.Need {
 	}
 	need := keep.Need{Among: m.fleet.UnionOf(d.afterLoss.Groups())}
 	for _, zone := range zones {
+		// d.outside has the requests of the pods that can still run once the zone is lost, wherever they run today.
 		var asked keep.Amount
 		for _, request := range d.outside(zone) {
 			asked.Add(request, 1)
 		}
-		// A loss can take no more than all the machines outside its zone have.
+		// Ask for no more than all the machines outside the zone have.
 		asked = asked.AtMost(m.fleet.RoomOf(m.fleet.Both(need.Among, m.zones.outside[zone])))
 		need.Wanted.Add(&asked, 1)
 	}
-	// Each machine serves in the loss of every zone but its own.
+	// Each machine survives the loss of every zone but its own. zonesToLose never returns just one, so the divisor is not 0.
 	for resource := range need.Wanted {
 		need.Wanted[resource] /= int64(len(zones) - 1)
 	}

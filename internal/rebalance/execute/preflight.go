@@ -33,29 +33,33 @@ var mustSeeToRestart = []string{"statefulsets", "csinodes"}
 // that matters, that the user has the rights, and that the schedulers run. It writes nothing.
 // more is the cluster-wide rights that the caller needs besides.
 func (e *Executor) Preflight(ctx context.Context, w *world.World, report *plan.Report, more ...access.Right) error {
-	var blind error
+	// unseen says, for each kind of object that matters, why it could not be read.
+	var unseen error
 	resources := mustSee
 	if slices.ContainsFunc(report.Moves, func(m plan.Move) bool { return m.IsRestart }) {
 		resources = slices.Concat(mustSee, mustSeeToRestart)
 	}
 	for _, resource := range resources {
 		if why := w.Lacks(resource); why != "" {
-			blind = errors.Join(blind, errors.New(why))
+			unseen = errors.Join(unseen, errors.New(why))
 		}
 	}
-	if blind != nil {
-		return fmt.Errorf("it is not known which pods must stay; ask for what is missing:\n%w", blind)
+	if unseen != nil {
+		return fmt.Errorf("it is not known which pods must stay; ask for what is missing:\n%w", unseen)
 	}
 
+	// needs has, for each method, the namespaces in which the user must have the rights for it.
 	needs := needs{}
 	// profiles has the schedulers that must run. steering has those that must also send a new pod to its target.
 	profiles := sets.New[string]()
 	steering := sets.New[string]()
+	// The moves that are already under way will be resumed, which takes rights too.
 	for _, open := range report.Open {
 		needs.add(candidate.NewPodFirst, open.Owner.Namespace)
 	}
 	for _, planned := range report.Moves {
 		needs.add(planned.Method, planned.Owner.Namespace)
+		// A plain eviction has no target, and so needs no scheduler.
 		if planned.To != "" {
 			profiles.Insert(planned.Profile)
 		}

@@ -87,8 +87,8 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 		r.isOver = true
 	default:
 	}
-	// A plan expires at Until if moves are still queued. But it always gets one call of beginNext, which sets
-	// hasListedMarks, or a slow machine would never begin a move.
+	// A plan expires at Until if moves are still queued. But it first gets one call of beginNext, or a slow machine would
+	// never begin a move. hasListedMarks shows that it has had that call, or needs none.
 	isLate := !r.Until.IsZero() && time.Now().After(r.Until) && len(r.queue) > 0
 	isExpired := isLate && r.hasListedMarks
 	if r.isOver || isExpired {
@@ -97,6 +97,7 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	}
 	// New pods are placed one at a time, so that each check sees where the last has landed.
 	mayBegin := len(r.queue) > 0 && !slices.ContainsFunc(r.open, (*openMove).isBeingPlaced)
+	// beginNext also lists the marked pods, to resume the moves that others have left open. That is due even with no move to begin.
 	if mayBegin || !r.hasListedMarks {
 		began, err := r.beginNext(ctx)
 		if began || err != nil {
@@ -106,9 +107,9 @@ func (r *round) advance(ctx context.Context) (changed, done bool, err error) {
 	return changed, r.windDown(), nil
 }
 
-// windDown reports whether the round can stop stepping, which it never can while moves are queued. With no Rest, it can
-// once all moves have ended and the evicted pods are gone. With a Rest, the first call with an empty queue starts that
-// timer, and the round can stop once no move is open or the timer has run out.
+// windDown reports whether the round can stop stepping, which it never can while moves are queued. Rest is the pause before
+// the next plan. If it is zero, the round can stop once all moves have ended and the evicted pods are gone. Otherwise the
+// first call with an empty queue starts the pause, and the round can stop once no move is open or the pause is over.
 func (r *round) windDown() (isDone bool) {
 	switch {
 	case len(r.queue) > 0:
@@ -120,7 +121,8 @@ func (r *round) windDown() (isDone bool) {
 	case r.restsUntil.IsZero():
 		r.restsUntil = time.Now().Add(r.Rest)
 	}
-	// Once the last move has finished, the rest is skipped, since other moves may have waited for its room or its turn.
+	// isOver cuts the pause short. If a move has finished and none is open, the next plan is due at once, since other
+	// moves may have waited for that one's room or its turn.
 	r.isOver = r.Results[move.Finished] > 0 && len(r.open) == 0
 	return len(r.open) == 0 || time.Now().After(r.restsUntil)
 }

@@ -76,7 +76,8 @@ func (l *Ledger) classify() {
 	classes := map[traits]int{}
 	for machine, m := range l.machines {
 		key := traits{Machine: Machine{Price: m.Price, Room: m.Room.rounded(), Like: m.Like}}
-		// A slice cannot be part of a map key, so the needs are printed. Those of a new machine follow from Like.
+		// Like is nil for an existing machine, whose needs go into the key as text, since a key can hold no slice.
+		// For a new machine, Like is its kind, and all of one kind serve the same needs.
 		if m.Like == nil {
 			key.needs = fmt.Sprint(l.needsOf[machine])
 		}

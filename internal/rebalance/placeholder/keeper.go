@@ -117,6 +117,8 @@ func (k *Keeper) Read(ctx context.Context, reading Reading) (*Round, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A shortfall is a workload that lacks a zone, a win is a zone that one has gained, and a wish is for a node in a
+	// missing zone. A trade asks for a smaller node, in order to empty a larger one.
 	r.findShortfalls()
 	r.noteWins()
 	if err := r.findWishes(ctx); err != nil {

@@ -87,8 +87,8 @@ func (e *emptier) decide(ctx context.Context, p podToMove) (Decision, error) {
 // decision has the hold.
 func (e *emptier) try(ctx context.Context, p podToMove, c *candidate.Candidate) (Decision, error) {
 	decision := e.outlook(p.Pod, c)
-	// There is nothing to place if the pod stays, or its successor is not known. A pod that only waits for its turn is
-	// planned on, since it will need room too, and the user's consent.
+	// There is nothing to place if the pod stays, or its successor (c.Next) is not known. A pod that only waits for its
+	// turn (ByWaiting) is placed like any other, since it will need room too, and the user's consent.
 	if decision.Way == Stays || c.Next == nil {
 		return decision, nil
 	}
@@ -99,10 +99,11 @@ func (e *emptier) try(ctx context.Context, p podToMove, c *candidate.Candidate) 
 	decision.To = target.Node
 	decision.CostsZone = target.CostsZone
 	decision.MayLandOnSpot = target.MayLandOnSpot
+	// A plain eviction has no target. Any other move lasts until the new pod has started, and has stayed ready for long enough.
 	if target.Node != "" {
 		decision.takes = startTimeOf(p.Pod) + c.ProofTime()
 	}
-	// A restart's old pod goes first, so the room for the new one must be kept from other pods.
+	// Only a restart interrupts. Its old pod goes first, so the room for the new one must be kept from other pods.
 	if decision.Interrupts != "" {
 		e.rooms = append(e.rooms, Room{p.Pod, target.Node, p.choices})
 	}

@@ -70,10 +70,11 @@ func (e *emptier) gentlest(ctx context.Context, pod *v1.Pod) *candidate.Candidat
 // claimed.
 func (e *emptier) empty(ctx context.Context, pods []*v1.Pod) error {
 	w := e.judge.World
-	// A restart under way has claimed room on a node for its new pod. A pod that is planned for here may use its own. All
-	// other claimed room is filled with stand-in pods until the plan is made.
-	isOurs := func(room Room) bool { return room.Of.DeletionTimestamp == nil && slices.Contains(pods, room.Of) }
-	standIns, err := fillRooms(ctx, w, slices.DeleteFunc(claimedRooms(w, e.options.Now), isOurs))
+	// A restart under way has claimed room on a node for the successor of the pod room.Of. If that pod is among pods, and
+	// not yet terminating, its move is planned again here and may use the room. All other claimed room is filled with
+	// stand-in pods until the plan is made.
+	isPlannedAgain := func(room Room) bool { return room.Of.DeletionTimestamp == nil && slices.Contains(pods, room.Of) }
+	standIns, err := fillRooms(ctx, w, slices.DeleteFunc(claimedRooms(w, e.options.Now), isPlannedAgain))
 	if err != nil {
 		return err
 	}

@@ -92,6 +92,7 @@ func (t *timeline) suitsNode(n *node) bool {
 		// A step that was merged away, or no longer touches the node, matches neither case.
 		switch s := t.steps[i]; n {
 		case s.to:
+			// A node that has only Jobs left is about to be empty, so only an urgent move may go there.
 			isHeld := !s.gain.IsUrgent && n.packingHold(len(movable)).Holds()
 			if isHeld || !s.set.fits(n, used) {
 				return false

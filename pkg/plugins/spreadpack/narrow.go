@@ -64,6 +64,7 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	}
 	probe := newProbe(ctx, pl.profile(), state, n)
 	if probe == nil {
+		// Another PreFilter plugin has limited the nodes, or has rejected the pod.
 		return nil, preFiltered
 	}
 	preferences, err := pl.preferences(n.pod, n.view)
@@ -74,6 +75,7 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 	// Give the walk a cheap check for each filter that will run, so that it probes only nodes that are likely to
 	// fit.
 	w.limits = probe.domainLimits(ctx, n.view)
+	// keepsToReach is whether the filters for node affinity, taints and cordons all run. Reaches answers for the three.
 	if probe.keepsToReach {
 		w.limits = append(w.limits, n.view.Reaches())
 	}
@@ -91,6 +93,7 @@ func (pl *plugin) narrow(ctx context.Context, state fwk.CycleState, n narrowing)
 		}
 	}
 	if probe.runs(names.VolumeBinding) {
+		// Ask checks the pod's volumes on just one of the nodes that agree in these label keys.
 		w.limits = append(w.limits, placement.Ask(n.view, n.volumes.keys, n.volumes.areMetBy))
 	}
 

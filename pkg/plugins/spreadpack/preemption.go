@@ -82,20 +82,21 @@ func (pl *plugin) levelsAfterPreemption(ctx context.Context, present []fwk.NodeI
 		case victims[name] != nil:
 			future[i] = pl.afterPreemption(ctx, node, victims[name].Pods, pl.handle.NominatedPodsForNode(name))
 		case view.CountsOthers():
-			// This node is no candidate. Its nominees matter only if they affect the ranks of other nodes, as peers do.
+			// This node is no candidate, so only those nominees matter that affect the ranks of other nodes, as peers do.
+			// Counts says whether one pod does, and CountsOthers whether any pod could.
 			nominees := slices.DeleteFunc(pl.handle.NominatedPodsForNode(name), func(n fwk.PodInfo) bool { return !view.Counts(n.GetPod()) })
 			if len(nominees) > 0 {
 				future[i] = withNominees{node, slices.Concat(node.GetPods(), pl.placedOn(name, nominees))}
 			}
 		}
 	}
-	// Reading future into the index drops the reserved slot (the deletion cost to come) of a victim that is not yet
-	// bound. Restore it afterwards, since another candidate may be chosen and that victim spared.
+	// pl.view below reads future into the shared index. That drops the reserved slot (the deletion cost to come) of a victim
+	// that is not yet bound. Restore it afterwards, since another candidate may be chosen and that victim spared.
 	restoreSlots := pl.cluster.index.SaveSlots(maps.Keys(victims))
 	defer restoreSlots()
-	// restoreSlots needs the next cycle to read all pods of these nodes again, and not only the changed ones.
+	// restoreSlots works only if the next cycle reads all pods of these nodes again. forgetLast makes them all count as changed.
 	defer pl.cluster.forgetLast()
-	// Each changed copy has a new generation, so the next cycle reads the real node again.
+	// The nodes need no restoring: each changed copy in future has a new generation, so the next cycle reads the real node again.
 	view = pl.view(pl.pod, future, refusedBy)
 
 	ranks := map[string]placement.Rank{}
