@@ -95,6 +95,7 @@ func newEmptying(o *drainOptions, executor *execute.Executor, first drainPlan) (
 // later one is fresh, since the cluster changes, and pods may have come to the nodes before the cordon did.
 func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Plan, error) {
 	e.tally.noteEnd(last)
+	// The pause between plans, e.rest, grows while nothing happens. A move that has ended resets it.
 	if ended := last.Results; ended[move.Finished]+ended[move.Undone]+ended[move.EndedElsewhere] > 0 {
 		e.lastMove = time.Now()
 		e.rest = 0
@@ -115,6 +116,8 @@ func (e *emptying) next(ctx context.Context, last execute.Outcome) (*execute.Pla
 	p := e.current
 	e.tally.total = len(e.tally.finished) + e.movesToCome(p)
 
+	// The executor may begin this plan's moves up to the time until, and pauses for rest after it has begun the last.
+	// Only the first plan has passed Preflight already, which is what IsChecked says.
 	rest, until := e.pace(time.Since(planningBegan))
 	return &execute.Plan{World: p.world, Close: p.close, Report: p.Report, Options: e.optionsOf(p), IsChecked: isFirst, Rest: rest, Until: until}, nil
 }
@@ -141,6 +144,8 @@ func (e *emptying) optionsOf(p drainPlan) plan.Options {
 // look replaces the current plan with a fresh one, and returns ErrDone if there is nothing left to do. While the drain is
 // clearly still going on, it reads the cluster from a watch. A watch may lag, so only a fresh list can end the drain.
 func (e *emptying) look(ctx context.Context) error {
+	// It is going on while a move is open, the plan waits for a pod, or a quota or budget may not have caught up with the
+	// last move.
 	isGoingOn := e.executor.HasOpenMoves() || len(e.awaited()) > 0 || e.mayBeLag()
 	if isGoingOn {
 		err := e.planAgain(ctx, e.watcher.Snapshot)

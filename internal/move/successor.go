@@ -44,7 +44,9 @@ func (c Client) watchSuccessor(ctx context.Context, siblings []*v1.Pod, wanted i
 // stayed ready for MinReady. It has Failed if that pod crashes, returns to the old node, turns unready or is late.
 // siblings is the pods of the old pod's controller, and wanted is how many pods that controller wants.
 func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Time) Progress {
+	// Of several possible successors, the one that earlier calls have watched (onTrial) is preferred.
 	successor := likeliest(r.successorsAmong(siblings), guard.onTrial)
+	// watch sets guard.seenReady when the successor is first ready, and returns false if it has been unready since.
 	isSteady := guard.watch(successor, now)
 	isOld := func(pod *v1.Pod) bool { return pod.UID == r.old.UID }
 	staying := slices.DeleteFunc(slices.Clone(siblings), placement.IsLeaving)
@@ -60,6 +62,7 @@ func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Ti
 	// The first case that applies wins. One that only sets Why is a wait, which the deadline below may end.
 	switch {
 	case isOldStaying && r.isMigrating(siblings) && Crash(successor) == "":
+		// An operator has answered the eviction by starting the successor first, as KubeVirt does.
 		progress.Why = "its operator is moving it to the new pod"
 	case isOldStaying && !r.isMigrating(siblings):
 		// The eviction did not get through, and someone has taken the claim off.
@@ -72,12 +75,12 @@ func (r *restart) judge(siblings []*v1.Pod, wanted int, guard Guard, now time.Ti
 	case Crash(successor) != "":
 		return end(Failed, "the new pod "+Crash(successor))
 	case successor.Spec.NodeName == r.old.Spec.NodeName && !r.standbys.Has(successor.UID):
-		// A standby is exempt, since it was on that node before the eviction.
+		// A standby, a sibling that already ran unready before the eviction, has not come back: it was there all along.
 		return end(Failed, "the new pod came back to "+successor.Spec.NodeName)
 	case !isSteady:
 		return end(Failed, "the new pod did not stay ready")
 	case guard.seenReady.IsZero():
-		// The successor has not been ready yet.
+		// The successor has not been ready yet. The reason is the scheduler's, or else the kubelet's.
 		progress.Why = cmp.Or(whyUnschedulable(successor), snag(successor))
 	case now.Sub(guard.seenReady) < guard.MinReady:
 		progress.Why = fmt.Sprintf("the new pod is ready, and must stay so for %s", guard.MinReady)

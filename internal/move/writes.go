@@ -23,10 +23,12 @@ import (
 func (c Client) evict(ctx context.Context, pod *v1.Pod, dryRun ...string) error {
 	eviction := &policyv1.Eviction{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		// The version keeps this from evicting a pod that has just been handed back.
+		// If the move has just been undone, the pod is back in its ReplicaSet and must stay. Its resourceVersion has then
+		// changed, so the precondition fails.
 		DeleteOptions: &metav1.DeleteOptions{GracePeriodSeconds: c.GracePeriod, DryRun: dryRun, Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
 	}
-	// The client's own retries would come without a new look at the workload.
+	// The request is built by hand to turn off client-go's retries, which would evict later without checking again that
+	// the workload can spare the pod.
 	request := c.PolicyV1().RESTClient().Post().AbsPath("/api/v1").Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction")
 	if err := request.MaxRetries(0).Body(eviction).Do(ctx).Error(); err != nil {
 		if cause, found := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); found {
@@ -91,7 +93,8 @@ func referenceTo(d *appsv1.Deployment) *v1.ObjectReference {
 	return &v1.ObjectReference{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "Deployment", Namespace: d.Namespace, Name: d.Name, UID: d.UID}
 }
 
-// Record sends the Event at once, since the kubectl plugin may be about to exit.
+// Record creates an Event about an object, unless that is nil. kind is Normal or Warning. It sends the Event at once and
+// not in the background, since the kubectl plugin may be about to exit. A failure is only logged.
 func (c Client) Record(ctx context.Context, about *v1.ObjectReference, kind, reason, message string) {
 	if about == nil {
 		return

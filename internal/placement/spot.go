@@ -20,7 +20,7 @@ func (v *View) avoidSpot(pod *v1.Pod) {
 	// If the pod has no room on demand, reluctance would only take the Pool and Host terms from the spot nodes.
 	hasRoomOnDemand := func(id NodeID) bool {
 		n := &x.nodes[id]
-		// spare leaves out the headroom, which the pod may use too.
+		// The node's free room is spare plus the headroom, since a pod that eats into the headroom still fits.
 		return !n.isSpot && n.spare.Requested.Plus(n.headroom).Covers(v.need.Requested)
 	}
 	if hasPeerOnDemand || !v.reachesAny(hasRoomOnDemand) || v.prefersSpot(pod) {

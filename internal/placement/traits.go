@@ -80,7 +80,7 @@ func (c *traitCounts) add(t traits, nodes int) {
 	for _, name := range t.extended {
 		o, known := c.extended[name]
 		if !known {
-			o = offer{isNamedSo: acceleratorName.MatchString(string(name)), isPlumbing: plumbingName.MatchString(string(name))}
+			o = offer{hasAcceleratorName: acceleratorName.MatchString(string(name)), isPlumbing: plumbingName.MatchString(string(name))}
 		}
 		o.nodes += nodes
 		c.extended[name] = o
@@ -99,8 +99,9 @@ var (
 
 // An offer is an extended resource, and how many nodes have it.
 type offer struct {
-	nodes                 int
-	isNamedSo, isPlumbing bool
+	nodes int
+	// These two say what the resource's name suggests: an accelerator, or a network interface or device file.
+	hasAcceleratorName, isPlumbing bool
 }
 
 // isAccelerator reports whether the resource is one to save for the pods that ask for it, in a cluster of allNodes
@@ -111,7 +112,7 @@ func (o offer) isAccelerator(allNodes int) bool {
 		return false
 	}
 	isScarce := 2*o.nodes <= allNodes
-	return o.isNamedSo || (isScarce && !o.isPlumbing)
+	return o.hasAcceleratorName || (isScarce && !o.isPlumbing)
 }
 
 // HasAutoscalerTaints reports whether an autoscaler has put a soft taint on any node.

@@ -41,7 +41,8 @@ func (c *chooser) menu(ctx context.Context) (*menu, error) {
 			return nil, err
 		}
 	}
-	// This may replace m.tight and m.chosen, so it comes before the alternatives that are measured against m.chosen.
+	// The searches are not exact, so a choice with a reserve may be cheaper than m.tight, which has none. It then replaces
+	// m.tight, and m.chosen if that is the same. So this comes before the alternatives that are measured against m.chosen.
 	m.preferReserve()
 	m.consents, err = c.furtherConsents(ctx, m.chosen)
 	if err != nil {
@@ -138,8 +139,9 @@ func (c *chooser) chooseWithLeastConsent(ctx context.Context, sc scenario) (*cho
 // choice is proved. In a large one it is only estimated by sums, and must save more than 1%.
 func (c *chooser) ifCheaper(ctx context.Context, sc scenario, other *choice) (*choice, error) {
 	if len(c.cluster.pods) > podsToProveAll {
+		// Passing other lets the search start from the lessons of its failed proofs.
 		estimate := c.estimate(ctx, sc, other)
-		// A smaller saving might not survive a proof.
+		// A saving of 1% or less might not survive a proof. complete counts in any machines that other is short of.
 		if 100*estimate.set.Cost >= 99*other.complete().set.Cost {
 			return nil, nil
 		}

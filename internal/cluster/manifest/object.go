@@ -57,12 +57,13 @@ func (d decoder) decodeObject(data []byte, source span, in enclosure) ([]Item, e
 		// Helm prints this above the manifests of a chart from a registry.
 		return nil, nil
 	case typeMeta.Kind == "" || typeMeta.APIVersion == "":
+		// This is no Kubernetes object, which is an error here unless the file was merely found in a folder.
 		return d.foreign(item, errNoObject)
 	}
 
 	item.Kind = typeMeta.Kind
 	if d.strictness == Strict {
-		item.JSON, _ = jsontext.AppendFormat(nil, data, asKubectl...) // It has been scanned.
+		item.JSON, _ = jsontext.AppendFormat(nil, data, asKubectl...) // This copies data, which is known to be valid JSON.
 	}
 	kind, err := kindOf(typeMeta.GroupVersionKind(), d.strictness)
 	if err != nil {

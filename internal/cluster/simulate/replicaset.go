@@ -41,7 +41,7 @@ func (r *revision) add(pod *v1.Pod) {
 // revisions lists the revisions of one Deployment, oldest first.
 type revisions []*revision
 
-// revisionsOf returns the revisions that have pods.
+// revisionsOf returns the workload's revisions that have pods, oldest first.
 func (s *simulation) revisionsOf(id workload.ID) revisions {
 	var all revisions
 	byOwner := map[types.UID]*revision{}
@@ -57,6 +57,7 @@ func (s *simulation) revisionsOf(id workload.ID) revisions {
 			all = append(all, r)
 		}
 		r.add(pod)
+		// New pods are numbered from the count of the existing ones.
 		r.next++
 	}
 	slices.SortStableFunc(all, func(a, b *revision) int { return a.created.Compare(b.created.Time) })

@@ -37,8 +37,10 @@ func (w *World) Apply(ctx context.Context, object manifest.Object) error {
 		object.SetUID(stored.GetUID())
 		object.SetCreationTimestamp(stored.GetCreationTimestamp())
 	} else {
+		// The count of writes makes the UID unique, and the object newer than all others: dawn is after any real time.
 		object.SetUID(types.UID(fmt.Sprint(madeHere, w.writes)))
 		object.SetCreationTimestamp(metav1.NewTime(dawn.Add(time.Duration(w.writes) * time.Second)))
+		// A PersistentVolumeClaim also gets the default class, and is bound if it names its volume.
 		w.admitClaim(object)
 	}
 	// A pod gets no resourceVersion. The SpreadPack plugin then reads it again after each change.

@@ -42,7 +42,8 @@ func (c *Candidate) othersHold(pod *v1.Pod) Hold {
 func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 	j := c.judge
 	var holds []Hold
-	// A debt is unpaid while a workload has not got back the healthy pods that it had before a drain restarted one.
+	// A debt is the number of healthy pods that a workload must have again after a drain has taken one away. DebtHold
+	// returns a hold until it has them.
 	for _, debt := range j.debts[pod.Namespace] {
 		holds = append(holds, j.DebtHold(debt, pod))
 	}
@@ -54,6 +55,7 @@ func (c *Candidate) turnHold(pod *v1.Pod) Hold {
 		case move.IsRestarting(other, j.Now):
 			holds = append(holds, Hold{AwaitsTurn, other.Name})
 		default:
+			// This may be a successor. doubtAbout returns a hold until it has proved healthy.
 			holds = append(holds, j.doubtAbout(other))
 		}
 	}

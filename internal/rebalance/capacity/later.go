@@ -35,6 +35,7 @@ func (b Batch) pod(i int) *v1.Pod {
 // findLaterPods adds the needs of the pods that do not run yet: missing replicas, the autoscalers' peak, Pending pods, the
 // next pod or run of each workload, and the next rollouts.
 func (n *Needs) findLaterPods(ctx context.Context) error {
+	// n.lasting is the later pods that must all fit at once. findMissing adds to it, and findPeak fills n.peak.
 	if err := errors.Join(n.findMissing(ctx), n.findPeak(ctx)); err != nil {
 		return err
 	}
@@ -48,8 +49,8 @@ func (n *Needs) findLaterPods(ctx context.Context) error {
 	for _, b := range n.lasting {
 		n.demand.addBatch(b)
 	}
-	// Pending pods are added only now, so that the sums leave them out. They may be Pending because no machine could take
-	// them.
+	// Pending pods join n.lasting only now, so that they stay out of the sums in n.demand. They may be Pending because no
+	// machine could take them, and then no set of machines would meet those sums.
 	for id, pods := range n.pending() {
 		for _, pod := range pods {
 			n.lasting = append(n.lasting, Batch{pod, 1, "the Pending pods of the " + id.String()})

@@ -52,6 +52,7 @@ var (
 	lastReading  = gauge("last_reading_timestamp_seconds", "When the rebalancer last read the cluster.")
 )
 
+// newGauges returns the rebalancer's gauges and counters, registered with a registry of their own.
 func newGauges() *gauges {
 	g := &gauges{
 		registry: metrics.NewKubeRegistry(),
@@ -65,7 +66,7 @@ func newGauges() *gauges {
 	g.registry.MustRegister(g.moves, g.errors)
 	g.registry.CustomMustRegister(g)
 	g.registry.RawMustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	// An alert would not see the first increase of a series that did not exist.
+	// Each result's series is created at 0, since an alert would not see the first increase of one that did not exist.
 	for _, result := range []move.Result{move.Finished, move.Undone, move.EndedElsewhere, move.LeftOpen, move.Denied, move.Failed} {
 		g.moves.WithLabelValues(string(result))
 	}

@@ -117,7 +117,9 @@ func (r *round) refreshPods(ctx context.Context, s scope) (pods, strangers []*v1
 		return nil, nil, err
 	}
 	for _, pod := range pods {
-		if !r.known.Has(pod.UID) && pod.Annotations[placement.ReplacesAnnotation] == "" && !placement.IsReplaced(pod) && !placement.IsNodeAgent(pod) {
+		isNewPodOfMove := pod.Annotations[placement.ReplacesAnnotation] != ""
+		isLeavingOrMarked := placement.IsReplaced(pod)
+		if !r.known.Has(pod.UID) && !isNewPodOfMove && !isLeavingOrMarked && !placement.IsNodeAgent(pod) {
 			strangers = append(strangers, pod)
 		}
 		if err := r.World.Restore(ctx, pod.DeepCopy()); err != nil {

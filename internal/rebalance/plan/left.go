@@ -12,8 +12,8 @@ import (
 // Some holds are about a pod and its target together. The search passes such targets
 // over in silence, so once it has ended, these functions ask which of them mattered.
 
-// heldFromWidening returns the hold that keeps a workload off a node that would spread it further. It returns the zero
-// Hold if there is no such node.
+// heldFromWidening looks for a move that would spread a workload further, and that only a difference between the two
+// machines, such as their architecture, rules out. It returns the hold of the first such move, or else the zero Hold.
 func (s *search) heldFromWidening(r *replicas) candidate.Hold {
 	for _, source := range s.sourcesOf(r) {
 		set := source.set
@@ -21,7 +21,7 @@ func (s *search) heldFromWidening(r *replicas) candidate.Hold {
 		minPreference := set.minPreference(from)
 		for _, to := range set.shape.nodes {
 			hold := set.routeHold(from, to)
-			// Only a target that a hold alone rules out is of interest.
+			// The hold must be the only obstacle: the target must suit the pod's own preferences and spread rules.
 			if !hold.Holds() || !set.suits(from, to, minPreference) {
 				continue
 			}
@@ -91,7 +91,8 @@ func (s *set) heldFromPacking(from *node) candidate.Hold {
 func (s *search) leftByGoals() (left []Left) {
 	said := sets.New[Left]()
 	for _, goal := range s.Goals {
-		// A plan that unblocks a drain has not pursued the other goals.
+		// s.drained is the moves that unblock a drain. A plan that has some has no others, so it reports only on the
+		// drains goal, which comes first.
 		if len(s.drained) > 0 && !goal.Traits().IsDrain {
 			break
 		}

@@ -23,10 +23,10 @@ func (s *search) pushIn(in *set, from *node, admits func(to *node, used load) bo
 	return false
 }
 
-// pushesFor returns up to maxPushes pods, smallest first, of which any one would make room for a pod of the set in by
-// leaving its node. Each is a step that has a set and a source, but no target yet. The incoming pod is on the node from,
-// and admits says whether a node with the given load is of use to it. If isUrgent is set, the holds against packing do not
-// apply.
+// pushesFor finds pods to push out of the way of an incoming pod, which belongs to the set in and is on the node from. It
+// returns up to maxPushes, smallest first, of which any one would make enough room by leaving its node. Each is a step
+// with a set and a source, but no target yet. admits says whether a node with the given load is of use to the incoming
+// pod. If isUrgent is set, the holds against packing do not apply.
 func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool) (pushes []step) {
 	size := func(s *set) float64 { return from.shareOf(s.need) }
 	smallestFirst := func(a, b step) int {
@@ -48,8 +48,8 @@ func pushesFor(in *set, from *node, isUrgent bool, admits func(*node, load) bool
 		if len(n.movable) == 0 || !in.mayGo(from, n, minPreference) || !admits(n, load{}) {
 			continue
 		}
-		// The node is judged with one pod fewer: if only Jobs' pods would be left, it is about to be empty and takes no
-		// packing.
+		// The node must still be worth packing onto once the pushed pod has left, hence the -1. It is not if only Jobs'
+		// pods would remain, since it is then about to be empty.
 		if !isUrgent && n.packingHold(len(n.movable)-1).Holds() {
 			continue
 		}

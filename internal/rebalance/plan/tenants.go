@@ -52,17 +52,18 @@ func (s *search) gather(tenant string, from *node) bool {
 	if !allMayMove || from.onlyUrgent {
 		return false
 	}
-	// A node that this leaves empty may be taken away, so it must be one that the cluster can do without.
+	// A node that this leaves empty may be taken away, so it must be one that the cluster can do without. The checks at
+	// the end decide that, unless the node is already known to be kept.
 	emptiesNode := len(own) == from.pods()
 	if emptiesNode && from.isKept {
 		return false
 	}
 	var ledger *keep.Ledger
-	var lacking capacity.Lack
+	var lackedBefore capacity.Lack
 	if emptiesNode {
-		// These are read before the steps, to compare with afterwards.
+		// Before any step, note what the nodes in use have to spare, and which needs they already fail to meet.
 		ledger = s.problem.Ledger(s.inUse())
-		lacking = s.fit.Lack(ledger.Kept)
+		lackedBefore = s.fit.Lack(ledger.Kept)
 	}
 	isHost := func(n *node) bool { return takesPacking(n) && n.tenants[tenant] > 0 }
 	for _, set := range largestFirst(from, own) {
@@ -75,5 +76,6 @@ func (s *search) gather(tenant string, from *node) bool {
 	if !emptiesNode {
 		return true
 	}
-	return ledger.CanSpare(from.id) && s.canDoWithout(from, ledger.Kept, lacking)
+	// The other nodes must meet the cluster's needs as well as before: first by sums, and then pod by pod.
+	return ledger.CanSpare(from.id) && s.canDoWithout(from, ledger.Kept, lackedBefore)
 }

@@ -71,6 +71,7 @@ func (l *Ledger) release(uid types.UID, boundTo string) {
 		return
 	}
 	delete(l.bookingOf, uid)
+	// Claiming a negative amount gives the booked room back.
 	l.claim(b.Node, placement.Resources{}.Minus(b.requests))
 	l.bookings[b.Node] = slices.DeleteFunc(l.bookings[b.Node], func(other *Booking) bool { return other == b })
 	if len(l.bookings[b.Node]) == 0 {
@@ -82,8 +83,8 @@ func (l *Ledger) release(uid types.UID, boundTo string) {
 		return
 	}
 	b.phase.Store(int32(Lost))
-	// Other pods may rely on a doubtful booking, and a running cycle may still count its pod as placed. So Doubtful
-	// must list it a little longer.
+	// A booking is doubtful if its pod was not to be bound at once. A running cycle may still count that pod as placed,
+	// and rely on it. So the booking stays in l.doubtful a little longer, where that cycle can find that it is Lost.
 	if l.doubtful[uid] == b {
 		time.AfterFunc(lostMemory, func() { l.forgetDoubt(b) })
 	}

@@ -38,6 +38,8 @@ func (pl *plugin) Reserve(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 // decide records all that the binding cycle needs to know of the pod's placement on a node, since the view is no
 // longer valid by then.
 func (pl *plugin) decide(view *placement.View, pod *v1.Pod, nodeName string, id placement.NodeID) *decision {
+	// A reluctant node's Terms always have Pool and never Host. Its Facts say whether the pool really has a peer, and the
+	// node a pod of the tenant.
 	facts := view.Facts(id)
 	d := &decision{
 		node:       nodeName,

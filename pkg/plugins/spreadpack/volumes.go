@@ -42,7 +42,8 @@ func watchStorage(factory informers.SharedInformerFactory, profile string) (*sto
 		index:   Name + "/" + profile,
 	}
 	return s, volumes.Informer().AddIndexers(cache.Indexers{s.index: func(object any) ([]string, error) {
-		// A volume that is made for a claim names that claim's UID from the start.
+		// A volume counts as unbound until it has a claim's UID. One that is provisioned for a claim has that from the
+		// start, and so is never listed.
 		if volume := object.(*v1.PersistentVolume); volume.Spec.ClaimRef == nil || volume.Spec.ClaimRef.UID == "" {
 			return []string{volumehelper.GetPersistentVolumeClass(volume)}, nil
 		}
@@ -95,20 +96,21 @@ func (s *storage) needsOf(pod *v1.Pod) *volumeNeeds {
 	return needs
 }
 
-// addVolume adds the required node affinity of the named PersistentVolume to needs.
+// addVolume adds the required node affinity of the named PersistentVolume to needs, if it is a CSI or local volume.
 func (s *storage) addVolume(needs *volumeNeeds, name string) {
 	volume, err := s.volumes.Get(name)
 	if err != nil || volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return
 	}
-	// VolumeBinding translates the affinity of an in-tree volume to CSI, and not for every node alike. Leave that to it.
+	// For an in-tree volume, VolumeBinding may test a CSI translation of the affinity, depending on the node. So the
+	// affinity as written is not sure to rule a node out.
 	if volume.Spec.CSI == nil && volume.Spec.Local == nil {
 		return
 	}
 	selector := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required)
 	needs.keys = append(needs.keys, placement.KeysOf(volume.Spec.NodeAffinity.Required.NodeSelectorTerms...)...)
 	needs.tests = append(needs.tests, func(node *v1.Node) bool {
-		// The filter, too, shows a volume only the labels.
+		// As in VolumeBinding's filter, the affinity is matched against the node's labels alone, without its name.
 		matches, _ := selector.Match(&v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: node.Labels}})
 		return matches
 	})
