@@ -118,6 +118,7 @@ func (o *drainOptions) run(cmd *cobra.Command, names []string) error {
 	}
 	answer := &render.Draining{Drainage: first.Drainage, ExpectedSeconds: int(first.Expected(o.parallel).Seconds())}
 	if o.isLive() {
+		// These are the arguments that would repeat this drain, for the commands that the output suggests.
 		answer.Again = o.again(cmd.Flags(), first.Nodes)
 	}
 	if o.writes() && first.MayBegin() {

@@ -28,6 +28,7 @@ type grouping struct {
 
 // set records the kind of a node that was added or has changed. node is nil if the node was removed.
 func (g *grouping) set(id NodeID, node *v1.Node) {
+	// unlabelled stands for no kind here: that of an ID which is new, or whose node is gone.
 	if int(id) == len(g.kindOf) {
 		g.kindOf = append(g.kindOf, unlabelled)
 	}
@@ -38,7 +39,7 @@ func (g *grouping) set(id NodeID, node *v1.Node) {
 		g.examples[newKind] = node
 	}
 	g.kindOf[id] = newKind
-	// Leaving after joining keeps the ID of a kind whose only node has not changed its kind.
+	// A kind loses its ID when its last node leaves. So leave only after joining, in case the kind is the same.
 	g.kinds.leave(oldKind)
 	if g.kinds.byID[oldKind].nodes == 0 {
 		delete(g.examples, oldKind)

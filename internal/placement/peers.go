@@ -34,24 +34,26 @@ func (p *Policy) PeersOf(pod *v1.Pod, among []*v1.Pod) []*v1.Pod {
 // countPeers counts the pod's peers by node, zone and pool. It also counts the old pods, which are those of the
 // Deployment's other revisions, and notes their nodes and zones.
 func (v *View) countPeers() {
-	// If the pod has a workload label, its peers are counted under that label.
+	// If the pod has a workload label, its peers are the pods with that label, less those that its rollout will remove.
 	for _, t := range v.index.census.tallies[v.pod.labelled] {
 		if !v.index.policy.isOutgoing(v.pod, t.owner, t.revision) {
 			v.addPeers(t)
 		}
 	}
-	// Its owner's pods are either of other revisions, or, if it has no such label, its peers.
+	// Now its owner's pods, in one tally for each node and revision. Those of other revisions are the old pods. The rest
+	// are its peers, which the loop above has counted already if it has the label.
 	for t := range withoutSlots(v.index.census.tallies[v.pod.owner]) {
 		node := v.relate(t.node)
 		if t.revision != v.pod.revision {
 			v.oldPods += t.pods
+			// The node's own flag is kept in asZone, even where nodes do not stand in for zones.
 			node.asZone.hasOld = true
 			v.realZone(t.node).hasOld = true
 		} else if v.pod.labelled == noGroup {
 			v.addPeers(t)
 		}
 	}
-	// With two old pods left and no new pod ready, the workload is served by those two alone.
+	// With two old pods left and no new pod ready, one removal can leave the ready pods in a single zone.
 	v.restsOnTwo = v.oldPods == 2 && !slices.ContainsFunc(v.related, v.hasReadyPeer)
 }
 

@@ -81,8 +81,9 @@ type Surroundings struct {
 }
 
 // View works out, once, all that ranking a node for pod needs. It overwrites the index's previous View. Its cost
-// follows the nodes of the pod's own workload and tenant, and of the pods that its soft rules select.
+// grows with the number of nodes that run the pod's workload, its tenant, or pods that its soft rules select.
 func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
+	// Bring the fixed order of the nodes, which breaks ties, up to date.
 	x.number()
 	// Reuse the last view's memory. Only its related nodes have anything to clear.
 	v := &x.view
@@ -100,7 +101,9 @@ func (x *Index) View(pod *v1.Pod, around Surroundings) *View {
 		isHost:    zeroed(v.isHost, len(x.nodes)),
 	}
 	v.need = usageOf(pod, ofOnePod(v.reach.requests))
-	v.wanted = v.reach.wants(func(name v1.ResourceName) bool { return x.traits.extended[name].nodes > 0 })
+	someNodeOffers := func(name v1.ResourceName) bool { return x.traits.extended[name].nodes > 0 }
+	v.wanted = v.reach.wants(someNodeOffers)
+	// The reach is what the pod asks of a node, and the scope says which of the index's nodes meet that.
 	v.scope = v.scopeOf(v.reach)
 	// The order matters from here on. Soft rules and slots depend on what counts as a zone. Soft rules and spot
 	// nodes depend on the peers, and spot nodes also on the target of a move.

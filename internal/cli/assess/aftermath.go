@@ -51,6 +51,7 @@ func (c *cluster) observe(ctx context.Context, added []*v1.Node) (*aftermath, er
 		overcommitted:   overcommitted(c.world, c.memoryLimits),
 		withoutRequests: withoutRequests(measured),
 	}
+	// pods is how many the HorizontalPodAutoscalers would add to reach maxReplicas, and fit how many of those have room.
 	pods, fit, err := c.needs.Peak(ctx)
 	if pods > 0 {
 		after.peak = &Peak{Pods: pods, Fit: fit}

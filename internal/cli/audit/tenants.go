@@ -71,6 +71,7 @@ func (a *auditor) usageByTenant() map[string]*tenantUsage {
 			usage.inScope = usage.inScope || a.covers(pod.Namespace)
 			usage.hasReplicasDown = usage.hasReplicasDown || w.Down > 0
 			profile, _ := a.Profile(placement.SchedulerOf(pod))
+			// hasStockPods is about pods that another scheduler places, and that could opt in to SpreadPack.
 			if !usage.hasStockPods && !profile.Spreads {
 				usage.hasStockPods = a.mayOptIn(pod)
 			}

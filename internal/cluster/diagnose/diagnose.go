@@ -39,7 +39,7 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []C
 	causes = Gates(pod)
 	fits = nodeNames(evaluation.Fits)
 	if len(fits) > 0 {
-		// The pod fits, but on the best node it might still wait for a disk that is attached to another.
+		// The pod fits, but on the best node, which is the first, it might still wait for a disk that is attached to another.
 		disk := diskInUse(cluster, pod, fits[0], fits)
 		if disk == nil && !profile.Spreads {
 			// Only SpreadPack prefers the node that has the disk, so check another feasible node too.
@@ -65,7 +65,9 @@ func Pending(ctx context.Context, cluster *world.World, pod *v1.Pod) (causes []C
 	}
 	// Sort again, since a standoff can make a cause more urgent.
 	slices.SortFunc(rejections, byUrgency)
-	return slices.Concat(causes, outdated(cluster, pod), rejections), nil, err
+	// A StatefulSet's pod may be stuck on an old template, which its controller does not replace until it has started.
+	oldRevision := outdated(cluster, pod)
+	return slices.Concat(causes, oldRevision, rejections), nil, err
 }
 
 // Gates returns a cause if the pod has scheduling gates.

@@ -36,11 +36,13 @@ func kindOf(given schema.GroupVersionKind, strictness Strictness) (*Kind, error)
 	case kind == nil:
 		return nil, misspelling(given, strictness)
 	case kind.onlyLive && strictness == Strict:
+		// Only a snapshot needs this kind, so a manifest of it is ignored.
 		return nil, nil
 	case kind.GroupVersionKind == given:
 		return kind, nil
 	case kind.canRead(given) && (strictness == Lenient || kind.hasBetas):
-		// A snapshot may have any version that can be converted, but a manifest only one that is still served.
+		// A snapshot may have any version that can be converted. A manifest may have one only if clusters still serve
+		// other versions of the kind (hasBetas).
 		return kind, nil
 	}
 	cause := fmt.Sprintf("the apiVersion of a %s must be %s, not %s", given.Kind, kind.GroupVersion(), given.GroupVersion())
@@ -63,8 +65,9 @@ func (k *Kind) fullName() string {
 	return k.Resource + "." + k.Version + "." + k.Group
 }
 
-// read decodes an object of a version that kindOf has accepted, and returns it in the kind's own.
+// read decodes an object of a version that kindOf has accepted, and returns it in the kind's own version.
 func (k *Kind) read(data []byte, given schema.GroupVersionKind, strictness Strictness) (Object, error) {
+	// A version in k.alike cannot be converted, but the fields that we use are the same. So decode it as the kind's own.
 	if slices.Contains(k.alike, given.Version) {
 		given = k.GroupVersionKind
 	}

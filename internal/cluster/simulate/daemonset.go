@@ -32,7 +32,8 @@ type agents struct {
 func (s *simulation) daemonSet(ctx context.Context, p *play, set, before *appsv1.DaemonSet) {
 	a := agents{simulation: s, set: set, hash: workload.NewHash(&set.Spec.Template)}
 	existing := s.PodsOf(p.ID)
-	// original is the version from before the first manifest, which the snapshot's pods are taken to have.
+	// original is the version from before the first manifest, which the snapshot's pods are taken to have. If set has the
+	// same template, isLive makes those pods count as up to date.
 	if original, known := s.live[p.ID].(*appsv1.DaemonSet); known {
 		a.isLive = workload.SameTemplate(&original.Spec.Template, &set.Spec.Template)
 	}
@@ -136,8 +137,8 @@ func (a agents) advance(ctx context.Context, p *play) error {
 			if err := a.update(ctx, node, surge > 0); err != nil {
 				return err
 			}
-			// A new pod that cannot start keeps its share of the budget. With maxSurge, it does so only beside an
-			// old pod.
+			// A new pod that is placed ends the node's update at once, so only one that stays Pending uses up budget.
+			// With maxSurge it does so only beside an old pod, since otherwise it is no extra pod.
 			if hasNoNode(node.current) && (surge == 0 || node.old != nil) {
 				budget--
 			}

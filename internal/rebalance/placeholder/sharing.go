@@ -79,12 +79,14 @@ func findDisplaced(r *Reading) (pods []*displaced) {
 		}
 		// The rules are worked out once for each workload, from the first of its pods.
 		if byWorkload[pod.Workload] == nil {
+			// These are the zones that both the workload and this pod can use. "" stands for nodes with no zone.
 			zones := pod.Workload.Reach.Domains(measure.ZonesOf(profile)).Intersection(pod.Zones).Delete("")
 			// In a rollout, the pods that replace the lost ones will soon be of the newest revision.
 			newest := workload.Newest(pod.Workload.Pods)
 			byWorkload[pod.Workload] = &workloadRules{rules: rulesOf(newest, node, &profile), reach: pod.Reach, zones: sets.List(zones)}
 		}
 		rules := byWorkload[pod.Workload]
+		// A placeholder that this pod shares with others may grow only to a fraction of the pod's node.
 		nodeSize := r.Measured.Room(node)
 		maxShared := placement.Resources{MilliCPU: nodeSize.MilliCPU / piecesOfANode, Memory: nodeSize.Memory / piecesOfANode, Pods: rules.maxPods()}
 		if pod.Request.MilliCPU+pod.Request.Memory > 0 || len(rules.otherResources) > 0 {
@@ -137,7 +139,8 @@ func (r *reserve) newSharing(placeholders []*v1.Pod) *sharing {
 		sh.load[pod.zone] = sh.load[pod.zone].Plus(pod.request)
 		sh.total = sh.total.Plus(pod.request)
 	}
-	// The number of pods says nothing of a zone's size, and a huge total takes it out of the comparison.
+	// zoneFor compares zones by the largest share that their load is of any resource in total. Only CPU and memory are
+	// to count, so make the share of pods all but zero.
 	sh.total.Pods = math.MaxInt64
 	return sh
 }

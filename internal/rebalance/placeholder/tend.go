@@ -64,8 +64,8 @@ func (r *Round) canStartTrade(stayingReserve []*v1.Pod, isDue func(plan.Gain) bo
 	return isDue(r.trade.gain) && room.size.MilliCPU <= r.MaxMilliCPU && !r.memory.isPaused(room.place())
 }
 
-// write sends a round's changes to the API server. Evictions come first, since the new placeholders
-// may count on the room that they free. Nothing is created after an error.
+// write evicts the placeholders in toEvict and those on the nodes in toClear, and then creates those in toCreate.
+// Evictions come first, since the new placeholders may count on the room that they free. Nothing is created after an error.
 func (r *Round) write(ctx context.Context, toEvict []*v1.Pod, toClear []*v1.Node, toCreate []*v1.Pod) error {
 	r.hasWritten = len(toEvict)+len(toClear)+len(toCreate) > 0
 	err := r.client.Dismiss(ctx, toEvict...)
@@ -143,8 +143,8 @@ func (r *Round) noteMiss(ctx context.Context, pod *v1.Pod) {
 	if pod.Spec.NodeName != "" {
 		reason = "NoMoveFollowed"
 		message = fmt.Sprintf("No pod moved to %s within %v, although it has %s. kubectl spreadpack rebalance -A says why", pod.Spec.NodeName, r.Timeout, describe(pod))
-		// Each such try may cost a node, so it has the same limit as lost zones. After that, no node is
-		// requested for these workloads for a week.
+		// Each such try may have bought a node for nothing. After mostLosses misses in this place, the placeholder's
+		// workloads rest: no node is requested for them for a week, which is the constant rest.
 		if r.memory.Misses[at.String()].Count >= mostLosses {
 			for _, name := range waitersOf(pod) {
 				r.memory.rest(name, mostLosses)
@@ -188,11 +188,13 @@ func (r *Round) create(ctx context.Context, pod *v1.Pod) error {
 	case err != nil:
 		return fmt.Errorf("creating %s: %w", describe(pod), err)
 	}
+	// The names are of the workloads that the placeholder is for or, in a trade, of the node to replace.
 	for _, name := range waitersOf(pod) {
 		if PurposeOf(pod) == Trade {
-			// A node is offered for a trade only once a week, whether or not the trade succeeds.
+			// The node rests for a week, in which it is not offered again, whether or not this trade succeeds.
 			r.memory.rest(name, 1)
 		} else {
+			// Its number of zones now is the baseline for telling whether the workload then wins a zone, and loses it again.
 			r.memory.noteAsk(name, r.shortfalls[name].Zones.Covered)
 		}
 	}

@@ -80,6 +80,8 @@ func (b *builder) readNeeds(ctx context.Context, w *world.World, measured *measu
 		return err
 	}
 	for _, n := range b.nodes {
+		// needs.Aside has the nodes that are kept whatever becomes of their pods. Only those that are set aside for good get
+		// a hold from it, and are needed even when empty.
 		n.emptyingHold = cmp.Or(n.emptyingHold, needs.Aside.Hold(n.Node))
 		n.isKept = n.emptyingHold.Holds()
 		n.isAside = needs.Aside.Lasts(n.Name)
@@ -114,14 +116,16 @@ func (b *builder) addNodes(w *world.World, all []*v1.Node) {
 		b.nodes = append(b.nodes, n)
 		b.byName[n.Name] = n
 	}
-	// DaemonSet pods, mirror pods and pods that are on their way out count for no workload, but they take room.
+	// Pods that are on their way out (IsReplaced), DaemonSet pods and mirror pods take room, but count for no workload
+	// and no tenant.
 	for _, pod := range world.All[*v1.Pod](w) {
 		n := b.byName[pod.Spec.NodeName]
 		if n == nil || workload.IsFinished(pod) {
 			continue
 		}
 		if placement.IsReplaced(pod) || placement.IsNodeAgent(pod) {
-			b.place(n, "", b.loadOf(pod))
+			const noTenant = ""
+			b.place(n, noTenant, b.loadOf(pod))
 		}
 	}
 }

@@ -55,6 +55,7 @@ func (s *search) run(ctx context.Context) error {
 // they achieve the gain. The steps are kept if the scheduler then puts each pod on its target in the world. Otherwise all
 // of them are taken back.
 func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (kept bool, _ error) {
+	// A gain has the traits, such as urgency, of the goal that is being pursued.
 	gain.Traits = s.goal
 	if s.Wants != nil && !s.Wants(gain) {
 		return false, nil
@@ -73,7 +74,9 @@ func (s *search) attempt(ctx context.Context, gain Gain, propose func() bool) (k
 			s.takeBack(start)
 			return false, nil
 		}
-		moves, err := s.player.playAll(ctx, s.steps[start:], gain.IsUrgent)
+		// Only an urgent gain is worth a step onto a node that SpreadPack avoids.
+		mayBeReluctant := gain.IsUrgent
+		moves, err := s.player.playAll(ctx, s.steps[start:], mayBeReluctant)
 		if err != nil {
 			return false, err
 		}
@@ -106,12 +109,14 @@ func (s *search) takeBack(length int) {
 }
 
 // commit plays the search's steps in the world for good, and returns them as moves. It first merges steps, so that a to b
-// and b to c become a to c, as far as the scheduler accepts the result. The world must be as it was before the search,
-// unless the moves are for a drain.
+// and b to c become a to c, as far as the scheduler accepts the result. The world must be as it was before the search.
+// A drain is the exception: its moves have been played already, and are only returned.
 func (s *search) commit(ctx context.Context) ([]Move, error) {
 	if len(s.drained) > 0 {
 		return s.drained, nil
 	}
+	// Whether a step may go to a node that SpreadPack avoids was judged during the search.
+	const mayBeReluctant = true
 	found := slices.Clone(s.steps)
 	// merge needs the model as it was before the first step.
 	s.takeBack(0)
@@ -120,11 +125,11 @@ func (s *search) commit(ctx context.Context) ([]Move, error) {
 	for range maxTries {
 		steps := merge(found, unmerged)
 		s.reportProgress("Playing %d moves", len(steps))
-		moves, err := s.player.playAll(ctx, steps, true)
+		moves, err := s.player.playAll(ctx, steps, mayBeReluctant)
 		if err != nil || len(moves) == len(steps) {
 			return moves, err
 		}
-		// A step has failed, so the next try leaves its set's steps as they were found.
+		// playAll has stopped at a step that failed, and rolled back. The next try leaves that set's steps unmerged.
 		failed := steps[len(moves)].set
 		if unmerged.Has(failed) {
 			// The merged steps of some other set block this one, and we cannot tell which set.
@@ -133,7 +138,7 @@ func (s *search) commit(ctx context.Context) ([]Move, error) {
 		unmerged.Insert(failed)
 	}
 	// The scheduler has accepted the unmerged steps during the search, so it must do so again.
-	moves, err := s.player.playAll(ctx, found, true)
+	moves, err := s.player.playAll(ctx, found, mayBeReluctant)
 	if err == nil && len(moves) < len(found) {
 		return nil, errors.New("the scheduler gave two answers to one question; this is a fault in SpreadPack")
 	}

@@ -169,13 +169,15 @@ func (s *set) bestTarget(from *node, isAllowed func(*node) bool) (best *node) {
 		if compared > maxCompared {
 			break
 		}
-		// The cheap tests come first, since this is where a plan spends its time.
+		// The cheap tests come first, since this is where a plan spends its time. A pod is welcome on a node that has room
+		// for it, and that SpreadPack does not avoid.
 		if !s.isWelcome(to, to.used) || !isAllowed(to) {
 			continue
 		}
 		if best != nil && !s.isBetterTarget(from, to, best) {
 			continue
 		}
+		// mayGo has the rules for any move, and packs adds that the workload must lose no spread.
 		if s.mayGo(from, to, minPreference) && s.packs(from, to, to.used) {
 			best = to
 		}

@@ -129,9 +129,9 @@ func (l *Ledger) noteProgress(r *rival, after *v1.Pod) {
 	}
 }
 
-// trackBound updates the nodes' sums of bound pods for a change to a pod, and notes when a node gains room while other
-// schedulers have pods waiting. For a pod that no longer waits, it also ends the booking and any wait for promised
-// room. The caller must hold l.mu.
+// trackBound updates each node's count of bound pods and sum of requests for a change to a pod: it adds the new version,
+// and subtracts the old one. For a pod that no longer waits, it also ends the booking and any wait for promised room.
+// The caller must hold l.mu.
 func (l *Ledger) trackBound(before, after *v1.Pod) {
 	if node := nodeOf(after); node != "" {
 		count(l.seenPods, node, +1)
@@ -142,6 +142,7 @@ func (l *Ledger) trackBound(before, after *v1.Pod) {
 		count(l.seenPods, node, -1)
 		requests, _ := requestsOf(before)
 		l.claim(node, placement.Resources{}.Minus(requests))
+		// Note when the node has gained room. That matters only while other schedulers have pods waiting.
 		if l.matters() && l.seenNodes[node] != nil && (after == nil || shrank(before, after)) {
 			l.opened[node] = l.clock.Now()
 		}

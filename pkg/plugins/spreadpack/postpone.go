@@ -76,7 +76,7 @@ func (pl *plugin) waitForZone(ctx context.Context, s *scout, best *placement.Nod
 	p := pl.postponed.of(s.pod)
 	hasWaited := !p.waitingSince.IsZero()
 	// A wait may begin only if other replicas serve meanwhile, and no pod of the ReplicaSet has lately waited in
-	// vain. A wait that has begun goes on when the old pods have gone, since enough new pods are then ready.
+	// vain. Neither is checked again: the old pods may go during the wait, but only as new pods turn ready.
 	if !hasWaited {
 		if _, wasInVain := pl.postponed.inVain.Get(controllerOf(s.pod)); wasInVain || !pl.rollouts.CanWait(s.pod) {
 			return ""
@@ -89,9 +89,11 @@ func (pl *plugin) waitForZone(ctx context.Context, s *scout, best *placement.Nod
 		pl.postponed.inVain.Set(controllerOf(s.pod), true, longRollout)
 		return ""
 	}
+	// The outlook says which pods will leave their nodes even if this one never starts.
 	outlook := pl.rollouts.Outlook(s.pod, hasWaited, s, now)
-	// One waiting pod for each zone is enough. Its siblings are placed, and as they turn ready the rollout removes
-	// old pods, which makes the room.
+	// Find a node that beats best, is in a lacking zone, and will fit the pod once those have left. Skip the zones that
+	// other pods of the ReplicaSet wait for. One for each zone is enough, and the rest must start, since only then
+	// does the rollout remove the old pods that have the room.
 	coming := s.inALackingZone(ctx, best, outlook.IsOnItsWayOut, pl.postponed.awaitedBySiblings(s.pod))
 	if coming == nil {
 		return ""
