@@ -71,13 +71,12 @@ func (c *Candidate) FindTarget(ctx context.Context, old *v1.Pod, wish string) (T
 		return Target{}, Hold{Reason: ToleratesCordon}, nil
 	}
 	r := c.routesFrom(old)
-	// hold is why rebalancing would not use the scheduler's first choice. A drain must move the pod all the same, so it heeds
-	// only another OS or architecture, and only for a restart: the image may not run there, which would show only after
-	// the old pod is gone.
-	hold := r.hold(places[0])
-	changesPlatform := hold.Reason == OtherOS || hold.Reason == OtherArchitecture
-	if changesPlatform && !c.Surges() {
-		return Target{}, hold, nil
+	// A restarted pod may land on any of the nodes. On another OS or architecture its image may not run, which
+	// would show only after the old pod is gone. A surge pod that fails there is simply taken back.
+	if !c.Surges() {
+		if hold := r.platformHold(places); hold.Holds() {
+			return Target{}, hold, nil
+		}
 	}
 	// The wished-for node goes to the front, so that it wins ties.
 	if i := slices.IndexFunc(places, func(node *v1.Node) bool { return node.Name == wish }); i >= 0 {
@@ -162,6 +161,16 @@ func (c *Candidate) routesFrom(old *v1.Pod) routes {
 // hold returns why rebalancing would not move the pod to a node, if there is a reason.
 func (r routes) hold(to *v1.Node) Hold {
 	return cmp.Or(r.RouteHold(MachineOf(r.from), MachineOf(to), r.onDemand), r.judge.TargetHold(to))
+}
+
+// platformHold returns a hold if one of the nodes has another OS or architecture than the pod's own node.
+func (r routes) platformHold(nodes []*v1.Node) Hold {
+	for _, to := range nodes {
+		if hold := r.hold(to); hold.Reason == OtherOS || hold.Reason == OtherArchitecture {
+			return hold
+		}
+	}
+	return Hold{}
 }
 
 // costsZone reports whether moving the pod to a node would leave its workload in fewer zones.

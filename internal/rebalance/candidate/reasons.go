@@ -108,8 +108,8 @@ var (
 	VirtualNode       = define("VirtualNode", lasts, "Virtual nodes neither give nor take pods", "")
 
 	// Where it would go.
-	OtherOS           = define("OtherOS", lasts, "The node that would take it has another operating system", "")
-	OtherArchitecture = define("OtherArchitecture", lasts, "The node that would take it has another architecture", "")
+	OtherOS           = define("OtherOS", lasts, "A node that might take it has another operating system", "Give it a nodeSelector for kubernetes.io/os.")
+	OtherArchitecture = define("OtherArchitecture", lasts, "A node that might take it has another architecture", "Give it a nodeSelector for kubernetes.io/arch. If its image runs on both, evict it yourself.")
 	LimitAboveNode    = define("LimitAboveNode", lasts, "The node that would take it is smaller than its memory limit", "If it never needs so much, lower the limit.")
 	LastOnDemand      = define("LastOnDemand", lasts, "The node that would take it is spot, and it is its workload's last pod on an on-demand node", "")
 	ToleratesCordon   = define("ToleratesCordon", lasts, "Tolerates the cordon, and would come back", "Narrow its tolerations, so that they leave out node.kubernetes.io/unschedulable.")

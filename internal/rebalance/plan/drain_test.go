@@ -217,6 +217,13 @@ func TestEachPodLeavesByTheGentlestMethod(t *testing.T) {
 		}, "Stay ToleratesCordon", ""},
 		"unless it can be steered":            {func(d *departure) { tolerant(d); d.spec().SchedulerName = "spreadpack" }, moves, ""},
 		"a restart onto another architecture": {func(d *departure) { d.stateful(); d.node.Labels[v1.LabelArchStable] = "arm64" }, needsRestart, "Stay OtherArchitecture"},
+		"a restart that might land on one": {func(d *departure) {
+			d.stateful()
+			// This node is fuller than the others, and so is not the scheduler's first choice.
+			arm := generate.Node("c1", "c", "main")
+			arm.Labels[v1.LabelArchStable] = "arm64"
+			d.more = d.more.With(arm).Running(app("filler", 1, 3500), "c1")
+		}, needsRestart, "Stay OtherArchitecture"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := &departure{setting: newSetting()}
