@@ -23,7 +23,7 @@ type Guard struct {
 	// CallOff, unless it is empty, is why the move is to be undone.
 	CallOff string
 	// Objection returns why the old pod must not be evicted after all, or "". It is given that
-	// pod as it would be without its mark. A restart has no replacement yet.
+	// pod as it would be without its mark. A restart has no replacement yet. mustLeave is true in a drain.
 	Objection func(old, replacement *v1.Pod, mustLeave bool) (string, error)
 	// SlotsOf returns the slots that a ReplicaSet's pods should have.
 	SlotsOf func([]*v1.Pod) map[*v1.Pod]placement.Slot

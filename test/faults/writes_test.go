@@ -11,7 +11,7 @@ import (
 type job struct {
 	setUp func(*scene)
 	start func(*scene, fault) *program
-	// writes is how many it makes when nothing goes wrong.
+	// writes is the most that it makes when nothing goes wrong.
 	writes     int32
 	expectDone func(*scene)
 }
@@ -20,8 +20,8 @@ var jobs = map[string]job{
 	"rebalance": {
 		setUp: func(s *scene) { s.deploy("web", ours, 2) },
 		start: func(s *scene, f fault) *program { return s.rebalance(f) },
-		// The mark and its Event, then the eviction and its Event.
-		writes: 4,
+		// The mark, the eviction, and an Event for each. Depending on which pod moves, the other gets a new deletion cost.
+		writes: 5,
 		expectDone: func(s *scene) {
 			s.expectZones("web", map[string]int{"a": 1, "b": 1})
 			s.expectNoDip(1)
@@ -30,7 +30,7 @@ var jobs = map[string]job{
 	"a drain that moves": {
 		setUp: func(s *scene) { s.deploy("web", stock, 1) },
 		start: func(s *scene, f fault) *program { return s.drain(f, "a-1") },
-		// Those four, the cordon, and a note on the new pod.
+		// The cordon, the mark, a note on the new pod, the eviction, and two Events.
 		writes: 6,
 		expectDone: func(s *scene) {
 			s.expectZones("web", map[string]int{"b": 1})
@@ -65,7 +65,7 @@ func atEachWrite(t *testing.T, run func(s *scene, j job, isStruck func(call) boo
 }
 
 // The tests below would miss a write that a job has gained.
-func TestTheJobsMakeTheWritesThatAreCounted(t *testing.T) {
+func TestTheJobsMakeNoMoreWritesThanAreCounted(t *testing.T) {
 	t.Parallel()
 	for name, j := range jobs {
 		playCase(t, name, func(s *scene) {
@@ -78,8 +78,8 @@ func TestTheJobsMakeTheWritesThatAreCounted(t *testing.T) {
 				}
 				return send()
 			}).expectExit(0)
-			if len(writes) != int(j.writes) {
-				s.t.Errorf("it wrote %q, want %d writes", writes, j.writes)
+			if len(writes) > int(j.writes) {
+				s.t.Errorf("it wrote %q, want at most %d writes", writes, j.writes)
 			}
 			j.expectDone(s)
 		})
@@ -115,7 +115,7 @@ func TestTheNextRunCompletesOneThatWasKilled(t *testing.T) {
 			return send()
 		})
 		started <- killed
-		s.until("the first run to be killed", killed.isKilled.Load)
+		killed.wait()
 
 		j.start(s, noFault).expectExit(0)
 	})
