@@ -40,17 +40,21 @@ const (
 // reportConflictsAfter is how long conflicts are retried in silence, since a single conflict is normal.
 const reportConflictsAfter = 3 * time.Second
 
-// Advance looks at a marked pod, and takes the step that its move needs next. It returns an
-// error only if it could not read the cluster, so that a failing step does not stop other moves.
+// Advance looks at a marked pod, and takes the step that its move needs next. It returns an error only if it could
+// not read the cluster, or ErrEdited for a damaged mark. A failing step is no error, so that it does not stop other moves.
+// What it sees is kept in guard.Memory, for the next call.
 func (c Client) Advance(ctx context.Context, pod types.NamespacedName, guard Guard) (Progress, error) {
 	s, err := c.look(ctx, pod, guard.Memory)
-	if s == nil || err != nil {
-		// s is nil if the move is over, and err is set if it could not be read. Neither counts as a failing step.
+	if err != nil {
+		// An outage does not count as a failing step.
 		guard.failingSince = time.Time{}
-		// Our last write may have ended the move although it returned an error. unanswered then has the result of that write.
+		return Progress{}, err
+	}
+	if s == nil {
+		// The move is over. Our last write may have ended it although that returned an error.
 		progress := guard.unanswered
 		progress.Result = cmp.Or(progress.Result, EndedElsewhere)
-		return progress, err
+		return progress, nil
 	}
 	progress, err := c.step(ctx, s, guard)
 	guard.unanswered = Progress{}

@@ -147,8 +147,8 @@ func resized(residents []resident, count int) []resident {
 // read returns the resident for the pod at a position of a node's list. If the pod is a placeholder or is marked
 // for a move, it also notes that in the index. Such pods, and those that are leaving, belong to no group.
 func (x *Index) read(id NodeID, position int, pod *v1.Pod) resident {
-	// Placeholders and marked pods keep no version. setPods drops the notes on each changed position, and skips this
-	// call for a version that it knows, so with one they would not be noted again.
+	// Placeholders and marked pods get no version, so that they are read again whenever their position changes.
+	// They must be, because setPods has then erased what was noted about that position.
 	switch {
 	case IsPlaceholder(pod):
 		x.nodes[id].placeholders = append(x.nodes[id].placeholders, placeholder{position, UsageOf(pod)})

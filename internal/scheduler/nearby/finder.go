@@ -116,7 +116,8 @@ func (x *index) samplesFor(pod *v1.Pod, terms []v1.PodAffinityTerm) []*entry {
 	return x.samples[cacheKey]
 }
 
-// appendClass appends a text that is equal for nodes of one class, as samplesFor defines it.
+// appendClass appends a key that is equal for nodes that a pod's spread constraints cannot tell apart: they have the same
+// taints, topology labels and answer to its node affinity. PodTopologySpread need see only one node for each key.
 func appendClass(text []byte, node *v1.Node, matchesAffinity bool, topologyKeys []string) []byte {
 	text = strconv.AppendBool(text, matchesAffinity)
 	for _, taint := range node.Spec.Taints {
