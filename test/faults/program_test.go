@@ -79,6 +79,7 @@ func (s *scene) rebalancer(f fault, flags ...string) *program {
 		command.PersistentPreRunE = nil
 		// A goroutine that waits on a socket would stop the clock, so nothing is served.
 		command.SetArgs(append(flags, kubeconfigFlag, "--mode=apply", "--port=0"))
+		command.SetOut(p)
 		command.SetErr(p)
 		logger := funcr.New(func(_, line string) { fmt.Fprintln(p, time.Now().Format(time.TimeOnly), line) }, funcr.Options{})
 		if command.ExecuteContext(klog.NewContext(ctx, logger)) != nil {
