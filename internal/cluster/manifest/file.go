@@ -132,7 +132,7 @@ func (f File) Rewrite(edit func(document []byte) ([]byte, error)) ([]byte, error
 			return nil, err
 		}
 		// Shrink d.span, the text that edit gets, so that it starts below the document's leading comments.
-		d.span.start = d.firstContent(d.span)
+		d.start = d.firstContent(d.span)
 		// Convert only to check the size limits and the syntax. Some valid JSON is not valid YAML, so let that pass.
 		if _, err := d.toJSON(d.span); err != nil {
 			text := d.of(d.span)
